@@ -1,0 +1,1 @@
+//! A statechart as plain data.

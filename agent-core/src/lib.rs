@@ -1,0 +1,4 @@
+//! Typed agent machines: statecharts that the compiler checks and a model drives.
+
+// Lets generated code name this crate from inside it.
+extern crate self as agent_core;
