@@ -1,1 +1,12 @@
-//! A statechart as plain data.
+//! A statechart as plain data, with its graph checks and its drawing.
+//!
+//! This crate is internal to `agent-core`, which re-exports what users need.
+
+mod chart;
+mod tree;
+
+pub use chart::{
+    Actor, ActorId, Arm, ArmId, Chart, Event, EventId, Field, Kind, Lint, Outcome, ROOT, State,
+    StateId, Trigger, Wait, WaitId, WaitKind,
+};
+pub use tree::Scope;
