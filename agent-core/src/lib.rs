@@ -2,3 +2,7 @@
 
 // Lets generated code name this crate from inside it.
 extern crate self as agent_core;
+
+#[cfg(feature = "run")]
+pub mod model;
+pub mod schema;
