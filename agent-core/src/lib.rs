@@ -6,3 +6,11 @@ extern crate self as agent_core;
 #[cfg(feature = "run")]
 pub mod model;
 pub mod schema;
+
+mod failure;
+#[cfg(feature = "run")]
+pub mod invocation;
+
+pub use failure::Failure;
+#[cfg(feature = "run")]
+pub use invocation::Invocation;

@@ -1,0 +1,343 @@
+//! What a piece of work is handed: its key, cancellation, budget, observers and recorder.
+
+#![allow(dead_code, reason = "the executors use the rest")]
+
+mod activity;
+mod backend;
+mod budget;
+mod fan_out;
+mod host;
+mod progress;
+mod record;
+
+use std::collections::HashMap;
+use std::fmt::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use activity::{Activity, Entered, Node};
+pub use backend::{Backend, Halt};
+pub(crate) use budget::Purchase;
+pub use budget::{Budget, Meter, Overspent, Price, Spend};
+pub use fan_out::FanOut;
+pub use host::{Answer, HostRequest, Needs};
+pub use progress::{Attempt, DecidedBy, Interest, Progress, Withheld};
+pub use record::Record;
+pub use tokio_util::sync::CancellationToken;
+
+/// The context of one actor, decision, tool call or sub-step. Clones are cheap, and are the same invocation.
+///
+/// A run hands one to each actor that declares `call: &Invocation`. Pass it on to the executors, and they are
+/// budgeted, watched, cancelled and resumed with the run. Outside a run, make one with [`Invocation::new`].
+///
+/// ```
+/// use agent_core::invocation::{Budget, Invocation, Progress};
+///
+/// let call = Invocation::keyed("ticket-7").with_budget(Budget::new().max_calls(10)).with_observer(|progress| {
+///     if let Progress::Text { text, .. } = progress {
+///         print!("{text}");
+///     }
+/// });
+/// assert_eq!(call.child("lookup").key(), "ticket-7/lookup");
+/// ```
+#[derive(Clone)]
+pub struct Invocation {
+    scope: Arc<Scope>,
+    work: Arc<Work>,
+    /// The innermost sub-step in flight around this scope.
+    node: Option<Arc<Node>>,
+}
+
+struct Scope {
+    key: String,
+    tool_call: Option<Arc<str>>,
+    /// How often each name has been given to a child.
+    names: Mutex<HashMap<String, u32>>,
+}
+
+type Observer = Arc<dyn Fn(&Progress) + Send + Sync>;
+
+#[derive(Clone, Default)]
+struct Work {
+    cancellation: CancellationToken,
+    /// The driver's meter. Reaching its limits halts the work.
+    meter: Option<Meter>,
+    /// Budgets that the work set itself, outermost first. Reaching their limits is a value.
+    budgets: Vec<Meter>,
+    observers: Vec<Observer>,
+    backend: Option<Arc<dyn Backend>>,
+    activity: Arc<Activity>,
+    unrecorded: Arc<Mutex<Spend>>,
+}
+
+/// No lock here is held across user code, so a poisoned one still holds whole data.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Invocation {
+    /// A standalone invocation with a random key, no limits, and nothing recorded.
+    pub fn new() -> Self {
+        Self::keyed(uuid::Uuid::new_v4())
+    }
+
+    /// A standalone invocation with this idempotency key.
+    pub fn keyed(key: impl ToString) -> Self {
+        Self::root(
+            key.to_string(),
+            Work {
+                budgets: vec![Meter::default()],
+                ..Work::default()
+            },
+        )
+    }
+
+    /// For drivers: the invocation of one piece of a run's work. Make a new one each time that the work is started.
+    pub fn driven(
+        key: String,
+        backend: Arc<dyn Backend>,
+        meter: Meter,
+        cancellation: CancellationToken,
+    ) -> Self {
+        Self::root(
+            key,
+            Work {
+                cancellation,
+                meter: Some(meter),
+                backend: Some(backend),
+                ..Work::default()
+            },
+        )
+    }
+
+    fn root(key: String, work: Work) -> Self {
+        Self {
+            scope: Arc::new(Scope {
+                key,
+                tool_call: None,
+                names: Mutex::default(),
+            }),
+            work: Arc::new(work),
+            node: None,
+        }
+    }
+
+    /// Adds limits for the work done through the result. Those of the run around it still hold.
+    ///
+    /// Reaching these is an error value for the caller; only a run's own budget stops the run.
+    #[must_use]
+    pub fn with_budget(&self, budget: Budget) -> Self {
+        self.with(|work| work.budgets.push(Meter::new(budget)))
+    }
+
+    /// Adds an observer, which is called in place and so must not block. Models then stream their text.
+    #[must_use]
+    pub fn with_observer(&self, observer: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        self.with(|work| work.observers.push(Arc::new(observer)))
+    }
+
+    /// For drivers: gives a child machine's work another backend, with the budgets and observers of this one.
+    ///
+    /// Cancelling this invocation cancels the result, and not the other way round.
+    #[must_use]
+    pub fn with_backend(&self, backend: Arc<dyn Backend>) -> Self {
+        self.detachable().with(|work| work.backend = Some(backend))
+    }
+
+    /// The same scope, which can be cancelled without cancelling this one.
+    pub(crate) fn detachable(&self) -> Self {
+        self.with(|work| work.cancellation = work.cancellation.child_token())
+    }
+
+    fn with(&self, change: impl FnOnce(&mut Work)) -> Self {
+        let mut changed = self.clone();
+        change(Arc::make_mut(&mut changed.work));
+        changed
+    }
+
+    /// The idempotency key: the same when this work runs again after a crash, and new after a retry arm.
+    pub fn key(&self) -> &str {
+        &self.scope.key
+    }
+
+    /// A scope inside this one, keyed `key/name`. A name that is used again gets a number: `key/name#2`.
+    ///
+    /// Give work that runs side by side different names, so that its keys do not depend on timing.
+    #[must_use]
+    pub fn child(&self, name: &str) -> Self {
+        self.scoped(name, self.scope.tool_call.clone())
+    }
+
+    pub(crate) fn scoped(&self, name: &str, tool_call: Option<Arc<str>>) -> Self {
+        let uses = *lock(&self.scope.names)
+            .entry(name.to_owned())
+            .and_modify(|uses| *uses += 1)
+            .or_insert(1);
+        let mut key = String::with_capacity(self.key().len() + name.len() + 1);
+        key.push_str(self.key());
+        key.push('/');
+        for character in name.chars() {
+            match character {
+                '/' => key.push_str("%2F"),
+                '#' => key.push_str("%23"),
+                '%' => key.push_str("%25"),
+                other => key.push(other),
+            }
+        }
+        if uses > 1 {
+            write!(key, "#{uses}").ok();
+        }
+        let scope = Arc::new(Scope {
+            key,
+            tool_call,
+            names: Mutex::default(),
+        });
+        Self {
+            scope,
+            work: self.work.clone(),
+            node: self.node.clone(),
+        }
+    }
+
+    /// Cancels this invocation and all the work that shares it.
+    pub fn cancel(&self) {
+        self.work.cancellation.cancel();
+    }
+
+    /// Whether the work is no longer wanted.
+    pub fn is_cancelled(&self) -> bool {
+        self.work.cancellation.is_cancelled()
+    }
+
+    /// Resolves when the work is no longer wanted. A run drops such work, so only what it spawned needs this.
+    pub async fn cancelled(&self) {
+        self.work.cancellation.cancelled().await;
+    }
+
+    /// For drivers: the backend, if this is part of a run.
+    pub fn backend(&self) -> Option<&Arc<dyn Backend>> {
+        self.work.backend.as_ref()
+    }
+
+    pub(crate) fn records(&self) -> bool {
+        self.backend().is_some_and(|backend| backend.records())
+    }
+
+    /// Marks this scope as a sub-step in flight. Only a driver needs to know.
+    fn begin(&mut self) -> Option<Entered> {
+        self.backend()?;
+        let entered = self.work.activity.enter(self.node.take(), true);
+        self.node = Some(entered.node.clone());
+        Some(entered)
+    }
+
+    /// Tells observers how the work is getting on.
+    pub fn note(&self, message: impl Into<String>) {
+        self.report(|| Progress::Note {
+            call: self.scope.tool_call.as_deref().map(str::to_owned),
+            message: message.into(),
+        });
+    }
+
+    pub(crate) fn interest(&self) -> Interest {
+        if self.work.observers.is_empty() {
+            self.backend()
+                .map_or(Interest::Nothing, |backend| backend.interest())
+        } else {
+            Interest::Everything
+        }
+    }
+
+    pub(crate) fn report(&self, progress: impl FnOnce() -> Progress) {
+        if self.interest() == Interest::Nothing {
+            return;
+        }
+        let progress = progress();
+        self.work
+            .observers
+            .iter()
+            .for_each(|observer| observer(&progress));
+        let needed = match progress {
+            Progress::Text { .. } | Progress::Reasoning { .. } => Interest::Everything,
+            _ => Interest::Milestones,
+        };
+        if let Some(backend) = self
+            .backend()
+            .filter(|backend| backend.interest() >= needed)
+        {
+            backend.report(self.key(), progress);
+        }
+    }
+
+    /// What has been spent against the innermost budget, which in a run is by default the run's.
+    pub fn spent(&self) -> Spend {
+        self.meters().next().map(Meter::spent).unwrap_or_default()
+    }
+
+    /// Counts a cost that is not a model's, such as a paid search. One that is not above zero counts for nothing.
+    pub fn charge(&self, cost: f64) {
+        self.add(Spend {
+            cost: cost.max(0.0),
+            ..Spend::default()
+        });
+    }
+
+    /// For drivers: what was spent since the last [`Record`], to keep with the work's result.
+    pub fn take_unrecorded_spend(&self) -> Spend {
+        std::mem::take(&mut lock(&self.work.unrecorded))
+    }
+
+    /// Innermost first.
+    fn meters(&self) -> impl Iterator<Item = &Meter> {
+        self.work.budgets.iter().rev().chain(&self.work.meter)
+    }
+
+    pub(crate) fn price_of(&self, model: &str) -> Option<Price> {
+        self.meters().find_map(|meter| meter.price_of(model))
+    }
+
+    pub(crate) fn add(&self, spend: Spend) {
+        self.meters().for_each(|meter| meter.add(spend));
+        *lock(&self.work.unrecorded) += spend;
+    }
+
+    /// Counts a purchase, or refuses it. Where the run's budget refuses, this waits until that is raised.
+    pub(crate) async fn admit(&self, purchase: Purchase<'_>) -> Result<(), Overspent> {
+        let counted = !matches!(purchase, Purchase::Tool);
+        loop {
+            let priced =
+                matches!(purchase, Purchase::Turn(model) if self.price_of(model).is_some());
+            let refusal = self
+                .meters()
+                .enumerate()
+                .find_map(|(at, meter)| Some((at, meter.admit(purchase, priced).err()?)));
+            let Some((at, overspent)) = refusal else {
+                lock(&self.work.unrecorded).calls += u64::from(counted);
+                return Ok(());
+            };
+            if counted {
+                self.meters().take(at).for_each(Meter::refund);
+            }
+            let Some(backend) = self.backend().filter(|_| at == self.work.budgets.len()) else {
+                return Err(overspent);
+            };
+            let _waiting = self.work.activity.enter(self.node.clone(), false);
+            self.work.activity.quiet().await;
+            backend.halt(overspent.into()).await;
+        }
+    }
+}
+
+impl Default for Invocation {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Invocation {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Invocation")
+            .field("key", &self.key())
+            .finish_non_exhaustive()
+    }
+}
