@@ -3,10 +3,12 @@
 //! This crate is internal to `agent-core`, which re-exports what users need.
 
 mod chart;
+mod check;
 mod tree;
 
 pub use chart::{
     Actor, ActorId, Arm, ArmId, Chart, Event, EventId, Field, Kind, Lint, Outcome, ROOT, State,
     StateId, Trigger, Wait, WaitId, WaitKind,
 };
+pub use check::{Finding, Place, check};
 pub use tree::Scope;

@@ -1,0 +1,327 @@
+//! Every run of a small chart, by the SCXML algorithm, with each guard tried both ways. It shares
+//! nothing with the checks but `Chart`.
+
+use std::collections::{BTreeMap, HashMap};
+
+use agent_chart::*;
+
+/// A set of states or of waits.
+type Set = u64;
+
+/// Runs with longer queues, or past this many moments, are cut off.
+const MAX_QUEUE: usize = 3;
+const MAX_MOMENTS: usize = 1500;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+enum Approval {
+    #[default]
+    Missing,
+    Fresh,
+    Tampered,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Signal {
+    Any(Trigger),
+    Done(StateId),
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct Moment {
+    active: Set,
+    spent_waits: Set,
+    history: BTreeMap<StateId, Set>,
+    queue: Vec<Signal>,
+    approval: Approval,
+}
+
+/// What the runs did.
+#[derive(Default)]
+pub struct Runs {
+    pub entered: Set,
+    pub left: Set,
+    pub taken: Vec<bool>,
+    /// The states that are active at some moment from which the machine can finish.
+    pub finishing: Set,
+    pub unapproved_entry: bool,
+    pub model_after_approval: bool,
+}
+
+pub fn has(set: Set, member: usize) -> bool {
+    set >> member & 1 == 1
+}
+
+fn members(set: Set) -> impl DoubleEndedIterator<Item = usize> {
+    (0..64 - set.leading_zeros() as usize).filter(move |&it| has(set, it))
+}
+
+struct Search<'a> {
+    chart: &'a Chart,
+    inside: Vec<Set>,
+    guarded: StateId,
+    approval: Trigger,
+    runs: Runs,
+}
+
+pub fn run_all(chart: &Chart) -> Runs {
+    let states = 0..chart.states.len();
+    let guarded = states
+        .clone()
+        .find(|&it| !chart.states[it].only_after.is_empty())
+        .unwrap();
+    let inside = |outer| {
+        let inner = states
+            .clone()
+            .filter(|&it| it != outer && chart.contains(outer, it));
+        inner.map(|it| 1 << it).sum()
+    };
+    let mut search = Search {
+        chart,
+        inside: states.clone().map(inside).collect(),
+        guarded,
+        approval: Trigger::Event(chart.states[guarded].only_after[0]),
+        runs: Runs::default(),
+    };
+    search.runs.taken = vec![false; chart.arms.len()];
+    let mut start = Moment::default();
+    let entries = search.entries(&start, ROOT, &[ROOT]);
+    search.enter(&mut start, entries | 1);
+
+    let mut ids = HashMap::from([(start.clone(), 0)]);
+    let (mut moments, mut before, mut finished) = (vec![start], vec![Vec::new()], Vec::new());
+    let mut at = 0;
+    while at < moments.len() {
+        if search.is_complete(moments[at].active, ROOT) {
+            finished.push(at);
+        } else {
+            for next in search.successors(&moments[at]) {
+                if next.queue.len() > MAX_QUEUE || moments.len() > MAX_MOMENTS {
+                    continue;
+                }
+                let id = *ids.entry(next).or_insert_with_key(|next| {
+                    moments.push(next.clone());
+                    before.push(Vec::new());
+                    moments.len() - 1
+                });
+                before[id].push(at);
+            }
+        }
+        at += 1;
+    }
+    while let Some(at) = finished.pop() {
+        search.runs.finishing |= moments[at].active;
+        finished.append(&mut before[at]);
+    }
+    search.runs
+}
+
+impl Search<'_> {
+    fn successors(&mut self, now: &Moment) -> Vec<Moment> {
+        let chart = self.chart;
+        let (mut next, eventless) = (
+            Vec::new(),
+            self.selections(now, Signal::Any(Trigger::Always)),
+        );
+        for arms in eventless.iter().filter(|arms| !arms.is_empty()) {
+            next.extend(self.take(now, arms, false));
+        }
+        if !eventless.contains(&Vec::new()) {
+            return next;
+        }
+        if !now.queue.is_empty() {
+            let mut now = now.clone();
+            let signal = now.queue.remove(0);
+            for arms in self.selections(&now, signal) {
+                next.extend(self.take(&now, &arms, false));
+            }
+            return next;
+        }
+        let mut inputs: Vec<_> = (0..chart.events.len()).map(Trigger::Event).collect();
+        for (id, wait) in chart.waits.iter().enumerate() {
+            if has(now.active, wait.state) && !has(now.spent_waits, id) {
+                inputs.extend(match wait.kind {
+                    WaitKind::Timer(_) => vec![Trigger::Timer(id)],
+                    WaitKind::Actor(_) => [Outcome::Ok, Outcome::Err]
+                        .map(|it| Trigger::Actor(id, it))
+                        .to_vec(),
+                });
+            }
+        }
+        for input in inputs {
+            let mut now = now.clone();
+            if let Trigger::Timer(wait) | Trigger::Actor(wait, _) = input {
+                now.spent_waits |= 1 << wait;
+            }
+            let by_model = matches!(input, Trigger::Event(event) if !chart.events[event].host);
+            for arms in self.selections(&now, Signal::Any(input)) {
+                if !arms.is_empty() {
+                    next.extend(self.take(&now, &arms, by_model));
+                }
+            }
+        }
+        next
+    }
+
+    /// Each set of arms that the guards could select.
+    fn selections(&self, now: &Moment, signal: Signal) -> Vec<Vec<ArmId>> {
+        let chart = self.chart;
+        let fits = |arm: &Arm| match (signal, arm.trigger) {
+            (Signal::Done(state), trigger) => trigger == Trigger::Done && arm.state == state,
+            (Signal::Any(Trigger::Actor(one, _)), Trigger::Actor(other, Outcome::Any)) => {
+                one == other
+            }
+            (Signal::Any(one), other) => one == other,
+        };
+        let mut selections = vec![Vec::new()];
+        for leaf in members(now.active).filter(|&it| self.inside[it] == 0) {
+            let mut choices = Vec::new();
+            let mut arms = chart.lineage(leaf).flat_map(|state| chart.arms_of(state));
+            if !arms.any(|id| {
+                let arm = &chart.arms[id];
+                choices.extend(fits(arm).then_some(Some(id)));
+                fits(arm) && !arm.is_conditional()
+            }) {
+                choices.push(None);
+            }
+            let with = |chosen: &Vec<ArmId>, choice: Option<ArmId>| {
+                let clashes = |arm| {
+                    chosen
+                        .iter()
+                        .any(|&it| it == arm || self.exits(now, it) & self.exits(now, arm) != 0)
+                };
+                chosen
+                    .iter()
+                    .copied()
+                    .chain(choice.filter(|&arm| !clashes(arm)))
+                    .collect()
+            };
+            selections = (selections.iter())
+                .flat_map(|chosen| choices.iter().map(|&choice| with(chosen, choice)))
+                .collect();
+            selections.sort();
+            selections.dedup();
+        }
+        selections
+    }
+
+    fn exits(&self, now: &Moment, arm: ArmId) -> Set {
+        let arm = &self.chart.arms[arm];
+        now.active
+            & match arm.target.map(|target| self.chart.scope(arm.state, target)) {
+                Some(Scope::Inside(kept)) => self.inside[kept],
+                Some(Scope::Region(region)) => self.inside[region] | 1 << region,
+                None => 0,
+            }
+    }
+
+    /// The moments after `arms`: with their events raised, and without.
+    fn take(&mut self, before: &Moment, arms: &[ArmId], by_model: bool) -> Vec<Moment> {
+        let (chart, mut now) = (self.chart, before.clone());
+        if by_model {
+            self.runs.model_after_approval |= has(now.active, self.guarded);
+            if now.approval == Approval::Fresh {
+                now.approval = Approval::Tampered;
+            }
+        }
+        let exits = arms
+            .iter()
+            .fold(0, |all, &arm| all | self.exits(before, arm));
+        for state in members(exits) {
+            for &child in &chart.states[state].children {
+                let held = match chart.states[child].kind {
+                    Kind::History => chart.substates(state).map(|it| 1 << it).sum(),
+                    Kind::DeepHistory => self.inside[state],
+                    _ => continue,
+                };
+                now.history.insert(child, before.active & held);
+            }
+            chart
+                .waits_of(state)
+                .for_each(|wait| now.spent_waits &= !(1 << wait));
+        }
+        now.active &= !exits;
+        self.runs.left |= exits;
+        if has(exits, self.guarded) {
+            now.approval = Approval::Missing;
+        }
+        let (mut raised, mut entries) = (Vec::new(), 0);
+        for &id in arms {
+            let arm = &chart.arms[id];
+            self.runs.taken[id] = true;
+            if arm.trigger == self.approval {
+                now.approval = Approval::Fresh;
+            }
+            raised.extend(arm.raises.iter().map(|&it| Signal::Any(Trigger::Event(it))));
+            entries |= match arm.target.map(|it| (it, chart.scope(arm.state, it))) {
+                Some((target, Scope::Inside(kept))) => self.entries(&now, kept, &[target]),
+                Some((_, Scope::Region(region))) => self.entries(&now, region, &[]) | 1 << region,
+                None => 0,
+            };
+        }
+        let mut moments = vec![now.clone()];
+        if !raised.is_empty() {
+            now.queue.extend(raised);
+            moments.push(now);
+        }
+        moments.iter_mut().for_each(|now| self.enter(now, entries));
+        moments
+    }
+
+    /// The states entered inside `state` on the way to `targets`.
+    fn entries(&mut self, now: &Moment, state: StateId, targets: &[StateId]) -> Set {
+        let chart = self.chart;
+        let mut targets: Vec<_> = targets
+            .iter()
+            .copied()
+            .filter(|&it| has(self.inside[state], it))
+            .collect();
+        if targets.is_empty() {
+            targets.extend(chart.states[state].initial);
+        }
+        if let [history] = targets[..]
+            && chart.states[history].kind.is_history()
+            && chart.states[history].parent == state
+        {
+            self.runs.entered |= 1 << history;
+            targets = match now.history.get(&history) {
+                Some(&held) => members(held).collect(),
+                None => chart.states[history].initial.into_iter().collect(),
+            };
+        }
+        let mut entries = 0;
+        for child in chart.substates(state) {
+            if chart.states[state].kind == Kind::Parallel
+                || targets.iter().any(|&it| chart.contains(child, it))
+            {
+                entries |= 1 << child | self.entries(now, child, &targets);
+            }
+        }
+        entries
+    }
+
+    fn enter(&mut self, now: &mut Moment, entries: Set) {
+        let chart = self.chart;
+        self.runs.entered |= entries;
+        if has(entries, self.guarded) {
+            self.runs.unapproved_entry |= now.approval == Approval::Missing;
+            self.runs.model_after_approval |= now.approval == Approval::Tampered;
+        }
+        for state in members(entries) {
+            now.active |= 1 << state;
+            if chart.states[state].kind == Kind::Terminal {
+                let around = chart.lineage(state).skip(1);
+                let completed = around.take_while(|&at| self.is_complete(now.active, at));
+                now.queue.extend(completed.map(Signal::Done));
+            }
+        }
+    }
+
+    fn is_complete(&self, active: Set, state: StateId) -> bool {
+        let chart = self.chart;
+        let mut children = chart.substates(state);
+        match chart.states[state].kind {
+            Kind::Parallel => children.all(|region| self.is_complete(active, region)),
+            _ => children.any(|it| has(active, it) && chart.states[it].kind == Kind::Terminal),
+        }
+    }
+}

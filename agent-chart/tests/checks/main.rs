@@ -1,0 +1,8 @@
+//! The graph checks and the proof, on charts written as text and on random ones.
+
+mod brute_force;
+mod findings;
+mod outline;
+mod proofs;
+mod properties;
+mod random;

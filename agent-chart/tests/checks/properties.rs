@@ -1,0 +1,109 @@
+//! The checks against a brute-force search: exact on flat charts, and never wrong in the unsafe
+//! direction on any. `CHECK_CASES` sets how many charts are tried.
+
+use agent_chart::{Chart, Finding, Kind, Lint, Place, ROOT, check};
+
+use crate::brute_force::{Runs, has, run_all};
+use crate::{outline, random};
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+enum Verdict {
+    Proved,
+    ModelAfterApproval,
+    UnapprovedEntry,
+}
+
+fn verdict(findings: &[Finding]) -> Verdict {
+    match findings
+        .iter()
+        .find(|it| matches!(it.place, Place::OnlyAfter(..)))
+    {
+        None => Verdict::Proved,
+        Some(it) if it.message.starts_with("a model") => Verdict::ModelAfterApproval,
+        Some(_) => Verdict::UnapprovedEntry,
+    }
+}
+
+fn truth(runs: &Runs) -> Verdict {
+    match (runs.unapproved_entry, runs.model_after_approval) {
+        (true, _) => Verdict::UnapprovedEntry,
+        (_, true) => Verdict::ModelAfterApproval,
+        _ => Verdict::Proved,
+    }
+}
+
+/// Runs `test` on random charts, and checks that each verdict came up, on a state that is entered.
+fn for_random_charts(size: usize, nested: bool, test: impl Fn(&Chart, &Runs, &str)) {
+    let cases = std::env::var("CHECK_CASES").map_or(1500, |it| it.parse().unwrap());
+    let mut verdicts = [0; 3];
+    for seed in 0..cases {
+        let text = random::outline(&mut fastrand::Rng::with_seed(seed), size, nested);
+        let chart = outline::chart(&text);
+        if chart.states.len() > 24 {
+            continue;
+        }
+        let runs = run_all(&chart);
+        test(&chart, &runs, &text);
+        let guarded = chart.states.iter().position(|it| !it.only_after.is_empty());
+        if has(runs.entered, guarded.unwrap()) {
+            verdicts[verdict(&check(&chart)) as usize] += 1;
+        }
+    }
+    assert!(
+        verdicts.iter().all(|&count| count > cases / 100),
+        "{verdicts:?}"
+    );
+}
+
+fn assert_no_false_finding(chart: &Chart, runs: &Runs, text: &str) {
+    let findings = check(chart);
+    assert!(
+        verdict(&findings) >= truth(runs),
+        "{:?}\n{text}",
+        truth(runs)
+    );
+    for Finding { place, message } in &findings {
+        let refuted = match *place {
+            Place::State(state) if message.contains("never be entered") => has(runs.entered, state),
+            Place::State(state) if message.contains("never be left") => has(runs.left, state),
+            Place::State(state) => has(runs.finishing, state),
+            Place::Arm(arm) if message.contains("cycle") => {
+                let state = chart.arms[arm].state;
+                chart.states[state].kind == Kind::Atomic && has(runs.finishing, state)
+            }
+            Place::Arm(arm) => runs.taken[arm],
+            _ => false,
+        };
+        assert!(!refuted, "{message}\n{text}");
+    }
+}
+
+#[test]
+fn on_any_chart_no_run_refutes_a_finding_or_a_proof() {
+    for_random_charts(9, true, assert_no_false_finding);
+}
+
+#[test]
+fn on_flat_charts_the_proof_and_reachability_are_exact() {
+    for_random_charts(7, false, |chart, runs, text| {
+        assert_no_false_finding(chart, runs, text);
+        assert_eq!(verdict(&check(chart)), truth(runs), "\n{text}");
+
+        // A lost state is reported unless another lost state leads to it. With the arms of lost
+        // states gone none does, so the two sets must be equal.
+        let mut pruned = chart.clone();
+        pruned.arms.retain(|arm| has(runs.entered, arm.state));
+        pruned.states[ROOT].allow = Lint::ALL[1..].iter().map(|it| it.0).collect();
+        let reported = |chart| -> Vec<_> {
+            let places = check(chart).into_iter().map(|it| it.place);
+            places.filter(|it| matches!(it, Place::State(_))).collect()
+        };
+        let lost = (0..chart.states.len()).filter(|&state| !has(runs.entered, state));
+        let lost: Vec<_> = lost.map(Place::State).collect();
+        assert_eq!(reported(&pruned), lost, "\n{text}");
+
+        let mut whole = chart.clone();
+        whole.states[ROOT].allow = pruned.states[ROOT].allow.clone();
+        assert_eq!(reported(&whole).is_empty(), lost.is_empty(), "\n{text}");
+    });
+}
