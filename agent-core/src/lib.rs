@@ -5,8 +5,13 @@ extern crate self as agent_core;
 
 #[cfg(feature = "run")]
 pub mod model;
+#[cfg(feature = "run")]
+pub mod run;
 pub mod schema;
+#[cfg(feature = "sqlite")]
+pub mod sqlite;
 
+mod exact;
 mod failure;
 #[cfg(feature = "run")]
 pub mod invocation;

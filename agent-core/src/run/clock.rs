@@ -1,0 +1,38 @@
+//! The time that inputs are stamped with, and how it is stored.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+/// How far the system clock may drift from the monotonic one before stamps follow it.
+const MAX_DRIFT_NANOS: u64 = 1_000_000_000;
+
+/// The wall-clock time, counted on tokio's clock so that a test can pause and advance it.
+///
+/// It follows the system clock when that is set, or when the computer wakes from sleep.
+pub(crate) fn now() -> SystemTime {
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    static TIME_AT_ORIGIN: AtomicI64 = AtomicI64::new(0);
+
+    let measured = nanos(SystemTime::now()) - ORIGIN.elapsed().as_nanos() as i64;
+    let mut at_origin = TIME_AT_ORIGIN.load(Ordering::Relaxed);
+    if measured.abs_diff(at_origin) > MAX_DRIFT_NANOS {
+        TIME_AT_ORIGIN.store(measured, Ordering::Relaxed);
+        at_origin = measured;
+    }
+    let instant = tokio::time::Instant::now().into_std();
+    // A paused clock can stand before the origin.
+    time(at_origin) + instant.saturating_duration_since(*ORIGIN)
+        - ORIGIN.saturating_duration_since(instant)
+}
+
+/// Nanoseconds since 1970. A time after the year 2262 is stored as that year.
+pub(crate) fn nanos(time: SystemTime) -> i64 {
+    let since = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    i64::try_from(since.as_nanos()).unwrap_or(i64::MAX)
+}
+
+/// The reverse of [`nanos`].
+pub(crate) fn time(nanos: i64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_nanos(u64::try_from(nanos).unwrap_or_default())
+}

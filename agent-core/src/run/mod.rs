@@ -1,0 +1,4 @@
+//! Drives a machine on tokio.
+
+pub(crate) mod clock;
+pub mod store;

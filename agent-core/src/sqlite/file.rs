@@ -1,0 +1,110 @@
+//! Opening a database file: making a new one, and recognising one of ours before writing to it.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+
+use super::lock;
+use super::rows::{Error, TABLES};
+use crate::run::store::StoreError;
+
+/// "AGNT", in the file's header.
+const APPLICATION_ID: i32 = 0x4147_4E54;
+/// The layout of the tables, kept as the file's `user_version`.
+const FORMAT: u32 = 1;
+/// How long to wait for another process's write.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// No database is shorter, but SQLite would take some shorter files as empty and overwrite them.
+const SMALLEST_PAGE: u64 = 512;
+
+/// Gives a connection to write with and one to read with.
+pub(super) fn open(path: &Path) -> Result<(Connection, Connection), StoreError> {
+    if path == Path::new(":memory:") {
+        let why = "`:memory:` is not a file; use `MemoryStore` for runs that need not last";
+        return Err(StoreError::backend(why));
+    }
+    let cannot_open = |error: io::Error| match error.kind() {
+        ErrorKind::StorageFull => StoreError::Full,
+        _ => StoreError::backend(format!("cannot open {}: {error}", path.display())),
+    };
+    // SQLite reads a relative path that starts with `file:` as a URI.
+    let absolute = std::path::absolute(path).map_err(cannot_open)?;
+    create_private(&absolute).map_err(cannot_open)?;
+    let file = fs::metadata(&absolute).map_err(cannot_open)?;
+    if !file.is_file() || (1..SMALLEST_PAGE).contains(&file.len()) {
+        return Err(Error::Foreign.at(path));
+    }
+    let both = || Ok((prepare(connect(&absolute)?)?, connect(&absolute)?));
+    both().map_err(|error: Error| error.at(path))
+}
+
+/// SQLite gives its side files the permissions of the database.
+fn create_private(path: &Path) -> io::Result<()> {
+    // Closing any descriptor of a file drops the whole process's locks on it, so no other thread
+    // may connect until the descriptor made here is closed.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _alone = lock(&CREATING);
+    let mut options = OpenOptions::new();
+    options.write(true).create_new(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    match options.open(path) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn connect(path: &Path) -> Result<Connection, Error> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(path, flags)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    // On macOS a plain sync leaves data in the drive's cache.
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+    Ok(connection)
+}
+
+fn prepare(mut connection: Connection) -> Result<Connection, Error> {
+    if is_blank(&connection)? {
+        let creating = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        // Another process may have been first.
+        if is_blank(&creating)? {
+            creating.execute_batch(TABLES)?;
+            creating.pragma_update(None, "application_id", APPLICATION_ID)?;
+            creating.pragma_update(None, "user_version", FORMAT)?;
+        }
+        creating.commit()?;
+    }
+    // Changing the journal mode is the one statement that does not wait when the file is busy.
+    let started = Instant::now();
+    while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
+        let is_busy = error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
+        if !is_busy || started.elapsed() > BUSY_TIMEOUT {
+            return Err(error.into());
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    Ok(connection)
+}
+
+/// Whether the database holds nothing yet. If it holds something, that must be a store.
+fn is_blank(connection: &Connection) -> Result<bool, Error> {
+    let header: (i32, i64, i64) = connection.query_row(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+         FROM pragma_application_id, pragma_user_version",
+        [],
+        |row| row.try_into(),
+    )?;
+    match (header.0, u32::try_from(header.1), header.2) {
+        (0, Ok(0), 0) => Ok(true),
+        (APPLICATION_ID, Ok(FORMAT), _) => Ok(false),
+        (APPLICATION_ID, Ok(found), _) if found > FORMAT => {
+            let supported = FORMAT;
+            Err(Error::Store(StoreError::NewerFormat { found, supported }))
+        }
+        _ => Err(Error::Foreign),
+    }
+}

@@ -1,0 +1,287 @@
+//! The tables, and the statements that read and write them.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use rusqlite::types::Value;
+use rusqlite::{
+    Connection, ErrorCode, OptionalExtension, Row, TransactionBehavior, params, params_from_iter,
+};
+
+use crate::run::clock::{nanos, time};
+use crate::run::store::{Commit, Filter, Part, Status, StoreError, Stored, Summary};
+
+/// An entry's key is its run's number times 2^32 plus its position. That keeps a run's entries
+/// together on disk with no index to write.
+pub(super) const TABLES: &str = "
+CREATE TABLE runs (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    machine TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    states TEXT NOT NULL,
+    deadline INTEGER,
+    created INTEGER NOT NULL,
+    updated INTEGER NOT NULL,
+    length INTEGER NOT NULL
+) STRICT;
+CREATE INDEX runs_by_deadline ON runs (deadline) WHERE deadline IS NOT NULL;
+CREATE TABLE entries (
+    key INTEGER PRIMARY KEY,
+    checksum INTEGER NOT NULL,
+    entry TEXT NOT NULL
+) STRICT;
+CREATE TABLE checkpoints (
+    run INTEGER PRIMARY KEY,
+    covers INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
+    checkpoint TEXT NOT NULL
+) STRICT;
+";
+
+const SELECT_RUNS: &str = "SELECT number, id, machine, version, status, states, deadline, \
+                           created, updated, length FROM runs";
+
+/// A failure that does not yet know which file it is about.
+pub(super) enum Error {
+    Foreign,
+    Sqlite(rusqlite::Error),
+    Store(StoreError),
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase) => Error::Foreign,
+            Some(ErrorCode::DiskFull) => Error::Store(StoreError::Full),
+            _ => Error::Sqlite(error),
+        }
+    }
+}
+
+impl Error {
+    pub(super) fn at(self, path: &Path) -> StoreError {
+        let place = path.display().to_string();
+        match self {
+            Error::Foreign => StoreError::NotAStore { place },
+            Error::Sqlite(error) => match error.sqlite_error_code() {
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::ConstraintViolation) => {
+                    let what = format!("{place}: {error}");
+                    StoreError::Damaged { what }
+                }
+                _ => StoreError::backend(format!("{place}: {error}")),
+            },
+            Error::Store(error) => error,
+        }
+    }
+}
+
+fn damaged(id: &str, how: impl std::fmt::Display) -> Error {
+    let what = format!("in run `{id}`, {how}");
+    Error::Store(StoreError::Damaged { what })
+}
+
+fn keys(run: i64, from: u32) -> RangeInclusive<i64> {
+    (run << 32) + i64::from(from)..=(run << 32) + i64::from(u32::MAX)
+}
+
+/// Seeded with the row's position, so that a row in the wrong place fails too.
+fn checksum(position: u32, text: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(position);
+    hasher.update(text);
+    hasher.finalize()
+}
+
+/// Writes all of `commits` with one sync, and gives a result for each.
+pub(super) fn write(connection: &mut Connection, commits: &[Commit]) -> Vec<Result<(), Error>> {
+    let mut together = || -> Result<Vec<_>, Error> {
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let results = commits.iter().map(|commit| apply(&transaction, commit));
+        let results = results.collect::<Result<Vec<_>, _>>()?;
+        transaction.commit()?;
+        Ok(results)
+    };
+    match together() {
+        Ok(results) => (results.into_iter())
+            .map(|result| result.map_err(Error::Store))
+            .collect(),
+        Err(error) if commits.len() == 1 => vec![Err(error)],
+        Err(Error::Sqlite(error)) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
+            let busy = || Error::Store(StoreError::backend(error.to_string()));
+            commits.iter().map(|_| Err(busy())).collect()
+        }
+        // One run's damage or size must not fail the others.
+        Err(_) => (commits.chunks(1))
+            .flat_map(|alone| write(connection, alone))
+            .collect(),
+    }
+}
+
+/// The inner error refuses this commit before any of it is written; the outer spoils the transaction.
+fn apply(connection: &Connection, commit: &Commit) -> Result<Result<(), StoreError>, Error> {
+    let run = &commit.summary;
+    let stored: Option<(i64, i64, i64)> = connection
+        .prepare_cached("SELECT number, created, length FROM runs WHERE id = ?")?
+        .query_row([&run.id], |row| row.try_into())
+        .optional()?;
+    if !commit.follows(stored.map(|(_, created, length)| (time(created), length as u64))) {
+        return Ok(Err(StoreError::Conflict { id: run.id.clone() }));
+    }
+    let Ok(length) = u32::try_from(run.length) else {
+        let why = format!("a journal holds at most {} entries", u32::MAX);
+        return Ok(Err(StoreError::backend(why)));
+    };
+
+    let states = serde_json::Value::from(run.states.as_slice()).to_string();
+    let (status, deadline) = (run.status.name(), run.deadline.map(nanos));
+    let (version, updated) = (run.version, nanos(run.updated));
+    let number = match stored {
+        Some((number, ..)) => {
+            let sql = "UPDATE runs SET version = ?, status = ?, states = ?, deadline = ?, \
+                       updated = ?, length = ? WHERE number = ?";
+            let values = (version, status, states, deadline, updated, length, number);
+            connection.prepare_cached(sql)?.execute(values)?;
+            number
+        }
+        None => {
+            let sql = "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+            let (id, name, created) = (&run.id, &run.machine, nanos(run.created));
+            let values = (
+                id, name, version, status, states, deadline, created, updated, length,
+            );
+            connection.prepare_cached(sql)?.insert(values)?
+        }
+    };
+
+    let mut insert = connection.prepare_cached("INSERT INTO entries VALUES (?, ?, ?)")?;
+    for (entry, position) in commit.entries.iter().zip(commit.position() as u32..) {
+        let sum = checksum(position, entry.as_bytes());
+        insert.execute(params![keys(number, position).start(), sum, entry])?;
+    }
+    if let Some(checkpoint) = &commit.checkpoint {
+        let sum = checksum(length, checkpoint.as_bytes());
+        connection
+            .prepare_cached("REPLACE INTO checkpoints VALUES (?, ?, ?, ?)")?
+            .execute((number, length, sum, checkpoint))?;
+    }
+    Ok(Ok(()))
+}
+
+pub(super) fn read(
+    connection: &mut Connection,
+    id: &str,
+    part: Part,
+) -> Result<Option<Stored>, Error> {
+    let moment = connection.transaction()?;
+    let mut find = moment.prepare_cached(&format!("{SELECT_RUNS} WHERE id = ?"))?;
+    let mut found = find.query([id])?;
+    let Some(row) = found.next()? else {
+        return Ok(None);
+    };
+    let (number, summary) = (row.get(0)?, summary(row)?);
+
+    let (mut covers, mut checkpoint) = (0, None);
+    if part == Part::Latest {
+        let sql = "SELECT covers, checksum, checkpoint FROM checkpoints WHERE run = ?";
+        if let Some(row) = moment.prepare_cached(sql)?.query([number])?.next()? {
+            covers = row.get(0).unwrap_or_default();
+            let fails = || damaged(id, "the checkpoint fails its checksum");
+            checkpoint = Some(checked_text(row, covers).ok_or_else(fails)?);
+        }
+    }
+
+    let sql = "SELECT key, checksum, entry FROM entries WHERE key BETWEEN ? AND ? ORDER BY key";
+    let mut select = moment.prepare_cached(sql)?;
+    let mut rows = select.query(keys(number, covers).into_inner())?;
+    let (mut entries, mut position) = (Vec::new(), covers);
+    while let Some(row) = rows.next()? {
+        if row.get::<_, i64>(0)? != *keys(number, position).start() {
+            return Err(damaged(id, format!("entry {position} is missing")));
+        }
+        let fails = || damaged(id, format!("entry {position} fails its checksum"));
+        entries.push(checked_text(row, position).ok_or_else(fails)?);
+        position = position.saturating_add(1);
+    }
+    if u64::from(position) != summary.length {
+        let how = format!("the journal has {position} entries of {}", summary.length);
+        return Err(damaged(id, how));
+    }
+    Ok(Some(Stored {
+        summary,
+        checkpoint,
+        entries,
+    }))
+}
+
+/// The text in the third column, if it has the checksum in the second.
+fn checked_text(row: &Row, position: u32) -> Option<String> {
+    let text: String = row.get(2).ok()?;
+    (row.get(1).ok() == Some(checksum(position, text.as_bytes()))).then_some(text)
+}
+
+fn summary(row: &Row) -> Result<Summary, Error> {
+    let id: String = row.get(1)?;
+    let rest = || {
+        let status: String = row.get(4).ok()?;
+        Some(Summary {
+            id: id.clone(),
+            machine: row.get(2).ok()?,
+            version: row.get(3).ok()?,
+            status: Status::ALL.into_iter().find(|s| s.name() == status)?,
+            states: serde_json::from_str(&row.get::<_, String>(5).ok()?).ok()?,
+            deadline: row.get::<_, Option<i64>>(6).ok()?.map(time),
+            created: time(row.get(7).ok()?),
+            updated: time(row.get(8).ok()?),
+            length: row.get::<_, u32>(9).ok()?.into(),
+        })
+    };
+    rest().ok_or_else(|| damaged(&id, "its row in `runs` does not parse"))
+}
+
+pub(super) fn list(connection: &Connection, filter: &Filter) -> Result<Vec<Summary>, Error> {
+    let text = |text: &Option<String>| text.clone().map(Value::Text);
+    let status = filter.status.map(|status| status.name().to_owned());
+    let conditions = [
+        ("machine = ?", text(&filter.machine)),
+        ("status = ?", text(&status)),
+        (
+            "? IN (SELECT value FROM json_each(states))",
+            text(&filter.state),
+        ),
+        ("id >= ?", text(&filter.prefix)),
+        // No UTF-8 has the byte 0xFF, so this is past every id with the prefix.
+        ("id < ? || CAST(x'ff' AS TEXT)", text(&filter.prefix)),
+        ("deadline <= ?", filter.due_by.map(|by| nanos(by).into())),
+        ("id > ?", text(&filter.after)),
+    ];
+    let mut sql = format!("{SELECT_RUNS} WHERE true");
+    let mut values = Vec::new();
+    for (condition, value) in conditions {
+        if let Some(value) = value {
+            sql = format!("{sql} AND {condition}");
+            values.push(value);
+        }
+    }
+    // The `+` stops SQLite from walking every run in id order to find the few that are due.
+    let order = if filter.due_by.is_some() { "+id" } else { "id" };
+    let limit = filter.limit.and_then(|limit| i64::try_from(limit).ok());
+    values.push(limit.unwrap_or(-1).into());
+    let mut select = connection.prepare_cached(&format!("{sql} ORDER BY {order} LIMIT ?"))?;
+    let runs = select.query_and_then(params_from_iter(values), summary)?;
+    runs.collect()
+}
+
+pub(super) fn delete(connection: &mut Connection, id: &str) -> Result<bool, Error> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let sql = "DELETE FROM runs WHERE id = ? RETURNING number";
+    let number = transaction.query_row(sql, [id], |row| row.get(0));
+    let Some(number) = number.optional()? else {
+        return Ok(false);
+    };
+    let sql = "DELETE FROM entries WHERE key BETWEEN ? AND ?";
+    transaction.execute(sql, keys(number, 0).into_inner())?;
+    transaction.execute("DELETE FROM checkpoints WHERE run = ?", [number])?;
+    transaction.commit()?;
+    Ok(true)
+}
