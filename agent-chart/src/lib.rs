@@ -4,6 +4,7 @@
 
 mod chart;
 mod check;
+pub mod table;
 mod tree;
 
 pub use chart::{

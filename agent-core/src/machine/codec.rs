@@ -1,0 +1,180 @@
+//! Moves the user's values between generated code and a [`Snapshot`].
+
+use std::collections::BTreeMap;
+
+use agent_chart::{Chart, Kind, StateId};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::snapshot::{Snapshot, SnapshotError};
+use crate::exact;
+
+/// Writes one of the user's values.
+pub fn save<T: Serialize>(what: &str, value: &T) -> Result<Value, SnapshotError> {
+    exact::to_value(value).map_err(|why| SnapshotError::Unsavable {
+        what: what.to_owned(),
+        why: why.to_string(),
+    })
+}
+
+/// Reads one of the user's values.
+pub fn load<T: DeserializeOwned>(what: &str, value: &Value) -> Result<T, SnapshotError> {
+    serde_path_to_error::deserialize(value).map_err(|why| SnapshotError::unfit(what, why))
+}
+
+/// Reads a field of an object. As in serde, a missing `Option` is `None`.
+pub fn load_field<T: DeserializeOwned>(object: &Value, name: &str) -> Result<T, SnapshotError> {
+    match object.get(name) {
+        Some(value) => load(name, value),
+        None => {
+            T::deserialize(Value::Null).map_err(|_| SnapshotError::unfit(name, "it is missing"))
+        }
+    }
+}
+
+/// Collects what generated code saves.
+#[doc(hidden)]
+pub struct Saver {
+    chart: &'static Chart,
+    pub(super) context: Value,
+    pub(super) states: Map<String, Value>,
+    pub(super) history: BTreeMap<String, Map<String, Value>>,
+}
+
+impl Saver {
+    pub(super) fn new(chart: &'static Chart) -> Self {
+        Saver {
+            chart,
+            context: Value::Null,
+            states: Map::new(),
+            history: BTreeMap::new(),
+        }
+    }
+
+    pub fn context<T: Serialize>(&mut self, context: &T) -> Result<(), SnapshotError> {
+        self.context = save("the context", context)?;
+        Ok(())
+    }
+
+    /// Notes that `tip` is active, with the states between it and `top`.
+    pub fn mark(&mut self, top: StateId, tip: StateId) {
+        if tip != top {
+            self.mark(top, self.chart.states[tip].parent);
+            self.data(tip);
+        }
+    }
+
+    fn data(&mut self, state: StateId) -> &mut Value {
+        let entry = self.states.entry(&self.chart.states[state].name);
+        entry.or_insert_with(|| Map::new().into())
+    }
+
+    pub fn put<T: Serialize>(
+        &mut self,
+        state: StateId,
+        name: &str,
+        value: &T,
+    ) -> Result<(), SnapshotError> {
+        self.data(state)[name] = save(name, value)?;
+        Ok(())
+    }
+
+    /// Saves what history remembers of `parent`.
+    pub fn history(
+        &mut self,
+        parent: StateId,
+        fill: impl FnOnce(&mut Saver) -> Result<(), SnapshotError>,
+    ) -> Result<(), SnapshotError> {
+        let mut inner = Saver::new(self.chart);
+        fill(&mut inner)?;
+        let name = self.chart.states[parent].name.clone();
+        self.history.insert(name, inner.states);
+        Ok(())
+    }
+}
+
+/// Hands generated code what it restores.
+#[doc(hidden)]
+pub struct Loader<'a> {
+    chart: &'static Chart,
+    snapshot: &'a Snapshot,
+    states: &'a Map<String, Value>,
+    /// The active child of each compound state.
+    children: BTreeMap<StateId, StateId>,
+}
+
+impl<'a> Loader<'a> {
+    /// Checks that `states` can be active together inside `top`. Their parents are implied, so a
+    /// state may have been moved into a new one since.
+    pub(super) fn new(
+        chart: &'static Chart,
+        snapshot: &'a Snapshot,
+        top: StateId,
+        states: &'a Map<String, Value>,
+    ) -> Result<Self, SnapshotError> {
+        let mut children = BTreeMap::new();
+        for name in states.keys() {
+            let unfit = |why: String| SnapshotError::unfit(format!("the state {name}"), why);
+            let state = chart
+                .state_named(name)
+                .filter(|&state| chart.contains(top, state))
+                .filter(|&state| !chart.states[state].kind.is_history())
+                .ok_or_else(|| unfit(format!("{} has no such state", chart.states[top].name)))?;
+            for at in chart.lineage(state).take_while(|&at| at != top) {
+                let parent = chart.states[at].parent;
+                if chart.states[parent].kind == Kind::Compound
+                    && let Some(other) = children.insert(parent, at).filter(|&other| other != at)
+                {
+                    let other = &chart.states[other].name;
+                    return Err(unfit(format!("it cannot be active together with {other}")));
+                }
+            }
+        }
+        Ok(Loader {
+            chart,
+            snapshot,
+            states,
+            children,
+        })
+    }
+
+    pub fn context<T: DeserializeOwned>(&self) -> Result<T, SnapshotError> {
+        load("the context", &self.snapshot.context)
+    }
+
+    pub fn child(&self, parent: StateId) -> Option<StateId> {
+        self.children.get(&parent).copied()
+    }
+
+    pub fn no_child(&self, parent: StateId) -> SnapshotError {
+        let what = &self.chart.states[parent].name;
+        SnapshotError::unfit(what, "the snapshot names no active state inside it")
+    }
+
+    fn data(&self, state: StateId) -> &Value {
+        let data = self.states.get(&self.chart.states[state].name);
+        data.unwrap_or(&Value::Null)
+    }
+
+    pub fn has(&self, state: StateId, name: &str) -> bool {
+        self.data(state).get(name).is_some()
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, state: StateId, name: &str) -> Result<T, SnapshotError> {
+        load_field(self.data(state), name).map_err(|error| match error {
+            SnapshotError::Unfit { why, .. } => SnapshotError::unfit(
+                format!("`{name}` of {}", self.chart.states[state].name),
+                why,
+            ),
+            other => other,
+        })
+    }
+
+    /// What history remembers of `parent`, if it has been left.
+    pub fn history(&self, parent: StateId) -> Result<Option<Loader<'a>>, SnapshotError> {
+        let states = self.snapshot.history.get(&self.chart.states[parent].name);
+        let loader = states.map(|states| Loader::new(self.chart, self.snapshot, parent, states));
+        loader.transpose()
+    }
+}

@@ -1,0 +1,206 @@
+//! The ways into the stepper: starting, sending by hand, and a driver's `step`.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::SystemTime;
+
+use agent_chart::table::{signal, uses};
+
+use super::definition::{Cargo, Cue, Definition, Parts};
+use super::event::Event;
+use super::refusal::{Cause, Poison, SendError, StepError, panic_message};
+use super::select::{Many, One, Selection, Selector};
+use super::stepper::{Stepper, Trace, Unsettled};
+use super::value::Machine;
+use super::work::{Agenda, Effect, Input, Job, Move, Step, WorkId};
+
+impl<M: Definition> Machine<M> {
+    /// Starts a machine at a given time. The context's own `start()` is the usual way; this one
+    /// is for a driver or a test that keeps its own clock.
+    pub fn start_at(context: M, now: SystemTime) -> Self {
+        Self::open(context, Some(now))
+    }
+
+    pub(super) fn open(context: M, now: Option<SystemTime>) -> Self {
+        let mut machine = Self::assemble(context, None, M::Memory::default(), Agenda::new(0));
+        let mut moves = Vec::new();
+        // A failure stays in the machine, and its next call reports it.
+        let _ = machine.advance(now, &mut moves, |stepper| match M::TABLE.parallel {
+            true => stepper.open::<Many>(),
+            false => stepper.open::<One>(),
+        });
+        machine.opening = moves.into();
+        machine
+    }
+
+    pub(super) fn assemble(
+        context: M,
+        state: Option<M::State>,
+        memory: M::Memory,
+        agenda: Agenda<M>,
+    ) -> Self {
+        Machine {
+            parts: Parts {
+                context,
+                state,
+                memory,
+                agenda,
+            },
+            poison: None,
+            opening: Box::default(),
+        }
+    }
+
+    /// Takes an event, and all that follows from it.
+    ///
+    /// This is for using a machine by hand: it runs no actor and fires no timer. Those that the
+    /// new state starts stay [`pending`](Self::pending) for a driver.
+    ///
+    /// # Errors
+    /// A refusal says why and hands the event back. Nothing has changed then.
+    #[inline]
+    pub fn send(&mut self, event: M::Event) -> Result<(), SendError<M::Event>> {
+        if M::TABLE.parallel {
+            self.take_event::<Many>(event, Self::clock(), &mut ())
+        } else {
+            self.take_event::<One>(event, Self::clock(), &mut ())
+        }
+    }
+
+    /// Takes one input, stamped `now`, and says what that did and what to start and cancel.
+    ///
+    /// Every driver is built on this function, which reads no clock and does no I/O. A driver
+    /// gives each timer that is due by `now` before any other input. A timer is stamped with its
+    /// own deadline, so that timers which start one another do not drift.
+    pub fn step(&mut self, input: Input<M>, now: SystemTime) -> Result<Step, StepError<M>> {
+        if M::TABLE.parallel {
+            self.step_with::<Many>(input, now)
+        } else {
+            self.step_with::<One>(input, now)
+        }
+    }
+
+    fn step_with<S: Selection>(
+        &mut self,
+        input: Input<M>,
+        now: SystemTime,
+    ) -> Result<Step, StepError<M>> {
+        let newest = WorkId(self.parts.agenda.started);
+        let answered = match input {
+            Input::Event(_) => None,
+            Input::Reply(id, _) | Input::Timer(id) => Some(id),
+        };
+        let waiting = self.pending().iter().map(|work| work.id);
+        let waiting = waiting.filter(|&id| Some(id) != answered);
+        let mut effects: Vec<Effect> = waiting.map(Effect::Cancel).collect();
+        let mut moves = Vec::new();
+        match input {
+            Input::Event(event) => self.take_event::<S>(event, Some(now), &mut moves)?,
+            Input::Reply(id, reply) => self.take_result::<S>(id, Some(reply), now, &mut moves)?,
+            Input::Timer(id) => self.take_result::<S>(id, None, now, &mut moves)?,
+        }
+        effects.retain(|effect| matches!(*effect, Effect::Cancel(id) if self.work(id).is_none()));
+        let started = self.pending().iter().filter(|work| work.id > newest);
+        effects.extend(started.map(|work| Effect::Start(work.id)));
+        Ok(Step { moves, effects })
+    }
+
+    #[inline(always)]
+    fn take_event<S: Selection>(
+        &mut self,
+        event: M::Event,
+        now: Option<SystemTime>,
+        trace: &mut impl Trace,
+    ) -> Result<(), SendError<M::Event>> {
+        let cue = Self::cue(event.index(), Some(&event), now);
+        let selection = match self.select::<S>(&cue) {
+            Ok(selection) => selection,
+            Err((Cause::Poisoned, _)) => return Err(SendError::Poisoned(self.poisoned())),
+            Err(miss) => {
+                let refusal = self.refusal(miss, &cue);
+                return Err(SendError::Refused { refusal, event });
+            }
+        };
+        let cargo = Cargo {
+            event: Some(event),
+            reply: None,
+        };
+        self.advance(now, trace, |stepper| {
+            stepper.run::<S>(selection.arms(), cargo)
+        })
+        .map_err(SendError::Poisoned)
+    }
+
+    /// Takes an actor's result, or with `None` a timer.
+    fn take_result<S: Selection>(
+        &mut self,
+        id: WorkId,
+        reply: Option<M::Reply>,
+        now: SystemTime,
+        trace: &mut Vec<Move>,
+    ) -> Result<(), StepError<M>> {
+        if self.is_poisoned() {
+            return Err(StepError::Poisoned(self.poisoned()));
+        }
+        let work = self.work(id).ok_or(StepError::Stale(id))?;
+        let now = match (&work.job, &reply) {
+            (Job::Actor(_), Some(_)) => now,
+            (Job::Timer { deadline, .. }, None) => deadline.unwrap_or(now),
+            _ => return Err(StepError::Stale(id)),
+        };
+        let (at, signal) = (work.state, signal::wait(work.wait));
+        let mut fits = true;
+        self.advance(Some(now), trace, |stepper| {
+            let cue = Cue {
+                signal,
+                event: None,
+                reply: reply.as_ref(),
+                now: Some(now),
+            };
+            let Some(state) = &stepper.parts.state else {
+                return Ok(());
+            };
+            let mut selector = Selector::<M, S>::new(&stepper.parts.context, state, &cue);
+            // Arms cover every result of their actor, so one that none takes is another actor's.
+            // A timer whose guards all fail is spent.
+            fits = selector.ask(at) || reply.is_none();
+            let selection = selector.selection;
+            if !fits {
+                return Ok(());
+            }
+            stepper.parts.agenda.work.retain(|work| work.id != id);
+            stepper.run::<S>(selection.arms(), Cargo { event: None, reply })
+        })
+        .map_err(StepError::Poisoned)?;
+        fits.then_some(()).ok_or(StepError::Stale(id))
+    }
+
+    /// Runs the user's actions, and poisons the machine if they do not come to rest.
+    #[inline(always)]
+    fn advance<T: Trace>(
+        &mut self,
+        now: Option<SystemTime>,
+        trace: &mut T,
+        moves: impl FnOnce(&mut Stepper<'_, M, T>) -> Result<(), Unsettled>,
+    ) -> Result<(), Poison> {
+        if M::TABLE.uses(uses::TIME | uses::WAITS) {
+            self.parts.agenda.now = now;
+        }
+        let parts = &mut self.parts;
+        match catch_unwind(AssertUnwindSafe(|| moves(&mut Stepper { parts, trace }))) {
+            Ok(Ok(())) => Ok(()),
+            Ok(Err(Unsettled(at))) => {
+                Err(self.spoil(Poison::Unsettled(M::chart().states[at].name.clone())))
+            }
+            Err(panic) => Err(self.spoil(Poison::Panicked(panic_message(&*panic)))),
+        }
+    }
+
+    #[cold]
+    fn spoil(&mut self, poison: Poison) -> Poison {
+        self.parts.state = None;
+        self.parts.agenda.work.clear();
+        self.parts.agenda.queue.clear();
+        self.poison = Some(Box::new(poison.clone()));
+        poison
+    }
+}

@@ -1,0 +1,30 @@
+//! The synchronous stepper: a [`Machine`] is a plain value, with no runtime and no I/O.
+//!
+//! Declare one with [`machine!`](crate::machine!), then use it by hand with [`Machine::send`], or
+//! give it to a driver, which calls [`Machine::step`].
+
+mod codec;
+mod definition;
+mod event;
+mod handle;
+mod input;
+mod input_json;
+mod refusal;
+mod select;
+mod snapshot;
+mod stepper;
+#[doc(hidden)]
+pub mod support;
+mod value;
+mod work;
+
+pub use definition::{Bind, Definition, Persist};
+pub use event::{Event, EventError};
+pub use handle::Handle;
+#[doc(hidden)]
+pub use refusal::panic_message;
+pub use refusal::{Poison, Refusal, SendError, StepError};
+pub use snapshot::{SavedJob, SavedWork, Snapshot, SnapshotError};
+pub use stepper::SETTLE_LIMIT;
+pub use value::{Machine, Offer};
+pub use work::{Effect, Input, Job, Move, Step, Work, WorkId};

@@ -1,0 +1,174 @@
+//! Why a machine did not take an input.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::error::Error;
+use std::fmt;
+
+use agent_chart::{Chart, EventId, Kind, StateId, Trigger};
+
+use super::definition::Definition;
+use super::stepper::SETTLE_LIMIT;
+use super::work::WorkId;
+
+/// Why an event cannot be taken now. Its `Display` is written for people and models alike.
+#[derive(Clone)]
+pub struct Refusal {
+    pub(super) chart: fn() -> &'static Chart,
+    pub(super) event: u16,
+    pub(super) state: u16,
+    pub(super) cause: Cause,
+    pub(super) reason: Option<Cow<'static, str>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cause {
+    NoArm,
+    Guard,
+    GuardPanicked,
+    Poisoned,
+}
+
+impl Refusal {
+    /// The `"type"` of the event.
+    pub fn event(&self) -> &'static str {
+        &(self.chart)().events[EventId::from(self.event)].type_name
+    }
+
+    /// The text of the `#[reason]` on the arm that refused it.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+
+    /// Whether an active state has an arm for the event, and a guard or pattern turned it away.
+    pub fn is_by_guard(&self) -> bool {
+        matches!(self.cause, Cause::Guard | Cause::GuardPanicked)
+    }
+
+    /// What the arms for the event ask for.
+    fn conditions(&self, chart: &Chart) -> String {
+        let arms = chart.lineage(self.state.into());
+        let arms = arms.flat_map(|state| &chart.arms[chart.arms_of(state)]);
+        let conditions: Vec<String> = arms
+            .filter(|arm| arm.trigger == Trigger::Event(self.event.into()))
+            .filter_map(|arm| match (&arm.pattern, &arm.guard) {
+                (Some(pattern), Some(guard)) => Some(format!("`{pattern} if {guard}`")),
+                (Some(only), None) | (None, Some(only)) => Some(format!("`{only}`")),
+                (None, None) => None,
+            })
+            .collect();
+        conditions.join(" or ")
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (chart, event) = ((self.chart)(), self.event());
+        let at = StateId::from(self.state);
+        let state = &chart.states[at];
+        let name = &state.name;
+        match (self.cause, self.reason()) {
+            (Cause::Poisoned, _) => write!(f, "{event} is refused: the machine is poisoned"),
+            (Cause::GuardPanicked, _) => write!(f, "{event} is refused: its guard panicked"),
+            (Cause::Guard, Some(reason)) => write!(f, "{event} is refused in {name}: {reason}"),
+            (Cause::Guard, None) => {
+                let conditions = self.conditions(chart);
+                write!(f, "{event} is refused in {name}: it needs {conditions}")
+            }
+            (Cause::NoArm, _) if state.kind == Kind::Terminal && chart.lineage(at).count() == 2 => {
+                write!(f, "{event} is refused: the machine has finished in {name}")
+            }
+            (Cause::NoArm, _) if state.kind == Kind::Parallel => {
+                write!(f, "{event} is refused: no active state in {name} takes it")
+            }
+            (Cause::NoArm, _) => write!(f, "{event} is refused: {name} does not take it"),
+        }
+    }
+}
+
+impl fmt::Debug for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Refusal").field(&self.to_string()).finish()
+    }
+}
+
+impl Error for Refusal {}
+
+/// What stopped a step half way. The machine takes no more inputs and cannot be saved.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Poison {
+    /// An action, or a guard on something other than a sent event, panicked with this message.
+    #[error("the machine is poisoned: a step panicked: {0}")]
+    Panicked(String),
+    /// Eventless arms or raised events went on past [`SETTLE_LIMIT`], and were last in this state.
+    #[error(
+        "the machine is poisoned: a step had not settled after {SETTLE_LIMIT} moves; look for a loop of eventless arms or raised events around {0}"
+    )]
+    Unsettled(String),
+}
+
+/// The text that a panic was raised with.
+#[doc(hidden)]
+pub fn panic_message(panic: &(dyn Any + Send)) -> String {
+    let literal = panic.downcast_ref::<&str>().copied();
+    let text = literal.or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+    text.unwrap_or("no message").to_owned()
+}
+
+/// Why [`Machine::send`](super::Machine::send) failed.
+#[derive(thiserror::Error)]
+pub enum SendError<E> {
+    /// The event was not taken, and nothing changed.
+    #[error("{refusal}")]
+    Refused {
+        /// Why.
+        refusal: Refusal,
+        /// The event, handed back.
+        event: E,
+    },
+    /// This step or an earlier one did not finish.
+    #[error(transparent)]
+    Poisoned(Poison),
+}
+
+/// Why [`Machine::step`](super::Machine::step) failed.
+#[derive(thiserror::Error)]
+pub enum StepError<M: Definition> {
+    /// The event was not taken, and nothing changed.
+    #[error("{refusal}")]
+    Refused {
+        /// Why.
+        refusal: Refusal,
+        /// The event, handed back.
+        event: M::Event,
+    },
+    /// The machine is not waiting for this result or timer, and nothing changed.
+    #[error("the machine is not waiting for that result or timer (visit {0})")]
+    Stale(WorkId),
+    /// This step or an earlier one did not finish.
+    #[error(transparent)]
+    Poisoned(Poison),
+}
+
+impl<M: Definition> From<SendError<M::Event>> for StepError<M> {
+    fn from(error: SendError<M::Event>) -> Self {
+        match error {
+            SendError::Refused { refusal, event } => StepError::Refused { refusal, event },
+            SendError::Poisoned(poison) => StepError::Poisoned(poison),
+        }
+    }
+}
+
+// By hand, so that `?` and `unwrap` work on events that are not `Debug`.
+impl<E> fmt::Debug for SendError<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SendError").field(&self.to_string()).finish()
+    }
+}
+
+impl<M: Definition> fmt::Debug for StepError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("StepError").field(&self.to_string()).finish()
+    }
+}

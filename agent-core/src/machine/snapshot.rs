@@ -1,0 +1,247 @@
+//! A machine as JSON, by name, so that it outlives edits to the declaration.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use agent_chart::{Chart, ROOT, StateId, WaitId, WaitKind};
+use serde::de::Error as _;
+use serde::ser::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Map, Value};
+
+use super::codec::{Loader, Saver};
+use super::definition::{Definition, Persist};
+use super::refusal::Poison;
+use super::value::Machine;
+use super::work::{Agenda, Job, Work, WorkId};
+
+/// A saved machine. The fields are public so that a migration can edit them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// The name of the context struct.
+    pub machine: String,
+    /// The machine's `#[machine(version = ..)]`, or 1.
+    pub version: u32,
+    /// The context.
+    pub context: Value,
+    /// Each active state's name, with its data as an object.
+    pub states: Map<String, Value>,
+    /// For each state with a history state, what was active inside it when it was last left.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub history: BTreeMap<String, Map<String, Value>>,
+    /// The actor calls and timers that the machine is waiting for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<SavedWork>,
+    /// How many actor calls and timers the machine has ever started.
+    #[serde(default)]
+    pub started: u64,
+}
+
+/// Pending work in a [`Snapshot`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedWork {
+    /// Its number.
+    pub id: WorkId,
+    /// The name of the state that started it.
+    pub state: String,
+    /// Which of that state's timers, or of its calls to this actor, it is, from 0.
+    #[serde(default)]
+    pub nth: usize,
+    /// What it is.
+    pub job: SavedJob,
+}
+
+/// A [`Job`] in a [`Snapshot`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SavedJob {
+    /// An actor call.
+    Actor {
+        /// The actor's method.
+        name: String,
+        /// Its arguments, by name.
+        arguments: Value,
+    },
+    /// A timer.
+    Timer {
+        /// Its duration.
+        after: Duration,
+        /// When it falls due, if a driver has started it.
+        deadline: Option<SystemTime>,
+    },
+}
+
+/// Why a machine, or a value that it holds, could not be saved or read back.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SnapshotError {
+    /// A value cannot be written as JSON that reads back the same.
+    #[error("cannot save {what}: {why}")]
+    Unsavable {
+        /// Which value.
+        what: String,
+        /// What is wrong with it.
+        why: String,
+    },
+    /// What was saved does not fit the machine as it is declared now.
+    #[error("cannot restore {what}: {why}")]
+    Unfit {
+        /// Which value.
+        what: String,
+        /// How it differs.
+        why: String,
+    },
+    /// The snapshot is of another version of the machine.
+    #[error(
+        "the snapshot is of version {saved} of the machine and this is version {current}; migrate it"
+    )]
+    Version {
+        /// The snapshot's version.
+        saved: u32,
+        /// The machine's.
+        current: u32,
+    },
+    /// The machine with this name is declared `#[machine(serde = false)]`.
+    #[error("{0} is declared `#[machine(serde = false)]`, so it has no JSON form")]
+    OptedOut(String),
+    /// The machine stopped half way through a step.
+    #[error(transparent)]
+    Poisoned(Poison),
+}
+
+impl SnapshotError {
+    #[doc(hidden)]
+    pub fn opted_out<M: Definition>() -> Self {
+        SnapshotError::OptedOut(M::chart().name.clone())
+    }
+
+    pub(super) fn unfit(what: impl Into<String>, why: impl ToString) -> Self {
+        SnapshotError::Unfit {
+            what: what.into(),
+            why: why.to_string(),
+        }
+    }
+}
+
+/// The waits of `state` that go by `name`, which [`SavedWork::nth`] counts.
+fn namesakes<'a>(chart: &'a Chart, state: StateId, name: &'a str) -> impl Iterator<Item = WaitId> {
+    let waits = chart.waits_of(state);
+    waits.filter(move |&wait| chart.wait_name(wait) == name)
+}
+
+impl<M: Definition> Machine<M> {
+    /// Saves the context, the states with their data, history and pending work.
+    ///
+    /// # Errors
+    /// If the machine is poisoned or opted out of serde, or holds a value that would not read
+    /// back, such as NaN.
+    pub fn snapshot(&self) -> Result<Snapshot, SnapshotError> {
+        let Some(state) = &self.parts.state else {
+            return Err(SnapshotError::Poisoned(self.poisoned()));
+        };
+        let chart = M::chart();
+        let mut saver = Saver::new(chart);
+        M::save(self.context(), state, &self.parts.memory, &mut saver)?;
+        let pending = self.pending().iter().map(Self::save_work);
+        Ok(Snapshot {
+            machine: chart.name.clone(),
+            version: chart.version,
+            context: saver.context,
+            states: saver.states,
+            history: saver.history,
+            pending: pending.collect::<Result<_, _>>()?,
+            started: self.parts.agenda.started,
+        })
+    }
+
+    /// Brings a saved machine back. No entry action runs, and timers keep their deadlines.
+    ///
+    /// # Errors
+    /// If the snapshot is of another machine or version, or does not fit the declaration.
+    pub fn restore(snapshot: Snapshot) -> Result<Self, SnapshotError> {
+        let chart = M::chart();
+        if snapshot.machine != chart.name {
+            let why = format!("the snapshot is of {}", snapshot.machine);
+            return Err(SnapshotError::unfit(&chart.name, why));
+        }
+        if snapshot.version != chart.version {
+            return Err(SnapshotError::Version {
+                saved: snapshot.version,
+                current: chart.version,
+            });
+        }
+        let loader = Loader::new(chart, &snapshot, ROOT, &snapshot.states)?;
+        let (context, state, memory) = M::load(&loader)?;
+        let agenda = Agenda::new(snapshot.started);
+        let mut machine = Self::assemble(context, Some(state), memory, agenda);
+        for saved in &snapshot.pending {
+            let work = machine.load_work(saved)?;
+            machine.parts.agenda.work.push(work);
+        }
+        Ok(machine)
+    }
+
+    fn save_work(work: &Work<M>) -> Result<SavedWork, SnapshotError> {
+        let chart = M::chart();
+        let name = chart.wait_name(work.wait);
+        let earlier = namesakes(chart, work.state, name).take_while(|&wait| wait != work.wait);
+        Ok(SavedWork {
+            id: work.id,
+            state: chart.states[work.state].name.clone(),
+            nth: earlier.count(),
+            job: match work.job {
+                Job::Timer { after, deadline } => SavedJob::Timer { after, deadline },
+                Job::Actor(ref call) => SavedJob::Actor {
+                    name: name.to_owned(),
+                    arguments: M::save_call(call)?,
+                },
+            },
+        })
+    }
+
+    fn load_work(&self, saved: &SavedWork) -> Result<Work<M>, SnapshotError> {
+        let chart = M::chart();
+        let name = match &saved.job {
+            SavedJob::Actor { name, .. } => name,
+            SavedJob::Timer { .. } => "after",
+        };
+        let unfit = |why| SnapshotError::unfit(format!("`{name}` in {}", saved.state), why);
+        let state = chart.state_named(&saved.state);
+        let state = state.filter(|&state| self.any_active(|at| at == state));
+        let state = state.ok_or_else(|| unfit("that state is not active"))?;
+        let wait = namesakes(chart, state, name).nth(saved.nth);
+        let wait = wait.ok_or_else(|| unfit("that state no longer waits for it"))?;
+        let twice = |work: &Work<M>| work.id == saved.id || work.wait == wait;
+        if saved.id.0 > self.parts.agenda.started || self.pending().iter().any(twice) {
+            return Err(unfit("it is listed twice, or its id is past `started`"));
+        }
+        let job = match (&saved.job, &chart.waits[wait].kind) {
+            (SavedJob::Actor { arguments, .. }, &WaitKind::Actor(actor)) => {
+                Job::Actor(M::load_call(actor, arguments)?)
+            }
+            (&SavedJob::Timer { after, deadline }, WaitKind::Timer(_)) => {
+                Job::Timer { after, deadline }
+            }
+            _ => return Err(unfit("that state no longer waits for it")),
+        };
+        Ok(Work {
+            id: saved.id,
+            state,
+            wait,
+            job,
+        })
+    }
+}
+
+impl<M: Persist> Serialize for Machine<M> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let snapshot = self.snapshot().map_err(S::Error::custom)?;
+        snapshot.serialize(serializer)
+    }
+}
+
+impl<'de, M: Persist> Deserialize<'de> for Machine<M> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::restore(Snapshot::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}

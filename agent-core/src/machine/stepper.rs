@@ -1,0 +1,233 @@
+//! Moves a machine: exits, arm bodies and entries, until nothing more fires.
+//!
+//! Every test of `M::TABLE`'s summary is a constant, so a machine pays only for what it uses.
+
+use agent_chart::table::{MAX_REGIONS, signal, uses};
+use agent_chart::{ArmId, Kind, ROOT, Scope, StateId};
+use arrayvec::ArrayVec;
+
+use super::definition::{Cargo, Cue, Definition, Parts};
+use super::event::Event;
+use super::select::{Selection, Selector, any_active, child_toward, is_complete, tip};
+use super::work::{Move, Queued};
+
+/// The most eventless arms, raised events and completions that may follow from one input.
+pub const SETTLE_LIMIT: usize = 10_000;
+
+/// Where a step reports its moves. `()` drops them, at no cost.
+pub(super) trait Trace {
+    const ON: bool;
+    fn note(&mut self, each: Move);
+}
+
+impl Trace for () {
+    const ON: bool = false;
+    #[inline(always)]
+    fn note(&mut self, _: Move) {}
+}
+
+impl Trace for Vec<Move> {
+    const ON: bool = true;
+    fn note(&mut self, each: Move) {
+        self.push(each);
+    }
+}
+
+/// A step that passed [`SETTLE_LIMIT`], and the state that it was in then.
+pub(super) struct Unsettled(pub StateId);
+
+pub(super) struct Stepper<'a, M: Definition, T> {
+    pub parts: &'a mut Parts<M>,
+    pub trace: &'a mut T,
+}
+
+impl<M: Definition, T: Trace> Stepper<'_, M, T> {
+    const EXITS: bool = T::ON || M::TABLE.uses(uses::EXIT | uses::WAITS);
+    const ENTRIES: bool = T::ON || M::TABLE.uses(uses::ENTRY | uses::DONE);
+
+    #[inline(always)]
+    fn state(&self) -> &M::State {
+        match &self.parts.state {
+            Some(state) => state,
+            None => unreachable!("an action gives the state back before it returns"),
+        }
+    }
+
+    /// Enters the initial states.
+    pub(super) fn open<S: Selection>(&mut self) -> Result<(), Unsettled> {
+        self.parts.state = Some(M::initial(&self.parts.context));
+        self.enter_inside(ROOT);
+        self.settle::<S>()
+    }
+
+    /// Takes `arms`, and all that follows from them.
+    #[inline(always)]
+    pub(super) fn run<S: Selection>(
+        &mut self,
+        arms: &[ArmId],
+        cargo: Cargo<M>,
+    ) -> Result<(), Unsettled> {
+        self.take(arms, cargo);
+        if M::TABLE.uses(uses::ALWAYS | uses::DONE | uses::RAISE) {
+            self.settle::<S>()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn settle<S: Selection>(&mut self) -> Result<(), Unsettled> {
+        for _ in 0..=SETTLE_LIMIT {
+            if M::TABLE.uses(uses::ALWAYS) && self.fire::<S>(signal::ALWAYS, None, None) {
+                continue;
+            }
+            match self.parts.agenda.queue.pop_front() {
+                Some(Queued::Raised(event)) => self.fire::<S>(event.index(), Some(event), None),
+                Some(Queued::Done(at)) => self.fire::<S>(signal::DONE, None, Some(at)),
+                None => return Ok(()),
+            };
+        }
+        Err(Unsettled(M::tip(self.state(), ROOT)))
+    }
+
+    /// Offers an input of the machine's own to all active states, or to `only` if that is active.
+    fn fire<S: Selection>(
+        &mut self,
+        signal: usize,
+        event: Option<M::Event>,
+        only: Option<StateId>,
+    ) -> bool {
+        let cue = Cue {
+            signal,
+            event: event.as_ref(),
+            reply: None,
+            now: self.parts.agenda.now,
+        };
+        let mut selector = Selector::<M, S>::new(&self.parts.context, self.state(), &cue);
+        match only {
+            Some(only) => any_active::<M>(self.state(), |at| at == only) && selector.ask(only),
+            None => selector.search(ROOT),
+        };
+        let selection = selector.selection;
+        let fired = !selection.arms().is_empty();
+        if fired {
+            self.take(selection.arms(), Cargo { event, reply: None });
+        }
+        fired
+    }
+
+    #[inline(always)]
+    fn take(&mut self, arms: &[ArmId], mut cargo: Cargo<M>) {
+        if Self::EXITS {
+            for &arm in arms.iter().rev() {
+                match M::TABLE.scope(arm) {
+                    Some(Scope::Inside(kept)) => self.exit_inside(kept),
+                    Some(Scope::Region(region)) => self.exit_region(region),
+                    None => {}
+                }
+            }
+        }
+        for &arm in arms {
+            self.trace.note(Move::Take(arm));
+            M::act(self.parts, arm, &mut cargo);
+        }
+        if Self::ENTRIES {
+            for (index, &arm) in arms.iter().enumerate() {
+                let top = match M::TABLE.scope(arm) {
+                    Some(Scope::Inside(kept)) => {
+                        self.enter_inside(kept);
+                        kept
+                    }
+                    Some(Scope::Region(region)) => {
+                        self.enter_region(region);
+                        region
+                    }
+                    None => continue,
+                };
+                if M::TABLE.parallel && M::TABLE.uses(uses::DONE) {
+                    self.complete_around(top, &arms[index + 1..]);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn exit_inside(&mut self, kept: StateId) {
+        let mut at = tip::<M>(self.state(), kept);
+        if M::TABLE.is_parallel(at) {
+            let regions: ArrayVec<StateId, MAX_REGIONS> = M::TABLE.regions(at).collect();
+            for &region in regions.iter().rev() {
+                self.exit_region(region);
+            }
+        }
+        while at != kept {
+            self.exit(at);
+            at = M::TABLE.parent(at);
+        }
+    }
+
+    fn exit_region(&mut self, region: StateId) {
+        self.exit_inside(region);
+        self.exit(region);
+    }
+
+    #[inline(always)]
+    fn exit(&mut self, at: StateId) {
+        self.trace.note(Move::Exit(at));
+        if M::TABLE.uses(uses::EXIT) {
+            M::exit(self.parts, at);
+        }
+        if M::TABLE.state_uses(at, uses::WAITS) {
+            self.parts.agenda.work.retain(|work| work.state != at);
+        }
+    }
+
+    #[inline(always)]
+    fn enter_inside(&mut self, kept: StateId) {
+        let table = M::TABLE;
+        let (mut at, tip) = (kept, tip::<M>(self.state(), kept));
+        while at != tip {
+            at = child_toward::<M>(at, tip);
+            self.enter(at);
+        }
+        if table.is_parallel(tip) {
+            for region in table.regions(tip) {
+                self.enter_region(region);
+            }
+            self.complete(tip);
+        } else if table.uses(uses::DONE) && tip != kept && table.kind(tip) == Kind::Terminal {
+            self.complete(table.parent(tip));
+        }
+    }
+
+    fn enter_region(&mut self, region: StateId) {
+        self.enter(region);
+        self.enter_inside(region);
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, at: StateId) {
+        self.trace.note(Move::Enter(at));
+        if M::TABLE.uses(uses::ENTRY) {
+            M::enter(self.parts, at);
+        }
+    }
+
+    /// Queues the completion of `at`, if it is complete and has an arm for that.
+    fn complete(&mut self, at: StateId) {
+        if M::TABLE.state_uses(at, uses::DONE) && is_complete::<M>(self.state(), at) {
+            self.parts.agenda.queue.push_back(Queued::Done(at));
+        }
+    }
+
+    /// Completes the parallel states that `top` is a region of. When several regions move at
+    /// once, that falls to the last of them.
+    fn complete_around(&mut self, top: StateId, later: &[ArmId]) {
+        let table = M::TABLE;
+        let mut at = table.parent(top);
+        let moves_in = |at, &arm: &ArmId| table.extent(at).contains(&table.leaves(arm).start);
+        while table.is_parallel(at) && !later.iter().any(|arm| moves_in(at, arm)) {
+            self.complete(at);
+            at = table.parent(at);
+        }
+    }
+}

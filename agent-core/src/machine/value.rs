@@ -1,0 +1,353 @@
+//! The machine as a value, and what can be asked of it.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::SystemTime;
+
+use agent_chart::table::uses;
+use agent_chart::{EventId, ROOT, StateId};
+
+use super::definition::{Cue, Definition, Parts};
+use super::event::Event;
+use super::refusal::{Cause, Poison, Refusal};
+use super::select::{Many, One, Selection, Selector, any_active, is_complete};
+use super::work::{Agenda, Job, Move, Work, WorkId, deadline};
+use crate::schema::ToolDefinition;
+
+/// A started machine: its context, its state, and the work that it is waiting for.
+///
+/// It is `Clone` when its context is, and serialises as a [`Snapshot`](super::Snapshot).
+///
+/// ```
+/// agent_core::machine!(
+///     #[derive(Default)]
+///     struct Turnstile {
+///         coins: u32,
+///     }
+///
+///     enum TurnstileEvent {
+///         Coin,
+///         Push,
+///     }
+///
+///     #[initial]
+///     fn Locked() {
+///         match event {
+///             Coin => {
+///                 ctx.coins += 1;
+///                 Unlocked
+///             }
+///         }
+///     }
+///
+///     fn Unlocked() {
+///         match event {
+///             Push => Locked,
+///         }
+///     }
+/// );
+///
+/// let mut machine = Turnstile::default().start();
+/// assert!(!machine.can(&TurnstileEvent::Push));
+/// machine.send(TurnstileEvent::Coin)?;
+/// assert!(matches!(machine.state(), TurnstileState::Unlocked));
+/// assert_eq!(machine.accepted_events().collect::<Vec<_>>(), ["Push"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Machine<M: Definition> {
+    pub(super) parts: Parts<M>,
+    pub(super) poison: Option<Box<Poison>>,
+    pub(super) opening: Box<[Move]>,
+}
+
+/// What a model may be offered now.
+#[non_exhaustive]
+pub struct Offer<E> {
+    /// One tool for each accepted event that is not `#[host]`, in declaration order.
+    pub tools: Vec<ToolDefinition>,
+    /// The events that an active state has arms for and that guards rule out, other than
+    /// `#[host]` ones.
+    pub withheld: Vec<Refusal>,
+    events: PhantomData<fn() -> E>,
+}
+
+impl<M: Definition> Machine<M> {
+    /// The current state, to match on.
+    ///
+    /// # Panics
+    /// If the machine is poisoned, since the step that failed may have consumed the state's data.
+    #[inline]
+    #[track_caller]
+    pub fn state(&self) -> &M::State {
+        match &self.parts.state {
+            Some(state) => state,
+            None => panic!("{}", self.poisoned()),
+        }
+    }
+
+    /// The context. Only the machine's own actions change it.
+    #[inline]
+    pub fn context(&self) -> &M {
+        &self.parts.context
+    }
+
+    /// Takes the machine apart. The data of a terminal state is the machine's output.
+    ///
+    /// # Panics
+    /// If the machine is poisoned.
+    #[track_caller]
+    pub fn into_parts(mut self) -> (M, M::State) {
+        match self.parts.state.take() {
+            Some(state) => (self.parts.context, state),
+            None => panic!("{}", self.poisoned()),
+        }
+    }
+
+    /// Whether it is in a terminal state at the top level.
+    pub fn is_finished(&self) -> bool {
+        let state = self.parts.state.as_ref();
+        state.is_some_and(|state| is_complete::<M>(state, ROOT))
+    }
+
+    /// Whether a step panicked or did not settle. [`snapshot`](Self::snapshot) and
+    /// [`send`](Self::send) then give the cause.
+    pub fn is_poisoned(&self) -> bool {
+        self.poison.is_some()
+    }
+
+    /// The cause, for a machine that has no state.
+    #[cold]
+    #[doc(hidden)]
+    pub fn poisoned(&self) -> Poison {
+        let poison = self.poison.as_deref().cloned();
+        poison.unwrap_or_else(|| Poison::Panicked("no message".to_owned()))
+    }
+
+    /// Whether an active state has this tag.
+    pub fn has_tag(&self, tag: M::Tag) -> bool {
+        self.any_active(|at| M::tagged(tag, at))
+    }
+
+    /// Every active state, parents first, as indexes into [`Definition::chart`].
+    pub fn active(&self) -> Vec<StateId> {
+        let mut active = Vec::new();
+        self.any_active(|at| {
+            active.push(at);
+            false
+        });
+        active
+    }
+
+    pub(super) fn any_active(&self, test: impl FnMut(StateId) -> bool) -> bool {
+        let state = self.parts.state.as_ref();
+        state.is_some_and(|state| any_active::<M>(state, test))
+    }
+
+    /// Whether [`send`](Self::send) would take this event. Runs the guards and changes nothing.
+    #[inline]
+    pub fn can(&self, event: &M::Event) -> bool {
+        self.probe(event.index(), Some(event)).is_ok()
+    }
+
+    /// As [`can`](Self::can), with the reason.
+    pub fn check(&self, event: &M::Event) -> Result<(), Refusal> {
+        let index = event.index();
+        let verdict = self.probe(index, Some(event));
+        verdict.map_err(|miss| self.refusal(miss, &Self::cue(index, Some(event), Self::clock())))
+    }
+
+    /// The `"type"` of each event that can be taken now, in declaration order. An event whose
+    /// guard needs its payload is listed, and checked on arrival.
+    pub fn accepted_events(&self) -> impl Iterator<Item = &'static str> + '_ {
+        let events = M::Event::TYPES.iter().enumerate();
+        events.filter_map(|(index, &name)| self.probe(index, None).is_ok().then_some(name))
+    }
+
+    /// The accepted events that a model may send, as OpenAI function tools.
+    pub fn tools(&self) -> Vec<ToolDefinition> {
+        let tools = M::Event::tool_table().iter();
+        let tools = tools.filter(|(index, _)| self.probe(*index, None).is_ok());
+        tools.map(|(_, tool)| tool.clone()).collect()
+    }
+
+    /// [`tools`](Self::tools), with what guards withheld and why.
+    pub fn offer(&self) -> Offer<M::Event> {
+        let (mut tools, mut withheld) = (Vec::new(), Vec::new());
+        for &(index, ref tool) in M::Event::tool_table() {
+            match self.probe(index, None) {
+                Ok(()) => tools.push(tool.clone()),
+                Err((Cause::NoArm | Cause::Poisoned, _)) => {}
+                Err(miss) => {
+                    withheld.push(self.refusal(miss, &Self::cue(index, None, Self::clock())));
+                }
+            }
+        }
+        Offer {
+            tools,
+            withheld,
+            events: PhantomData,
+        }
+    }
+
+    /// The actor calls and timers of the active states, oldest first.
+    pub fn pending(&self) -> &[Work<M>] {
+        &self.parts.agenda.work
+    }
+
+    /// The pending work with this id.
+    pub fn work(&self, id: WorkId) -> Option<&Work<M>> {
+        self.pending().iter().find(|work| work.id == id)
+    }
+
+    /// `State/visit`: the part of an idempotency key that tells this work from all other work
+    /// of the machine.
+    pub fn key(&self, work: &Work<M>) -> String {
+        format!("{}/{}", M::chart().states[work.state].name, work.id)
+    }
+
+    /// The timer that falls due first. Of two with one deadline, the older.
+    pub fn next_timer(&self) -> Option<(WorkId, SystemTime)> {
+        let timers = self.pending().iter().filter_map(|work| match work.job {
+            Job::Timer { deadline, .. } => Some((work.id, deadline?)),
+            Job::Actor(_) => None,
+        });
+        timers.min_by_key(|&(id, deadline)| (deadline, id))
+    }
+
+    /// Counts from `now` every timer that was started without a clock, by `start` or
+    /// [`send`](Self::send). A driver calls this when it takes the machine over.
+    pub fn start_timers(&mut self, now: SystemTime) {
+        for work in &mut self.parts.agenda.work {
+            if let Job::Timer {
+                after,
+                deadline: unset @ None,
+            } = &mut work.job
+            {
+                *unset = Some(deadline(now, *after));
+            }
+        }
+    }
+
+    /// The moves that `start` made. Empty for a restored machine.
+    pub fn opening(&self) -> &[Move] {
+        &self.opening
+    }
+
+    /// The time for a call that no driver stamped. Only a machine that uses `now!()` reads it.
+    #[inline(always)]
+    pub(super) fn clock() -> Option<SystemTime> {
+        M::TABLE.uses(uses::TIME).then(SystemTime::now)
+    }
+
+    #[inline(always)]
+    pub(super) fn cue(
+        signal: EventId,
+        event: Option<&M::Event>,
+        now: Option<SystemTime>,
+    ) -> Cue<'_, M> {
+        Cue {
+            signal,
+            event,
+            reply: None,
+            now,
+        }
+    }
+
+    #[inline(always)]
+    fn probe(&self, index: EventId, event: Option<&M::Event>) -> Result<(), Miss> {
+        let cue = Self::cue(index, event, Self::clock());
+        if M::TABLE.parallel {
+            self.select::<Many>(&cue).map(drop)
+        } else {
+            self.select::<One>(&cue).map(drop)
+        }
+    }
+
+    /// The arms that an event from outside takes. Its payload is untrusted, so a guard that
+    /// panics only refuses it.
+    #[inline(always)]
+    pub(super) fn select<S: Selection>(&self, cue: &Cue<'_, M>) -> Result<S, Miss> {
+        let Some(state) = &self.parts.state else {
+            return Err((Cause::Poisoned, ROOT));
+        };
+        let search = AssertUnwindSafe(|| {
+            let mut selector = Selector::<M, S>::new(&self.parts.context, state, cue);
+            match (selector.search(ROOT), selector.refuser) {
+                (true, _) => Ok(selector.selection),
+                (false, Some(refuser)) => Err((Cause::Guard, refuser)),
+                (false, None) => Err((Cause::NoArm, M::tip(state, ROOT))),
+            }
+        });
+        catch_unwind(search).unwrap_or(Err((Cause::GuardPanicked, ROOT)))
+    }
+
+    #[inline(always)]
+    pub(super) fn refusal(&self, (cause, at): Miss, cue: &Cue<'_, M>) -> Refusal {
+        let explained = M::TABLE.uses(uses::REASON) && cause == Cause::Guard;
+        let mut refusal = Refusal {
+            chart: M::chart,
+            event: cue.signal as u16,
+            state: at as u16,
+            cause,
+            reason: None,
+        };
+        if explained {
+            self.explain(&mut refusal, cue);
+        }
+        refusal
+    }
+
+    /// Finds a `#[reason]`: the refusing state's, or else that of any other active state.
+    fn explain(&self, refusal: &mut Refusal, cue: &Cue<'_, M>) {
+        let refuser = refusal.state.into();
+        let mut ask = |at: StateId| {
+            let reason = AssertUnwindSafe(|| M::reason(self.context(), self.state(), at, cue));
+            refusal.reason = catch_unwind(reason).ok().flatten();
+            if refusal.reason.is_some() {
+                refusal.state = at as u16;
+            }
+            refusal.reason.is_some()
+        };
+        let _ = ask(refuser) || self.any_active(ask);
+    }
+}
+
+/// Why no arm was selected, and the state to name.
+pub(super) type Miss = (Cause, StateId);
+
+impl<M: Definition + Clone> Clone for Machine<M>
+where
+    M::State: Clone,
+{
+    fn clone(&self) -> Self {
+        let mut agenda = Agenda::new(self.parts.agenda.started);
+        agenda.work.extend_from_slice(self.pending());
+        Machine {
+            parts: Parts {
+                context: self.parts.context.clone(),
+                state: self.parts.state.clone(),
+                memory: self.parts.memory.clone(),
+                agenda,
+            },
+            poison: self.poison.clone(),
+            opening: self.opening.clone(),
+        }
+    }
+}
+
+/// The names of the innermost active states, such as `Judging` or `Scoring, InStock`.
+impl<M: Definition> fmt::Display for Machine<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.parts.state {
+            Some(state) => super::support::show::<M>(state, f),
+            None => f.write_str("(poisoned)"),
+        }
+    }
+}
+
+impl<M: Definition> fmt::Debug for Machine<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Machine<{}>({self})", M::chart().name)
+    }
+}

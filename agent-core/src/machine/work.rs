@@ -1,0 +1,170 @@
+//! What a machine waits for, and what a step asks its driver to do about it.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use agent_chart::table::uses;
+use agent_chart::{ArmId, StateId, WaitId};
+use serde::{Deserialize, Serialize};
+
+use super::definition::Definition;
+
+/// Longer timers are cut to this, so that every deadline can be stored and slept on.
+const LONGEST_TIMER: Duration = Duration::from_secs(100 * 366 * 24 * 60 * 60);
+
+/// Numbers each actor call and timer that a machine starts, from 1. A state that is entered
+/// again gets new numbers, which is how a late result is told from a current one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct WorkId(pub u64);
+
+impl fmt::Display for WorkId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// An actor call or a timer that an active state is waiting for.
+#[non_exhaustive]
+pub struct Work<M: Definition> {
+    /// Names it in an [`Input`] and an [`Effect`].
+    pub id: WorkId,
+    /// The state that started it.
+    pub state: StateId,
+    /// Its place in the chart.
+    pub wait: WaitId,
+    /// What to do.
+    pub job: Job<M>,
+}
+
+/// What a driver does for a piece of [`Work`].
+pub enum Job<M: Definition> {
+    /// Call this actor, and give its result as [`Input::Reply`].
+    Actor(M::Call),
+    /// Give [`Input::Timer`] when the time is up.
+    Timer {
+        /// The duration, as evaluated on entry.
+        after: Duration,
+        /// When it falls due: `None` until a driver has told the machine the time.
+        deadline: Option<SystemTime>,
+    },
+}
+
+impl<M: Definition> Clone for Work<M> {
+    fn clone(&self) -> Self {
+        let job = match self.job {
+            Job::Actor(ref call) => Job::Actor(call.clone()),
+            Job::Timer { after, deadline } => Job::Timer { after, deadline },
+        };
+        Work { job, ..*self }
+    }
+}
+
+/// What [`Machine::step`](super::Machine::step) takes.
+pub enum Input<M: Definition> {
+    /// An event.
+    Event(M::Event),
+    /// The result of a pending actor.
+    Reply(WorkId, M::Reply),
+    /// A pending timer has fallen due.
+    Timer(WorkId),
+}
+
+/// What one input did.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Step {
+    /// Every state left, arm taken and state entered, in order, transient states included.
+    pub moves: Vec<Move>,
+    /// What the driver must do now: cancellations, then starts. Work that began and ended
+    /// within the step is in neither.
+    pub effects: Vec<Effect>,
+}
+
+impl Step {
+    /// The arms that it took, in order.
+    pub fn arms(&self) -> impl Iterator<Item = ArmId> + '_ {
+        self.moves.iter().filter_map(|each| match *each {
+            Move::Take(arm) => Some(arm),
+            _ => None,
+        })
+    }
+}
+
+/// One part of a [`Step`]. The ids index the machine's [`Chart`](agent_chart::Chart).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Move {
+    /// This state was left.
+    Exit(StateId),
+    /// This arm's body ran.
+    Take(ArmId),
+    /// This state was entered.
+    Enter(StateId),
+}
+
+/// A change to [`Machine::pending`](super::Machine::pending).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Begin this work.
+    Start(WorkId),
+    /// Stop this work: its state was left.
+    Cancel(WorkId),
+}
+
+/// An input that the machine gave itself.
+pub(super) enum Queued<E> {
+    Raised(E),
+    Done(StateId),
+}
+
+/// What actions have asked for: pending work, and raised events.
+#[doc(hidden)]
+pub struct Agenda<M: Definition> {
+    /// The stamp of the input in hand.
+    pub now: Option<SystemTime>,
+    pub(super) work: Vec<Work<M>>,
+    /// The last [`WorkId`] given out.
+    pub(super) started: u64,
+    pub(super) queue: VecDeque<Queued<M::Event>>,
+}
+
+impl<M: Definition> Agenda<M> {
+    /// Takes its room now, so that steps do not allocate.
+    pub(super) fn new(started: u64) -> Self {
+        let queues = M::TABLE.uses(uses::RAISE | uses::DONE);
+        Agenda {
+            now: None,
+            work: Vec::with_capacity(M::TABLE.waits),
+            started,
+            queue: VecDeque::with_capacity(if queues { 4 } else { 0 }),
+        }
+    }
+
+    pub fn raise(&mut self, event: M::Event) {
+        self.queue.push_back(Queued::Raised(event));
+    }
+
+    pub fn call(&mut self, state: StateId, wait: WaitId, call: M::Call) {
+        self.start(state, wait, Job::Actor(call));
+    }
+
+    pub fn after(&mut self, state: StateId, wait: WaitId, after: Duration) {
+        let deadline = self.now.map(|now| deadline(now, after));
+        self.start(state, wait, Job::Timer { after, deadline });
+    }
+
+    fn start(&mut self, state: StateId, wait: WaitId, job: Job<M>) {
+        self.started += 1;
+        self.work.push(Work {
+            id: WorkId(self.started),
+            state,
+            wait,
+            job,
+        });
+    }
+}
+
+pub(super) fn deadline(now: SystemTime, after: Duration) -> SystemTime {
+    now.checked_add(after.min(LONGEST_TIMER)).unwrap_or(now)
+}
