@@ -6,6 +6,8 @@ extern crate self as agent_core;
 pub mod machine;
 #[cfg(feature = "run")]
 pub mod model;
+#[cfg(feature = "openai")]
+pub mod openai;
 #[cfg(feature = "run")]
 pub mod run;
 pub mod schema;
@@ -34,3 +36,6 @@ pub mod chart {
 pub mod __private {
     pub use {schemars, serde, serde_json};
 }
+
+#[cfg(feature = "openai")]
+pub use openai::OpenAi;

@@ -28,7 +28,7 @@ struct Inner {
     content: Content,
     /// The message in each of the forms that servers take.
     #[cfg(feature = "openai")]
-    wire: [std::sync::OnceLock<Vec<Box<serde_json::value::RawValue>>>; 3],
+    wire: [std::sync::OnceLock<Vec<Box<serde_json::value::RawValue>>>; 5],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,7 +123,6 @@ impl Message {
 
     /// Where an adapter keeps its `form` of this message.
     #[cfg(feature = "openai")]
-    #[allow(dead_code)]
     pub(crate) fn wire(
         &self,
         form: usize,

@@ -192,8 +192,7 @@ impl ToolDefinition {
     /// Fails if servers would refuse the name.
     pub(crate) fn check_name(&self) -> Result<(), SchemaError> {
         let name = self.name();
-        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
-        if (1..=MAX_NAME_LENGTH).contains(&name.len()) && name.bytes().all(allowed) {
+        if is_legal_name(name) {
             return Ok(());
         }
         Err(SchemaError::Name { name: name.into() })
@@ -208,9 +207,36 @@ impl ToolDefinition {
 
     /// Where the Responses API keeps its own form of the tool.
     #[cfg(feature = "openai")]
-    #[allow(dead_code)]
     pub(crate) fn responses_json(&self) -> &OnceLock<Box<RawValue>> {
         &self.0.responses_json
+    }
+}
+
+fn is_legal_in_name(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || matches!(letter, '_' | '-')
+}
+
+fn is_legal_name(name: &str) -> bool {
+    (1..=MAX_NAME_LENGTH).contains(&name.len()) && name.chars().all(is_legal_in_name)
+}
+
+/// The nearest thing to `name` that servers accept.
+#[cfg(any(feature = "openai", feature = "mcp"))]
+pub(crate) fn legal_name(name: &str) -> std::borrow::Cow<'_, str> {
+    match name {
+        "" => "unnamed".into(),
+        _ if is_legal_name(name) => name.into(),
+        _ => name
+            .chars()
+            .map(|letter| {
+                if is_legal_in_name(letter) {
+                    letter
+                } else {
+                    '_'
+                }
+            })
+            .take(MAX_NAME_LENGTH)
+            .collect(),
     }
 }
 

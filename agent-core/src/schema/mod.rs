@@ -21,5 +21,7 @@ mod definition;
 mod parsing;
 mod strict;
 
+#[cfg(any(feature = "openai", feature = "mcp"))]
+pub(crate) use definition::legal_name;
 pub use definition::{SchemaError, ToolDefinition};
 pub use parsing::{ParseError, arguments, parse};

@@ -1,0 +1,184 @@
+//! Puts tool calls together from their fragments.
+
+use serde_json::{Map, Value};
+
+use super::failure::{Failure, protocol};
+use crate::model::{Message, ToolCall};
+
+const MAX_CALLS: usize = 128;
+
+/// A call, or a piece of one. Empty text means that the field was missing.
+#[derive(Default)]
+pub(super) struct Fragment<'a> {
+    /// A label, not a position: servers leave it out, start it at 1, or give every call 0.
+    pub index: Option<&'a str>,
+    pub id: &'a str,
+    pub name: &'a str,
+    pub arguments: &'a str,
+    pub extra_content: Option<Value>,
+}
+
+#[derive(Default)]
+pub(super) struct Calls(Vec<Draft>);
+
+struct Draft {
+    index: Option<String>,
+    call: ToolCall,
+    nesting: Nesting,
+    /// Its name came again after its arguments were whole, which may have begun another call.
+    named_again: bool,
+}
+
+impl Calls {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Adds a call that is known to be a new one.
+    pub fn begin(&mut self, fragment: Fragment<'_>) -> Result<(), Failure> {
+        if self.0.len() == MAX_CALLS {
+            return Err(protocol(format!(
+                "it makes more than {MAX_CALLS} tool calls in one turn"
+            )));
+        }
+        let call = ToolCall {
+            id: String::new(),
+            name: String::new(),
+            arguments: String::new(),
+            echo: Map::new(),
+        };
+        let mut draft = Draft {
+            index: fragment.index.map(str::to_owned),
+            call,
+            nesting: Nesting::default(),
+            named_again: false,
+        };
+        draft.extend(fragment);
+        self.0.push(draft);
+        Ok(())
+    }
+
+    /// Adds a fragment to the latest call that it matches, unless it names another.
+    pub fn add(&mut self, fragment: Fragment<'_>) -> Result<(), Failure> {
+        let Some(draft) = self
+            .latest_match(&fragment)
+            .map(|position| &mut self.0[position])
+        else {
+            let is_blank = [fragment.id, fragment.name, fragment.arguments]
+                .iter()
+                .all(|field| field.is_empty());
+            return if is_blank {
+                Ok(())
+            } else {
+                self.begin(fragment)
+            };
+        };
+        let differs =
+            |ours: &str, theirs: &str| !ours.is_empty() && !theirs.is_empty() && ours != theirs;
+        let named = !fragment.name.is_empty() && !draft.call.name.is_empty();
+        let opens = fragment.arguments.trim_start().starts_with('{');
+        // Some servers make up a new id for every fragment.
+        let carries_on = !fragment.arguments.is_empty() && !opens && draft.nesting.depth > 0;
+        if differs(&draft.call.name, fragment.name)
+            || (named && differs(&draft.call.id, fragment.id) && !carries_on)
+        {
+            return self.begin(fragment);
+        }
+        draft.named_again |= named && draft.nesting.is_closed();
+        if opens && draft.nesting.is_closed() {
+            // A placeholder that the real arguments follow, or the whole sent again as a summary.
+            if draft.call.arguments.trim() == "{}" || draft.call.arguments == fragment.arguments {
+                draft.call.arguments.clear();
+            } else if draft.named_again {
+                let name = draft.call.name.clone();
+                return self.begin(Fragment {
+                    name: &name,
+                    ..fragment
+                });
+            } else if fragment.arguments == "{}" {
+                return Ok(());
+            }
+        }
+        draft.extend(fragment);
+        Ok(())
+    }
+
+    fn latest_match(&self, fragment: &Fragment<'_>) -> Option<usize> {
+        let by_index =
+            |draft: &Draft| fragment.index.is_none() || draft.index.as_deref() == fragment.index;
+        let by_id = |draft: &Draft| !fragment.id.is_empty() && draft.call.id == fragment.id;
+        // Some servers count fragments where they should count calls.
+        let unfinished = |draft: &Draft| {
+            fragment.name.is_empty()
+                && (by_id(draft) || fragment.id.is_empty())
+                && !draft.nesting.is_closed()
+        };
+        let drafts = || self.0.iter();
+        drafts()
+            .rposition(|draft| by_index(draft) && by_id(draft))
+            .or_else(|| drafts().rposition(by_index))
+            .or_else(|| drafts().rposition(unfinished))
+    }
+
+    /// The calls, each with an id that no other in the conversation has.
+    pub fn finish(self, history: &[Message]) -> Vec<ToolCall> {
+        let mut calls: Vec<ToolCall> = Vec::with_capacity(self.0.len());
+        for Draft { mut call, .. } in self.0 {
+            let mut earlier = calls.iter().chain(history.iter().flat_map(Message::calls));
+            if call.id.is_empty() || earlier.any(|other| other.id == call.id) {
+                call.id = ToolCall::id_from(&mut fastrand::Rng::new());
+            }
+            if call.arguments.trim().is_empty() {
+                call.arguments = "{}".into();
+            }
+            calls.push(call);
+        }
+        calls
+    }
+}
+
+impl Draft {
+    fn extend(&mut self, fragment: Fragment<'_>) {
+        if self.call.id.is_empty() {
+            self.call.id.push_str(fragment.id);
+        }
+        if self.call.name.is_empty() {
+            self.call.name.push_str(fragment.name);
+        }
+        self.call.arguments.push_str(fragment.arguments);
+        self.nesting.follow(fragment.arguments);
+        self.call.echo.extend(
+            fragment
+                .extra_content
+                .map(|content| ("extra_content".into(), content)),
+        );
+    }
+}
+
+/// Tells when arguments are whole, without parsing them again for each fragment.
+#[derive(Default)]
+struct Nesting {
+    opened: bool,
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl Nesting {
+    fn follow(&mut self, json: &str) {
+        for byte in json.bytes() {
+            match byte {
+                _ if self.escaped => self.escaped = false,
+                b'\\' => self.escaped = true,
+                b'"' => self.in_string = !self.in_string,
+                b'{' if !self.in_string => (self.opened, self.depth) = (true, self.depth + 1),
+                b'}' if !self.in_string => self.depth = self.depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+    }
+
+    fn is_closed(&self) -> bool {
+        self.opened && self.depth == 0
+    }
+}

@@ -1,0 +1,300 @@
+//! Replies of Chat Completions.
+//!
+//! Fields are borrowed as raw JSON and looked at only if they are there, which is both quick and
+//! forgiving of the types that servers choose.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::calls::{Calls, Fragment};
+use super::failure::{self, Failure, Place};
+use super::reply::{self, Draft, Progress, Unreadable, kept, string};
+use crate::model::Message;
+
+/// How far back a fragment of reasoning looks for the block that it continues.
+const OPEN_DETAILS: usize = 16;
+
+type Field<'a> = Option<&'a RawValue>;
+
+#[derive(Deserialize)]
+struct Chunk<'a> {
+    #[serde(borrow)]
+    choices: Option<Vec<Option<Choice<'a>>>>,
+    usage: Field<'a>,
+    x_groq: Field<'a>,
+    error: Field<'a>,
+    object: Field<'a>,
+}
+
+#[derive(Deserialize)]
+struct Choice<'a> {
+    #[serde(borrow)]
+    delta: Option<Said<'a>>,
+    message: Option<Said<'a>>,
+    finish_reason: Field<'a>,
+    usage: Field<'a>,
+    error: Field<'a>,
+}
+
+/// A message, or a piece of one.
+#[derive(Deserialize)]
+struct Said<'a> {
+    #[serde(borrow)]
+    content: Field<'a>,
+    refusal: Field<'a>,
+    reasoning_content: Field<'a>,
+    reasoning: Field<'a>,
+    reasoning_details: Field<'a>,
+    extra_content: Field<'a>,
+    tool_calls: Option<Vec<Option<Call<'a>>>>,
+    function_call: Option<Function<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Call<'a> {
+    #[serde(borrow)]
+    index: Field<'a>,
+    id: Field<'a>,
+    function: Option<Function<'a>>,
+    extra_content: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+struct Function<'a> {
+    #[serde(borrow)]
+    name: Field<'a>,
+    arguments: Field<'a>,
+}
+
+#[derive(Deserialize)]
+struct GroqExtras<'a> {
+    #[serde(borrow)]
+    usage: Field<'a>,
+    error: Field<'a>,
+}
+
+#[derive(Default)]
+pub(super) struct Reader {
+    calls: Calls,
+    echo: Map<String, Value>,
+}
+
+impl reply::Reader for Reader {
+    fn take(&mut self, json: &str, place: Place, draft: &mut Draft) -> Result<(), Unreadable> {
+        let chunk: Chunk<'_> = serde_json::from_str(json)?;
+        if failure::is_reported(chunk.error)
+            || chunk
+                .object
+                .is_some_and(|object| object.get() == "\"error\"")
+        {
+            return Err(failure::read(json, place).into());
+        }
+        let mut usage = chunk.usage;
+        if let Some(extras) = chunk.x_groq
+            && let Ok(groq) = serde_json::from_str::<GroqExtras<'_>>(extras.get())
+        {
+            if failure::is_reported(groq.error) {
+                return Err(failure::read(extras.get(), place).into());
+            }
+            usage = usage.or(groq.usage);
+        }
+        // Only one answer is ever asked for. Some gateways spread its text and calls over several choices.
+        for choice in chunk.choices.iter().flatten().flatten() {
+            self.choice(choice, place, draft)?;
+            usage = usage.or(choice.usage);
+        }
+        draft.usage = usage.and_then(reply::usage).or(draft.usage);
+        Ok(())
+    }
+
+    fn message(self, draft: &mut Draft, history: &[Message]) -> Result<Message, Failure> {
+        Ok(Message::assistant(std::mem::take(&mut draft.text))
+            .with_calls(self.calls.finish(history))
+            .with_echo(self.echo))
+    }
+}
+
+impl Reader {
+    fn choice(
+        &mut self,
+        choice: &Choice<'_>,
+        place: Place,
+        draft: &mut Draft,
+    ) -> Result<(), Unreadable> {
+        if let Some(error) = choice.error.filter(|_| failure::is_reported(choice.error)) {
+            return Err(failure::read(error.get(), Place::Stream).into());
+        }
+        match (&choice.delta, &choice.message) {
+            (_, Some(message)) if place == Place::Body => self.said(message, true, draft)?,
+            (Some(delta), _) => self.said(delta, false, draft)?,
+            // After deltas, a whole message only repeats them.
+            (None, Some(message)) if draft.text.is_empty() && self.calls.len() == 0 => {
+                self.said(message, true, draft)?
+            }
+            (None, _) => {}
+        }
+        if let Some(reason) =
+            string(choice.finish_reason)?.filter(|reason| !matches!(&**reason, "" | "null"))
+        {
+            draft.reach(Progress::Finished);
+            draft.spoiled = draft
+                .spoiled
+                .take()
+                .or_else(|| failure::of_finish_reason(&reason));
+        }
+        Ok(())
+    }
+
+    fn said(
+        &mut self,
+        said: &Said<'_>,
+        is_whole: bool,
+        draft: &mut Draft,
+    ) -> Result<(), Unreadable> {
+        draft.reach(Progress::Begun);
+        match (string(said.content)?, said.content) {
+            (Some(text), _) => draft.text.push_str(&text),
+            (None, Some(parts)) => add_parts(&kept(parts)?, &mut draft.text, &mut draft.reasoning),
+            (None, None) => {}
+        }
+        draft.refusal.extend(string(said.refusal)?);
+        self.reasoning(said, draft)?;
+        if let Some(content) = said.extra_content {
+            self.echo.insert("extra_content".into(), kept(content)?);
+        }
+        for call in said.tool_calls.iter().flatten().flatten() {
+            self.call(call, call.function.as_ref(), is_whole)?;
+        }
+        if said.tool_calls.as_ref().is_none_or(Vec::is_empty) && said.function_call.is_some() {
+            self.call(&Call::default(), said.function_call.as_ref(), false)?;
+        }
+        Ok(())
+    }
+
+    /// Servers that give the same reasoning under several names have it shown once, and sent back under each.
+    fn reasoning(&mut self, said: &Said<'_>, draft: &mut Draft) -> Result<(), Unreadable> {
+        let mut show = |piece: &str| {
+            if draft.reasoning.is_empty() {
+                draft.reasoning.push_str(piece);
+            }
+        };
+        for (name, field) in [
+            ("reasoning_content", said.reasoning_content),
+            ("reasoning", said.reasoning),
+        ] {
+            let Some(piece) = string(field)? else {
+                continue;
+            };
+            show(&piece);
+            match self.echo.get_mut(name) {
+                Some(Value::String(whole)) => whole.push_str(&piece),
+                // DeepSeek wants even empty reasoning back.
+                _ if piece.is_empty() && name == "reasoning" => {}
+                _ => drop(self.echo.insert(name.into(), piece.into())),
+            }
+        }
+        if let Some(Value::Array(fragments)) = said.reasoning_details.map(kept).transpose()? {
+            for fragment in fragments {
+                show(
+                    fragment["text"]
+                        .as_str()
+                        .or(fragment["summary"].as_str())
+                        .unwrap_or_default(),
+                );
+                if let Value::Array(blocks) = self
+                    .echo
+                    .entry("reasoning_details")
+                    .or_insert(Value::Array(Vec::new()))
+                {
+                    add_detail(blocks, fragment);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn call(
+        &mut self,
+        call: &Call<'_>,
+        function: Option<&Function<'_>>,
+        is_whole: bool,
+    ) -> Result<(), Unreadable> {
+        let id = text_or_json(call.id)?;
+        let name = string(function.and_then(|function| function.name))?.unwrap_or_default();
+        let arguments = text_or_json(function.and_then(|function| function.arguments))?;
+        let fragment = Fragment {
+            index: call.index.map(RawValue::get),
+            id: if id == "null" { "" } else { &id },
+            name: name.trim(),
+            arguments: &arguments,
+            extra_content: call.extra_content.map(kept).transpose()?,
+        };
+        Ok(if is_whole {
+            self.calls.begin(fragment)
+        } else {
+            self.calls.add(fragment)
+        }?)
+    }
+}
+
+/// Arguments should be a string that holds JSON, but some servers send the JSON itself.
+pub(super) fn text_or_json(field: Field<'_>) -> Result<Cow<'_, str>, serde_json::Error> {
+    Ok(string(field)?.unwrap_or(field.map_or("", RawValue::get).into()))
+}
+
+fn add_parts(parts: &Value, text: &mut String, reasoning: &mut String) {
+    match parts {
+        Value::String(piece) => text.push_str(piece),
+        Value::Array(parts) => parts
+            .iter()
+            .for_each(|part| add_parts(part, text, reasoning)),
+        Value::Object(_) if matches!(parts["type"].as_str(), Some("thinking" | "reasoning")) => {
+            for name in ["thinking", "summary", "text"] {
+                add_parts(&parts[name], reasoning, &mut String::new());
+            }
+        }
+        Value::Object(_) => add_parts(&parts["text"], text, reasoning),
+        _ => {}
+    }
+}
+
+/// Joins a fragment of reasoning to its block. A signature ends a block, and encrypted blocks come whole.
+fn add_detail(blocks: &mut Vec<Value>, fragment: Value) {
+    let is_blank = |value: &Value| value.is_null() || value == "";
+    let same = |block: &&mut Value| {
+        block["index"] == fragment["index"] && block["type"] == fragment["type"]
+    };
+    let continued = blocks
+        .iter_mut()
+        .rev()
+        .take(OPEN_DETAILS)
+        .find(same)
+        .filter(|block| {
+            let other_id = !is_blank(&block["id"])
+                && !is_blank(&fragment["id"])
+                && block["id"] != fragment["id"];
+            let signed_off = !is_blank(&block["signature"])
+                && !is_blank(&fragment["text"])
+                && block["signature"] != fragment["signature"];
+            is_blank(&fragment["data"]) && !other_id && !signed_off
+        });
+    match (continued, fragment) {
+        (Some(Value::Object(block)), Value::Object(fields)) => {
+            for (name, value) in fields {
+                match (block.get_mut(&name), value) {
+                    (Some(Value::String(whole)), Value::String(piece))
+                        if name == "text" || name == "summary" =>
+                    {
+                        whole.push_str(&piece)
+                    }
+                    (Some(present), _) if !is_blank(present) => {}
+                    (_, value) => drop(block.insert(name, value)),
+                }
+            }
+        }
+        (_, fragment) => blocks.push(fragment),
+    }
+}

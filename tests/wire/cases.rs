@@ -1,0 +1,282 @@
+//! Serves recorded replies to the public client. `cases/README.md` has the format.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use agent_core::model::{ModelError, Turn};
+use agent_core::openai::Api;
+use agent_core::{OpenAi, schema};
+use futures::{StreamExt, stream};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::server::{Ending, Reply, Server};
+use crate::{answered, ask, question};
+
+#[derive(Deserialize)]
+struct Case {
+    #[serde(skip)]
+    name: String,
+    api: Option<String>,
+    stream: bool,
+    replies: Vec<Recorded>,
+    expect: Expected,
+}
+
+#[derive(Deserialize)]
+struct Recorded {
+    status: u16,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    body: String,
+    #[serde(default)]
+    cut: bool,
+}
+
+/// An expectation that is not understood must fail, not pass unchecked.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Expected {
+    text: Option<String>,
+    reasoning: Option<String>,
+    tool_calls: Option<Vec<ExpectedCall>>,
+    usage: Option<Value>,
+    #[serde(default)]
+    echo: Vec<String>,
+    error: Option<String>,
+    message_contains: Option<String>,
+    requests: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExpectedCall {
+    name: String,
+    id: Option<String>,
+    arguments: Option<Value>,
+    #[serde(default)]
+    invalid_arguments: bool,
+}
+
+fn load() -> Vec<Case> {
+    let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/wire/cases");
+    let folder = std::env::var_os("WIRE_DIR").map_or(own, PathBuf::from);
+    let entries =
+        std::fs::read_dir(&folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
+    let files = entries
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|end| end == "json"));
+    let cases: Vec<_> = files
+        .map(|path| {
+            let case = serde_json::from_slice(&std::fs::read(&path).unwrap());
+            let name = path.file_name().unwrap().display().to_string();
+            Case {
+                name,
+                ..case.unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+            }
+        })
+        .collect();
+    assert!(!cases.is_empty(), "no cases in {}", folder.display());
+    cases
+}
+
+fn same<T: PartialEq + std::fmt::Debug>(
+    what: &str,
+    found: T,
+    wanted: Option<T>,
+) -> Result<(), String> {
+    match wanted {
+        Some(wanted) if wanted != found => Err(format!("{what} is {found:?}, not {wanted:?}")),
+        _ => Ok(()),
+    }
+}
+
+impl Case {
+    fn model(&self, server: &Server) -> OpenAi {
+        let api = if self.api.as_deref() == Some("responses") {
+            Api::Responses
+        } else {
+            Api::ChatCompletions
+        };
+        server.model().api(api).timeout(Duration::from_secs(60))
+    }
+
+    async fn check(&self, mut piece_size: impl FnMut() -> usize) -> Result<(), String> {
+        let replies = self.replies.iter().map(|recorded| {
+            let headers = recorded.headers.clone().into_iter().collect();
+            let ending = if recorded.cut {
+                Ending::Cut
+            } else {
+                Ending::Clean
+            };
+            Reply {
+                headers,
+                ending,
+                ..Reply::new(recorded.status, &recorded.body)
+            }
+            .split(&mut piece_size)
+        });
+        let server = Server::replying(replies).await;
+        let heard = ask(&self.model(&server), &[question()], self.stream).await;
+        match &heard.turn {
+            Err(error) => self.check_error(error)?,
+            Ok(turn) => {
+                self.check_turn(turn)?;
+                same("the streamed text", &*heard.text, Some(turn.message.text()))?;
+                same(
+                    "the reasoning",
+                    &heard.reasoning,
+                    self.expect.reasoning.as_ref(),
+                )?;
+                self.check_next_request(turn).await?;
+            }
+        }
+        same(
+            "the number of requests",
+            server.requests().len(),
+            self.expect.requests,
+        )
+    }
+
+    fn check_error(&self, error: &ModelError) -> Result<(), String> {
+        same(
+            &format!("the kind of \"{error}\""),
+            json!(error.kind),
+            Some(json!(self.expect.error)),
+        )?;
+        match &self.expect.message_contains {
+            Some(words) if !error.to_string().contains(words) => {
+                Err(format!("\"{error}\" lacks {words:?}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_turn(&self, turn: &Turn) -> Result<(), String> {
+        same("the error", None, Some(self.expect.error.as_ref()))?;
+        same("the text", turn.message.text(), self.expect.text.as_deref())?;
+        let usage = turn
+            .usage
+            .map(|usage| json!({"input": usage.input, "output": usage.output}));
+        same(
+            "the usage",
+            &usage.unwrap_or_default(),
+            self.expect.usage.as_ref(),
+        )?;
+
+        let calls = turn.message.calls();
+        same(
+            &format!("the length of {calls:?}"),
+            calls.len(),
+            self.expect.tool_calls.as_ref().map(Vec::len),
+        )?;
+        let ids: HashSet<_> = calls
+            .iter()
+            .map(|call| &call.id)
+            .filter(|id| !id.is_empty())
+            .collect();
+        same("the number of distinct ids", ids.len(), Some(calls.len()))?;
+        for (call, wanted) in calls.iter().zip(self.expect.tool_calls.iter().flatten()) {
+            same("a call's name", &call.name, Some(&wanted.name))?;
+            same("a call's id", &call.id, wanted.id.as_ref())?;
+            let arguments = schema::arguments(&call.arguments).ok();
+            same(
+                &format!("whether {:?} is invalid", call.arguments),
+                arguments.is_none(),
+                Some(wanted.invalid_arguments),
+            )?;
+            same(
+                "a call's arguments",
+                &arguments.unwrap_or_default(),
+                wanted.arguments.as_ref(),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The turn goes back with what the server demands, and with arguments that parse.
+    async fn check_next_request(&self, turn: &Turn) -> Result<(), String> {
+        let server = Server::replying([Reply::error(404, "enough")]).await;
+        ask(&self.model(&server), &answered(turn), self.stream).await;
+        let body = &server.requests()[0].body;
+        for call in body["messages"][1]["tool_calls"]
+            .as_array()
+            .into_iter()
+            .flatten()
+        {
+            let arguments = serde_json::from_str::<Value>(
+                call["function"]["arguments"].as_str().unwrap_or_default(),
+            );
+            same(
+                "whether the history's arguments are an object",
+                arguments.is_ok_and(|value| value.is_object()),
+                Some(true),
+            )?;
+        }
+        let sent = body
+            .get("input")
+            .unwrap_or(&body["messages"][1])
+            .to_string();
+        let in_json = |text: &str| json!(text).to_string().trim_matches('"').to_owned();
+        match self
+            .expect
+            .echo
+            .iter()
+            .find(|wanted| !sent.contains(*wanted) && !sent.contains(&in_json(wanted)))
+        {
+            Some(missing) => Err(format!("{missing:?} is not in {sent}")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Runs every case once for each seed, with the body in pieces of the sizes that `size` gives.
+async fn check_all(seeds: u64, size: fn(&mut fastrand::Rng) -> usize) {
+    let cases = load();
+    let runs = cases
+        .iter()
+        .flat_map(|case| (0..seeds).map(move |seed| (case, seed)))
+        .map(|(case, seed)| async move {
+            let mut random = fastrand::Rng::with_seed(seed);
+            case.check(|| size(&mut random))
+                .await
+                .err()
+                .map(|fault| format!("{} (seed {seed}): {fault}", case.name))
+        });
+    let faults: Vec<_> = stream::iter(runs)
+        .buffer_unordered(16)
+        .filter_map(std::future::ready)
+        .collect()
+        .await;
+    assert!(
+        faults.is_empty(),
+        "{} runs of {} cases differ:\n{}",
+        faults.len(),
+        cases.len(),
+        faults.join("\n")
+    );
+    println!("{} cases pass", cases.len());
+}
+
+#[tokio::test]
+async fn every_case_passes_when_served_whole() {
+    check_all(1, |_| usize::MAX).await;
+}
+
+#[tokio::test]
+async fn every_case_passes_when_served_a_byte_at_a_time() {
+    check_all(1, |_| 1).await;
+}
+
+#[tokio::test]
+async fn where_the_bytes_are_split_never_changes_a_turn() {
+    check_all(8, |random| {
+        if random.bool() {
+            random.usize(1..8)
+        } else {
+            random.usize(1..300)
+        }
+    })
+    .await;
+}

@@ -1,0 +1,70 @@
+//! The OpenAI-compatible client, over real HTTP on loopback.
+
+mod cases;
+#[path = "../support/server.rs"]
+mod server;
+
+use std::sync::Mutex;
+
+use agent_core::model::{Delta, Message, Model, ModelError, Request, Turn};
+use agent_core::schema::ToolDefinition;
+
+#[derive(schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Invoice {
+    invoice_id: String,
+}
+
+fn tools() -> [ToolDefinition; 2] {
+    [
+        ToolDefinition::new::<Invoice>("get_invoice", "Looks up an invoice."),
+        ToolDefinition::new::<()>("list_invoices", "Lists the invoices."),
+    ]
+}
+
+fn question() -> Message {
+    Message::user("Is invoice inv-7 paid?")
+}
+
+/// A turn, with the deltas that came before it.
+struct Heard {
+    turn: Result<Turn, ModelError>,
+    text: String,
+    reasoning: String,
+}
+
+async fn ask(model: &impl Model, messages: &[Message], stream: bool) -> Heard {
+    let heard = Mutex::new((String::new(), String::new()));
+    let listen = |delta: Delta<'_>| match delta {
+        Delta::Text(piece) => heard.lock().unwrap().0.push_str(piece),
+        Delta::Reasoning(piece) => heard.lock().unwrap().1.push_str(piece),
+    };
+    let turn = model
+        .turn(Request {
+            tools: &tools(),
+            stream,
+            deltas: Some(&listen),
+            ..Request::new(messages)
+        })
+        .await;
+    let (text, reasoning) = heard.into_inner().unwrap();
+    Heard {
+        turn,
+        text,
+        reasoning,
+    }
+}
+
+/// The conversation after `turn`, with every call answered.
+fn answered(turn: &Turn) -> Vec<Message> {
+    let answers = turn
+        .message
+        .calls()
+        .iter()
+        .map(|call| Message::tool(&call.id, "paid"));
+    [question(), turn.message.clone()]
+        .into_iter()
+        .chain(answers)
+        .collect()
+}
