@@ -4,6 +4,7 @@
 
 mod chart;
 mod check;
+mod draw;
 pub mod table;
 mod tree;
 
@@ -12,4 +13,5 @@ pub use chart::{
     StateId, Trigger, Wait, WaitId, WaitKind,
 };
 pub use check::{Finding, Place, check};
+pub use draw::rustdoc;
 pub use tree::Scope;

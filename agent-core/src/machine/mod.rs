@@ -9,6 +9,7 @@ mod event;
 mod handle;
 mod input;
 mod input_json;
+mod page;
 mod refusal;
 mod select;
 mod snapshot;

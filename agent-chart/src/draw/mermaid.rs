@@ -1,0 +1,62 @@
+//! The diagram as Mermaid source.
+
+use super::labels::{condition, details, title};
+use super::markup::mermaid;
+use crate::{Chart, Kind, ROOT, StateId};
+
+impl Chart {
+    /// The diagram as a Mermaid `stateDiagram-v2`, which GitHub and many editors draw.
+    pub fn to_mermaid(&self) -> String {
+        let mut lines = vec!["stateDiagram-v2".to_owned()];
+        declare_inside(self, ROOT, 1, &mut lines);
+        // Mermaid moves a state into any block that mentions it, so arms come after all blocks.
+        for (id, state) in self.states.iter().enumerate() {
+            if let Some(default) = state.initial.filter(|_| state.kind.is_history()) {
+                lines.push(format!("    s{id} --> s{default}: default"));
+            }
+        }
+        for arm in &self.arms {
+            let (source, target) = (arm.state, arm.target.unwrap_or(arm.state));
+            let stays = if arm.target.is_none() { "(stay) " } else { "" };
+            let label = mermaid(&format!("{stays}{}", condition(self, arm)));
+            let colon = if label.is_empty() { "" } else { ": " };
+            lines.push(format!("    s{source} --> s{target}{colon}{label}"));
+        }
+        lines.join("\n") + "\n"
+    }
+}
+
+fn declare_inside(chart: &Chart, parent: StateId, depth: usize, lines: &mut Vec<String>) {
+    let indent = "    ".repeat(depth);
+    let holder = &chart.states[parent];
+    for (index, &id) in holder.children.iter().enumerate() {
+        let state = &chart.states[id];
+        if holder.kind == Kind::Parallel && index > 0 {
+            lines.push(format!("{indent}--"));
+        }
+        let details = details(chart, id).into_iter().map(|it| mermaid(&it.0));
+        let label: Vec<_> = [mermaid(&title(chart, id))]
+            .into_iter()
+            .chain(details)
+            .collect();
+        if state.children.is_empty() {
+            lines.push(format!("{indent}state \"{}\" as s{id}", label.join("<br>")));
+        } else {
+            // Mermaid leaves room for one line above a state's children.
+            lines.push(format!(
+                "{indent}state \"{}\" as s{id} {{",
+                label.join(", ")
+            ));
+            declare_inside(chart, id, depth + 1, lines);
+            lines.push(format!("{indent}}}"));
+        }
+        if state.kind == Kind::Terminal {
+            lines.push(format!("{indent}s{id} --> [*]"));
+        }
+    }
+    lines.extend(
+        holder
+            .initial
+            .map(|initial| format!("{indent}[*] --> s{initial}")),
+    );
+}

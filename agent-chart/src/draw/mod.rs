@@ -1,0 +1,11 @@
+//! A chart as SVG, Mermaid and Markdown.
+
+mod labels;
+mod level;
+mod markup;
+mod mermaid;
+mod page;
+mod scene;
+mod svg;
+
+pub use page::rustdoc;

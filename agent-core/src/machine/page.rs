@@ -1,0 +1,18 @@
+//! A machine's declaration as a document.
+
+use super::{Definition, Event, Machine};
+
+impl<M: Definition> Machine<M> {
+    /// A Markdown page about the machine: a Mermaid diagram, its states and transitions, each tool
+    /// with the exact schema that a model is sent, and what the compiler proved.
+    ///
+    /// The text depends on the declaration alone, so a test can compare it with a committed file.
+    /// For the diagram by itself, see [`Chart::to_svg`](crate::chart::Chart::to_svg).
+    pub fn markdown() -> String {
+        let tools = M::Event::tool_table().iter();
+        let schemas: Vec<_> = tools
+            .map(|(event, tool)| (*event, tool.parameters()))
+            .collect();
+        M::chart().to_markdown(&schemas)
+    }
+}
