@@ -1,5 +1,7 @@
 //! The diagram as Mermaid source.
 
+use std::collections::BTreeMap;
+
 use super::labels::{condition, details, title};
 use super::markup::mermaid;
 use crate::{Chart, Kind, ROOT, StateId};
@@ -15,10 +17,16 @@ impl Chart {
                 lines.push(format!("    s{id} --> s{default}: default"));
             }
         }
+        // It also draws only one loop on a state, so arms with the same ends share a line.
+        let mut labels: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for arm in &self.arms {
-            let (source, target) = (arm.state, arm.target.unwrap_or(arm.state));
             let stays = if arm.target.is_none() { "(stay) " } else { "" };
             let label = mermaid(&format!("{stays}{}", condition(self, arm)));
+            let ends = (arm.state, arm.target.unwrap_or(arm.state));
+            labels.entry(ends).or_default().push(label);
+        }
+        for ((source, target), labels) in labels {
+            let label = labels.join("<br>");
             let colon = if label.is_empty() { "" } else { ": " };
             lines.push(format!("    s{source} --> s{target}{colon}{label}"));
         }

@@ -16,7 +16,7 @@ use crate::{ArmId, Chart, Kind, ROOT, StateId};
 pub(super) const PADDING: f64 = 12.0;
 const DOT: f64 = 10.0;
 /// Dagre's steps for one diagram. Its time grows much faster than a tangled chart does.
-const MAX_WORK: usize = 10_000_000;
+const MAX_WORK: usize = 5_000_000;
 
 pub(super) struct Scene {
     /// By state. The root's is the whole picture.

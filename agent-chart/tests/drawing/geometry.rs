@@ -201,14 +201,12 @@ fn a_lone_state_is_drawn() {
 
 #[test]
 fn a_chart_too_tangled_to_lay_out_says_so() {
-    let arms = |it: usize| {
-        format!(
-            "S{it}\n  - A > S{}\n  - B > S{}\n",
-            (it + 1) % 1500,
-            it * 37 % 1500
-        )
-    };
-    let svg = outline::chart(&(0..1500).map(arms).collect::<String>()).to_svg();
+    let mut text = String::new();
+    for from in 0..70 {
+        text += &format!("S{from}\n");
+        text.extend((0..70).map(|to| format!("  - Go if > S{to}\n")));
+    }
+    let svg = outline::chart(&text).to_svg();
     Document::parse(&svg).unwrap();
     assert!(svg.contains("too large and tangled"));
 }

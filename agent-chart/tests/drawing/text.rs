@@ -160,10 +160,10 @@ fn mermaid_nests_states_and_lists_arms_after_them() {
     s5 --> [*]
     [*] --> s1
     s1 --> s2: Propose if ready
-    s2 --> s3: SignOff (host)
     s2 --> s1: after DAY
-    s4 --> s5: Ok
+    s2 --> s3: SignOff (host)
     s4 --> s4: Err
+    s4 --> s5: Ok
 "#;
     assert_eq!(payment().to_mermaid(), expected);
 }
