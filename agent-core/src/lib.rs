@@ -3,6 +3,10 @@
 // Lets generated code name this crate from inside it.
 extern crate self as agent_core;
 
+#[cfg(feature = "run")]
+pub mod decide;
+#[cfg(feature = "run")]
+pub mod generate;
 pub mod machine;
 #[cfg(feature = "run")]
 pub mod model;
@@ -13,16 +17,28 @@ pub mod run;
 pub mod schema;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
+#[cfg(feature = "run")]
+pub mod tool;
+#[cfg(feature = "run")]
+pub mod tool_loop;
 
 mod exact;
 mod failure;
 #[cfg(feature = "run")]
 pub mod invocation;
 
+#[cfg(feature = "run")]
+pub use agent_macros::tool;
+#[cfg(feature = "run")]
+pub use decide::{Prompt, decide};
 pub use failure::Failure;
 #[cfg(feature = "run")]
 pub use invocation::Invocation;
 pub use machine::{Event, Machine};
+#[cfg(feature = "run")]
+pub use tool::Tool;
+#[cfg(feature = "run")]
+pub use tool_loop::ToolLoop;
 
 /// The declaration of a machine as data.
 pub mod chart {

@@ -1,6 +1,5 @@
 //! Limits on model calls, tokens and money, and what has been spent against them.
 
-use std::collections::HashMap;
 use std::ops::AddAssign;
 use std::sync::{Arc, Mutex};
 
@@ -42,54 +41,14 @@ impl AddAssign for Spend {
     }
 }
 
-/// What a model charges for a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Price {
-    input: f64,
-    cached_input: f64,
-    output: f64,
-}
-
-impl Price {
-    /// The prices of a million input tokens and of a million output tokens.
-    pub fn per_million(input: f64, output: f64) -> Self {
-        Self {
-            input,
-            cached_input: input,
-            output,
-        }
-    }
-
-    /// The price of a million input tokens that the server had cached. By default they cost as much as the others.
-    #[must_use]
-    pub fn cached_input(mut self, price: f64) -> Self {
-        self.cached_input = price;
-        self
-    }
-
-    pub(crate) fn of(&self, input: u64, cached: u64, output: u64) -> f64 {
-        let cached = cached.min(input);
-        ((input - cached) as f64 * self.input
-            + cached as f64 * self.cached_input
-            + output as f64 * self.output)
-            / 1e6
-    }
-
-    fn is_valid(&self) -> bool {
-        [self.input, self.cached_input, self.output]
-            .iter()
-            .all(|price| price.is_finite() && *price >= 0.0)
-    }
-}
-
 /// Limits on what work may spend. By default there are none.
 ///
 /// A limit is looked at before each model call, so the call that crosses it is the last.
 ///
 /// ```
-/// use agent_core::invocation::{Budget, Invocation, Price};
+/// use agent_core::invocation::{Budget, Invocation};
 ///
-/// let budget = Budget::new().max_cost(0.50).price("gpt-5.4-mini", Price::per_million(0.75, 4.50));
+/// let budget = Budget::new().max_cost(0.50).max_calls(20);
 /// let call = Invocation::new().with_budget(budget);
 /// call.charge(0.25);
 /// assert_eq!(call.spent().cost, 0.25);
@@ -101,7 +60,6 @@ pub struct Budget {
     calls: Option<u64>,
     tokens: Option<u64>,
     cost: Option<f64>,
-    prices: HashMap<String, Price>,
 }
 
 impl Budget {
@@ -122,20 +80,10 @@ impl Budget {
         self
     }
 
-    /// Limits the cost of models and tools together. Each model used then needs a [`price`](Self::price).
+    /// Limits the cost of models and tools together. Each model used then needs its [`prices`](crate::model::Model::prices).
     pub fn max_cost(mut self, cost: f64) -> Self {
         self.cost = Some(cost);
         self
-    }
-
-    /// Gives the price of the model of this name.
-    pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
-        self.prices.insert(model.into(), price);
-        self
-    }
-
-    fn price_of(&self, model: &str) -> Option<Price> {
-        self.prices.get(model).copied().filter(Price::is_valid)
     }
 
     fn check_cost(&self, spent: &Spend) -> Result<(), Overspent> {
@@ -187,7 +135,7 @@ pub enum Overspent {
     Cost { limit: f64, spent: f64 },
     /// There is a cost limit, and no usable price for the model.
     #[error(
-        "there is a cost limit but no valid price for the model {model:?}; add one with `Budget::price`"
+        "there is a cost limit but no valid price for the model {model:?}; give the model its prices"
     )]
     Unpriced { model: String },
     /// There is a token or cost limit, and the server does not count tokens.
@@ -212,8 +160,8 @@ struct Account {
 /// What work is about to spend on.
 #[derive(Clone, Copy)]
 pub(crate) enum Purchase<'a> {
-    /// A request to the model of this name.
-    Turn(&'a str),
+    /// A request to a model.
+    Turn { model: &'a str, priced: bool },
     /// A decision that needs no request.
     Decision,
     /// A tool that has a price.
@@ -260,25 +208,24 @@ impl Meter {
         (account.spent, account.streak) = (spent, streak);
     }
 
-    pub(super) fn price_of(&self, model: &str) -> Option<Price> {
-        lock(&self.0).budget.price_of(model)
-    }
-
     pub(super) fn add(&self, spend: Spend) {
         lock(&self.0).spent += spend;
     }
 
     /// Checks and counts under one lock, so that calls made side by side cannot pass a limit together.
-    pub(super) fn admit(&self, purchase: Purchase<'_>, priced: bool) -> Result<(), Overspent> {
+    pub(super) fn admit(&self, purchase: Purchase<'_>) -> Result<(), Overspent> {
         let account = &mut *lock(&self.0);
         match purchase {
             Purchase::Tool => return account.budget.check_cost(&account.spent),
-            Purchase::Turn(model) if account.budget.cost.is_some() && !priced => {
+            Purchase::Turn {
+                model,
+                priced: false,
+            } if account.budget.cost.is_some() => {
                 return Err(Overspent::Unpriced {
                     model: model.to_owned(),
                 });
             }
-            Purchase::Turn(_) | Purchase::Decision => account.budget.check(&account.spent)?,
+            Purchase::Turn { .. } | Purchase::Decision => account.budget.check(&account.spent)?,
         }
         if let Some(limit) = account.call_limit.filter(|limit| account.streak >= *limit) {
             return Err(Overspent::CallLimit { limit });

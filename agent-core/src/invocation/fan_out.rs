@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::Invocation;
 use crate::Failure;
+use crate::machine::Event;
 
 type Report<'a, T> = Box<
     dyn Fn(Invocation, usize, &Result<T, Failure>) -> BoxFuture<'static, ()> + Send + Sync + 'a,
@@ -60,7 +61,7 @@ impl<'a, I, T, W> FanOut<'a, I, T, W> {
     /// Sends the machine an event for each result as it arrives, made from the item's index and its result.
     ///
     /// An event that the machine refuses is reported as a [`Progress::Note`](super::Progress::Note), and the work goes on.
-    pub fn report<E: Send + 'static>(
+    pub fn report<E: Event + Send>(
         mut self,
         event: impl Fn(usize, &Result<T, Failure>) -> E + Send + Sync + 'a,
     ) -> Self {

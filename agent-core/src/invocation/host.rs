@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::record::{Recalled, digest};
 use super::{Halt, Invocation, Record, Spend};
 use crate::Failure;
+use crate::machine::Event;
 
 /// Something that only the host can settle, such as whether a tool may run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +70,7 @@ impl HostRequest {
             digest: format!("{:032x}", digest(&self.subject())?),
             output: serde_json::to_value(answer)?,
             spend: Spend::default(),
+            used: Spend::default(),
         })
     }
 
@@ -127,7 +129,13 @@ impl Invocation {
     /// Sends the machine an event while the actor runs. Under one `name` it counts once, however often the actor resumes.
     ///
     /// It fails if the machine refuses the event, if it is a `#[host]` event, or outside a run.
-    pub async fn send<E: Send + 'static>(&self, name: &str, event: E) -> Result<(), Failure> {
+    pub async fn send<E: Event + Send>(&self, name: &str, event: E) -> Result<(), Failure> {
+        if event.is_host() {
+            return Err(Failure::new(
+                "host_event",
+                format!("only the host may send {}", event.type_name()),
+            ));
+        }
         let Some(backend) = self.backend() else {
             return Err(Failure::new(
                 "no_machine",
@@ -142,6 +150,7 @@ impl Invocation {
                 digest,
                 output: Value::Null,
                 spend: Spend::default(),
+                used: Spend::default(),
             }),
         };
         let _in_flight = scope.begin();

@@ -1,7 +1,5 @@
 //! What a piece of work is handed: its key, cancellation, budget, observers and recorder.
 
-#![allow(dead_code, reason = "the executors use the rest")]
-
 mod activity;
 mod backend;
 mod budget;
@@ -9,6 +7,7 @@ mod fan_out;
 mod host;
 mod progress;
 mod record;
+mod stream;
 
 use std::collections::HashMap;
 use std::fmt::{self, Write};
@@ -17,11 +16,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use activity::{Activity, Entered, Node};
 pub use backend::{Backend, Halt};
 pub(crate) use budget::Purchase;
-pub use budget::{Budget, Meter, Overspent, Price, Spend};
+pub use budget::{Budget, Meter, Overspent, Spend};
 pub use fan_out::FanOut;
 pub use host::{Answer, HostRequest, Needs};
 pub use progress::{Attempt, DecidedBy, Interest, Progress, Withheld};
 pub use record::Record;
+use stream::Backlog;
+pub use stream::ProgressStream;
 pub use tokio_util::sync::CancellationToken;
 
 /// The context of one actor, decision, tool call or sub-step. Clones are cheap, and are the same invocation.
@@ -64,6 +65,9 @@ struct Work {
     /// Budgets that the work set itself, outermost first. Reaching their limits is a value.
     budgets: Vec<Meter>,
     observers: Vec<Observer>,
+    /// The streams among the observers, which can hold a model back.
+    backlogs: Vec<Arc<Backlog>>,
+    traces_content: bool,
     backend: Option<Arc<dyn Backend>>,
     activity: Arc<Activity>,
     unrecorded: Arc<Mutex<Spend>>,
@@ -126,7 +130,21 @@ impl Invocation {
     /// Reaching these is an error value for the caller; only a run's own budget stops the run.
     #[must_use]
     pub fn with_budget(&self, budget: Budget) -> Self {
-        self.with(|work| work.budgets.push(Meter::new(budget)))
+        self.metered(Meter::new(budget))
+    }
+
+    pub(crate) fn metered(&self, meter: Meter) -> Self {
+        self.with(|work| work.budgets.push(meter))
+    }
+
+    /// Lets `tracing` spans hold prompts, replies, arguments and results, which by default they leave out.
+    #[must_use]
+    pub fn with_traced_content(&self) -> Self {
+        self.with(|work| work.traces_content = true)
+    }
+
+    pub(crate) fn traces_content(&self) -> bool {
+        self.work.traces_content
     }
 
     /// Adds an observer, which is called in place and so must not block. Models then stream their text.
@@ -203,6 +221,10 @@ impl Invocation {
         self.work.cancellation.cancel();
     }
 
+    pub(crate) fn cancel_on_drop(&self) -> tokio_util::sync::DropGuard {
+        self.work.cancellation.clone().drop_guard()
+    }
+
     /// Whether the work is no longer wanted.
     pub fn is_cancelled(&self) -> bool {
         self.work.cancellation.is_cancelled()
@@ -268,9 +290,9 @@ impl Invocation {
         }
     }
 
-    /// What has been spent against the innermost budget, which in a run is by default the run's.
+    /// What the whole run has spent, or outside a run, this invocation and all that came from the same one.
     pub fn spent(&self) -> Spend {
-        self.meters().next().map(Meter::spent).unwrap_or_default()
+        self.meters().last().map(Meter::spent).unwrap_or_default()
     }
 
     /// Counts a cost that is not a model's, such as a paid search. One that is not above zero counts for nothing.
@@ -291,10 +313,6 @@ impl Invocation {
         self.work.budgets.iter().rev().chain(&self.work.meter)
     }
 
-    pub(crate) fn price_of(&self, model: &str) -> Option<Price> {
-        self.meters().find_map(|meter| meter.price_of(model))
-    }
-
     pub(crate) fn add(&self, spend: Spend) {
         self.meters().for_each(|meter| meter.add(spend));
         *lock(&self.work.unrecorded) += spend;
@@ -304,12 +322,10 @@ impl Invocation {
     pub(crate) async fn admit(&self, purchase: Purchase<'_>) -> Result<(), Overspent> {
         let counted = !matches!(purchase, Purchase::Tool);
         loop {
-            let priced =
-                matches!(purchase, Purchase::Turn(model) if self.price_of(model).is_some());
             let refusal = self
                 .meters()
                 .enumerate()
-                .find_map(|(at, meter)| Some((at, meter.admit(purchase, priced).err()?)));
+                .find_map(|(at, meter)| Some((at, meter.admit(purchase).err()?)));
             let Some((at, overspent)) = refusal else {
                 lock(&self.work.unrecorded).calls += u64::from(counted);
                 return Ok(());

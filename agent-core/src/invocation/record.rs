@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::{Backend, Halt, Invocation, Spend};
+use super::{Backend, Halt, Invocation, Meter, Spend};
 use crate::Failure;
 
 /// A finished sub-step, as a [`Backend`] keeps it.
@@ -22,6 +22,9 @@ pub struct Record {
     /// What the work spent since its previous record. Replay charges nothing, so these add up to the total.
     #[serde(default, skip_serializing_if = "is_nothing")]
     pub spend: Spend,
+    /// What this sub-step and those inside it used. A replay counts it against the actor's own budgets again.
+    #[serde(default, skip_serializing_if = "is_nothing")]
+    pub used: Spend,
 }
 
 fn is_nothing(spend: &Spend) -> bool {
@@ -94,15 +97,20 @@ impl Invocation {
             Recalled::New(digest) => digest,
         };
         let _in_flight = self.begin();
-        let output = work(self.clone()).await?;
         let (Some(backend), Some(digest)) = (self.backend(), digest) else {
-            return Ok(output);
+            return work(self).await;
         };
-        // A value such as NaN is written without complaint, and would fail only at the resume.
+        let meter = Meter::default();
+        let output = work(self.metered(meter.clone())).await?;
+        // A value that does not read back would otherwise fail only at the resume.
         let written =
-            serde_json::to_value(&output).and_then(|json| T::deserialize(&json).map(|_| json));
+            crate::exact::to_value(&output).and_then(|json| T::deserialize(&json).map(|_| json));
         let kept = match written {
-            Ok(json) => backend.record(self.record(digest, json)).await,
+            Ok(json) => {
+                backend
+                    .record(self.record(digest, json, meter.spent()))
+                    .await
+            }
             Err(error) => Err(format!("its result does not read back from JSON: {error}")),
         };
         match kept {
@@ -128,7 +136,13 @@ impl Invocation {
                 Halt::Diverged { key: record.key }
             }
             (Ok(_), Some(record)) => match serde_json::from_value(record.output) {
-                Ok(output) => return Recalled::Finished(output),
+                Ok(output) => {
+                    self.work
+                        .budgets
+                        .iter()
+                        .for_each(|budget| budget.add(record.used));
+                    return Recalled::Finished(output);
+                }
                 Err(error) => self.recording_failed(format!(
                     "its stored result no longer fits its type: {error}"
                 )),
@@ -137,12 +151,13 @@ impl Invocation {
         abandon(&**backend, halt).await
     }
 
-    fn record(&self, digest: String, output: Value) -> Record {
+    fn record(&self, digest: String, output: Value, used: Spend) -> Record {
         Record {
             key: self.key().to_owned(),
             digest,
             output,
             spend: self.take_unrecorded_spend(),
+            used,
         }
     }
 

@@ -1,0 +1,329 @@
+//! The one loop behind text, typed output, tool use and decisions. They differ only in their [`Goal`].
+
+use super::clock::Clock;
+use super::round::{Bench, Round};
+use super::toolbox::Toolbox;
+use super::turn::{self, Reply};
+use super::{Cause, LoopError, StopReason, ToolLoop, Transcript, history};
+use crate::Failure;
+use crate::invocation::{Attempt, Invocation, Meter, Overspent, Progress};
+use crate::model::{Message, Model, Request, ToolCall, ToolChoice};
+use crate::schema::{self, ToolDefinition};
+
+/// The most of a rejected reply, or of what was wrong with it, that is kept and repeated.
+const MAX_QUOTE_BYTES: usize = 4096;
+
+/// What ends a loop.
+pub(crate) trait Goal: Send {
+    type Output: Send;
+
+    /// The tools, beside the ordinary ones, by which the model ends the loop.
+    fn endings(&self) -> &[ToolDefinition] {
+        &[]
+    }
+
+    fn tool_choice(&self) -> ToolChoice {
+        ToolChoice::Auto
+    }
+
+    /// The shape that a reply in text must have.
+    fn shape(&self) -> Option<&ToolDefinition> {
+        None
+    }
+
+    /// What to add to the system message.
+    fn instructions(&self) -> Option<String> {
+        None
+    }
+
+    fn judge(
+        &mut self,
+        reply: &Message,
+        toolbox: &Toolbox,
+    ) -> impl Future<Output = Verdict<Self::Output>> + Send;
+}
+
+pub(crate) enum Verdict<T> {
+    /// Run the calls, and go on.
+    Work,
+    Reached(T),
+    /// Explain this, and ask again.
+    Rejected(Failure),
+}
+
+/// The goal of a plain loop: a reply that calls nothing.
+pub(super) struct Words;
+
+impl Goal for Words {
+    type Output = ();
+
+    async fn judge(&mut self, reply: &Message, _: &Toolbox) -> Verdict<()> {
+        if reply.calls().is_empty() {
+            Verdict::Reached(())
+        } else {
+            Verdict::Work
+        }
+    }
+}
+
+/// The one call of a reply. Some models write it twice, which is still one choice.
+pub(crate) fn sole_call(reply: &Message) -> Option<&ToolCall> {
+    let (first, others) = reply.calls().split_first()?;
+    let arguments = std::cell::LazyCell::new(|| schema::arguments(&first.arguments));
+    others
+        .iter()
+        .all(|other| other.name == first.name && schema::arguments(&other.arguments) == *arguments)
+        .then_some(first)
+}
+
+/// An end short of the goal.
+enum End {
+    Stop(StopReason),
+    Fail(Cause),
+}
+
+impl From<StopReason> for End {
+    fn from(reason: StopReason) -> Self {
+        match reason {
+            // These limits were not reached: they cannot be kept, and that must not pass for an ordinary stop.
+            StopReason::Budget(unkept @ (Overspent::Unpriced { .. } | Overspent::Unmetered)) => {
+                unkept.to_string().into()
+            }
+            reason => Self::Stop(reason),
+        }
+    }
+}
+
+impl From<String> for End {
+    fn from(problem: String) -> Self {
+        Self::Fail(Cause::Setup(problem))
+    }
+}
+
+struct Session<'a, G, M> {
+    settings: &'a ToolLoop,
+    goal: G,
+    model: &'a M,
+    scope: Invocation,
+    clock: Clock,
+    toolbox: Toolbox,
+    system: Option<Message>,
+    transcript: Transcript,
+    /// Rejections since this session began, so that going on from a failure gets its attempts anew.
+    rejections: u32,
+}
+
+impl ToolLoop {
+    pub(crate) async fn pursue<G: Goal>(
+        &self,
+        goal: G,
+        model: &impl Model,
+        transcript: Transcript,
+        scope: Invocation,
+    ) -> Result<(G::Output, Transcript), LoopError> {
+        let meter = Meter::new(self.budget.clone());
+        meter.restore(transcript.spend, 0);
+        let system = match (&self.system, goal.instructions()) {
+            (system, None) => system.clone(),
+            (None, Some(more)) => Some(Message::system(more)),
+            (Some(system), Some(more)) => {
+                Some(Message::system(format!("{}\n\n{more}", system.text())))
+            }
+        };
+        let mut session = Session {
+            settings: self,
+            goal,
+            model,
+            scope: scope.metered(meter.clone()),
+            clock: Clock::start(self.deadline),
+            toolbox: Toolbox::default(),
+            system,
+            transcript,
+            rejections: 0,
+        };
+        // Boxed, or the futures of actors and tools that nest loops would outgrow the stack.
+        let ended = Box::pin(session.run()).await;
+        let mut transcript = Transcript {
+            spend: meter.spent(),
+            ..session.transcript
+        };
+        let (stop, ended) = match ended {
+            Ok(output) => (StopReason::Completed, Ok(output)),
+            Err(End::Stop(reason)) => (reason, Err(Cause::Stopped)),
+            Err(End::Fail(cause)) => (StopReason::Failed, Err(cause)),
+        };
+        transcript.stop = stop;
+        match ended {
+            Ok(output) => Ok((output, transcript)),
+            Err(cause) => Err(LoopError {
+                cause,
+                transcript: Box::new(transcript),
+            }),
+        }
+    }
+}
+
+impl<G: Goal, M: Model> Session<'_, G, M> {
+    async fn run(&mut self) -> Result<G::Output, End> {
+        history::mend(&mut self.transcript.messages);
+        let shape = self
+            .goal
+            .shape()
+            .map(|shape| self.settings.shape(shape))
+            .transpose()?;
+        let mut first = true;
+        loop {
+            self.toolbox
+                .refresh(self.settings, self.goal.endings(), &mut self.transcript)?;
+            if let Some(round) = self.transcript.paused.take() {
+                let later = round.reopen(&mut self.transcript);
+                let played = self.play(round).await;
+                self.transcript.messages.extend(later);
+                played?;
+                continue;
+            }
+            let Some(reply) = self
+                .turn(shape.as_ref(), std::mem::take(&mut first))
+                .await?
+            else {
+                continue;
+            };
+            let verdict = tokio::select! {
+                biased;
+                verdict = self.goal.judge(&reply, &self.toolbox) => verdict,
+                () = self.scope.cancelled() => return Err(StopReason::Cancelled.into()),
+            };
+            self.transcript.messages.push(reply.clone());
+            if !matches!(verdict, Verdict::Rejected(_)) {
+                self.transcript.add_text(reply.text());
+            }
+            match verdict {
+                Verdict::Reached(output) => {
+                    history::answer_all(&mut self.transcript.messages, &reply, "Accepted.");
+                    return Ok(output);
+                }
+                Verdict::Rejected(problem) => self.reject(Some(&reply), problem)?,
+                Verdict::Work if self.transcript.rounds >= self.settings.max_rounds => {
+                    let text = history::failure_text(
+                        &StopReason::MaxRounds.failure("the call was not run"),
+                    );
+                    history::answer_all(&mut self.transcript.messages, &reply, &text);
+                    return Err(StopReason::MaxRounds.into());
+                }
+                Verdict::Work => {
+                    self.transcript.rounds += 1;
+                    self.play(Round::new(reply)).await?;
+                }
+            }
+        }
+    }
+
+    /// `None` is a reply that the server itself refused, and that has been explained to the model.
+    async fn turn(
+        &mut self,
+        shape: Option<&ToolDefinition>,
+        first: bool,
+    ) -> Result<Option<Message>, End> {
+        let transcript = &mut self.transcript;
+        // Moving the history's pointers up by one is far cheaper than a second list of them.
+        let lead = usize::from(self.system.is_some());
+        transcript.messages.splice(..0, self.system.clone());
+        let tools = &self.toolbox.definitions;
+        let tool_choice = if tools.is_empty() {
+            ToolChoice::Auto
+        } else {
+            self.goal.tool_choice()
+        };
+        let request = Request {
+            tools,
+            tool_choice,
+            output: shape,
+            ..Request::new(&transcript.messages)
+        };
+        // Later turns follow from the first and from recorded sub-steps, so only the first has input of its own.
+        let input = if first {
+            &transcript.messages[lead..]
+        } else {
+            &[]
+        };
+        let (model, attempt, clock) = (self.model, self.rejections + 1, &self.clock);
+        let scope = self.scope.child(&(transcript.turns + 1).to_string());
+        let (Ok(reply) | Err(reply)) = scope
+            .once(input, |scope| {
+                turn::take(model, request, attempt, clock, scope)
+            })
+            .await;
+        transcript.messages.drain(..lead);
+
+        let (end, text) = match reply {
+            Reply::Whole(turn) => {
+                transcript.turns += 1;
+                transcript.usage += turn.usage.unwrap_or_default();
+                return Ok(Some(turn.message));
+            }
+            Reply::Failed { error, text } => {
+                transcript.usage += error.usage.as_deref().copied().unwrap_or_default();
+                if error.is_bad_reply() {
+                    transcript.turns += 1;
+                    return self
+                        .reject(None, Failure::new("malformed", error.message))
+                        .map(|()| None);
+                }
+                (End::Fail(Cause::Model(error)), text)
+            }
+            Reply::Interrupted { by, text } => (by.into(), text),
+        };
+        if !text.is_empty() {
+            transcript.add_text(&text);
+        }
+        Err(end)
+    }
+
+    async fn play(&mut self, round: Round) -> Result<(), StopReason> {
+        let bench = Bench {
+            toolbox: &self.toolbox,
+            clock: &self.clock,
+            scope: &self.scope,
+            turn: self.transcript.turns,
+        };
+        round
+            .play(bench, self.settings.max_result_bytes, &mut self.transcript)
+            .await
+    }
+
+    /// Tells the model what was wrong, and fails if that was its last attempt.
+    fn reject(&mut self, reply: Option<&Message>, mut problem: Failure) -> Result<(), End> {
+        problem.message = history::shorten(problem.message, MAX_QUOTE_BYTES);
+        let messages = &mut self.transcript.messages;
+        let quote = match reply {
+            Some(reply) if !reply.calls().is_empty() => {
+                history::answer_all(messages, reply, &history::failure_text(&problem));
+                let calls: Vec<_> = reply
+                    .calls()
+                    .iter()
+                    .map(|call| format!("{}({})", call.name, call.arguments))
+                    .collect();
+                calls.join(", ")
+            }
+            _ => {
+                messages.push(Message::user(format!(
+                    "Your reply could not be used: {}. Try again.",
+                    problem.message
+                )));
+                reply.map_or("", Message::text).to_owned()
+            }
+        };
+        self.rejections += 1;
+        let attempt = Attempt {
+            number: self.rejections,
+            reply: history::shorten(quote, MAX_QUOTE_BYTES),
+            problem,
+        };
+        self.scope.report(|| Progress::Rejected(attempt.clone()));
+        self.transcript.attempts.push(attempt);
+        if self.rejections >= self.settings.attempts {
+            return Err(End::Fail(Cause::Rejected));
+        }
+        Ok(())
+    }
+}

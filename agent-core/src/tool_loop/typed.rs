@@ -1,0 +1,114 @@
+//! The goal of a loop that ends in a value of the caller's type.
+
+use std::marker::PhantomData;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Goal, Toolbox, Verdict, sole_call};
+use crate::Failure;
+use crate::model::{Message, ToolChoice};
+use crate::schema::{self, ParseError, ToolDefinition};
+
+const NAME: &str = "final_answer";
+
+pub(super) struct Typed<T> {
+    definition: ToolDefinition,
+    /// Many servers cannot mix tools with a reply format, so beside tools the answer is one more tool.
+    as_tool: bool,
+    output: PhantomData<fn() -> T>,
+}
+
+impl<T: JsonSchema + DeserializeOwned> Typed<T> {
+    pub(super) fn new(as_tool: bool) -> Self {
+        let definition =
+            ToolDefinition::new::<T>(NAME, "Gives your final answer, and ends the task.");
+        Self {
+            definition,
+            as_tool,
+            output: PhantomData,
+        }
+    }
+
+    fn read(&self, text: &str) -> Verdict<T> {
+        match schema::arguments(text).and_then(|value| self.parse(&value)) {
+            Ok(output) => Verdict::Reached(output),
+            Err(error) => Verdict::Rejected(Failure::new("invalid_output", error)),
+        }
+    }
+
+    /// A list or a number is asked for inside an object, and is as good without it.
+    fn parse(&self, value: &Value) -> Result<T, ParseError> {
+        self.definition
+            .parse(value)
+            .or_else(|error| schema::parse(value).map_err(|_| error))
+    }
+}
+
+impl<T: JsonSchema + DeserializeOwned + Send> Goal for Typed<T> {
+    type Output = T;
+
+    fn endings(&self) -> &[ToolDefinition] {
+        if self.as_tool {
+            std::slice::from_ref(&self.definition)
+        } else {
+            &[]
+        }
+    }
+
+    fn tool_choice(&self) -> ToolChoice {
+        ToolChoice::Required
+    }
+
+    fn shape(&self) -> Option<&ToolDefinition> {
+        (!self.as_tool).then_some(&self.definition)
+    }
+
+    /// Servers that ignore the reply format never show the model its schema.
+    fn instructions(&self) -> Option<String> {
+        self.shape().map(|shape| {
+            format!(
+                "Reply with nothing but JSON that fits this schema: {}",
+                shape.parameters()
+            )
+        })
+    }
+
+    async fn judge(&mut self, reply: &Message, toolbox: &Toolbox) -> Verdict<T> {
+        let is_answer = |name: &str| name == NAME;
+        match (reply.calls(), sole_call(reply)) {
+            ([], _) => match self.read(unfenced(reply.text())) {
+                verdict @ Verdict::Reached(_) if !reply.text().trim().is_empty() => verdict,
+                _ if self.as_tool => Verdict::Rejected(Failure::new(
+                    "no_call",
+                    format!("give your answer by calling `{NAME}`"),
+                )),
+                Verdict::Reached(_) => {
+                    Verdict::Rejected(Failure::new("invalid_output", "it was empty"))
+                }
+                rejected => rejected,
+            },
+            (_, Some(call)) if is_answer(&call.name) => self.read(&call.arguments),
+            (calls, _) if calls.iter().all(|call| is_answer(&call.name)) => Verdict::Rejected(
+                Failure::new("several_calls", "give one answer, not several"),
+            ),
+            ([call, ..], _) if toolbox.is_empty() => Verdict::Rejected(toolbox.unknown(&call.name)),
+            _ => Verdict::Work,
+        }
+    }
+}
+
+/// The inside of a reply that is one Markdown code block, as models write JSON unless the server stops them.
+fn unfenced(text: &str) -> &str {
+    let block = text
+        .trim()
+        .strip_prefix("```")
+        .and_then(|text| text.strip_suffix("```"));
+    block.map_or(text, |block| {
+        block
+            .strip_prefix("json")
+            .or(block.strip_prefix("JSON"))
+            .unwrap_or(block)
+    })
+}
