@@ -1,1 +1,5 @@
 //! Compiles and runs the Rust in the README and the manual.
+
+#[doc = include_str!("../docs/servers.md")]
+#[cfg(doctest)]
+mod servers {}

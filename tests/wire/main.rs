@@ -1,6 +1,12 @@
 //! The OpenAI-compatible client, over real HTTP on loopback.
 
 mod cases;
+mod limits;
+mod live;
+mod refusals;
+mod requests;
+mod schemas;
+mod secrets;
 #[path = "../support/server.rs"]
 mod server;
 

@@ -27,6 +27,8 @@ struct Draft {
     nesting: Nesting,
     /// Its name came again after its arguments were whole, which may have begun another call.
     named_again: bool,
+    /// Where the latest fragment starts in the arguments, while each one has repeated all of the one before.
+    repeat_starts: Option<usize>,
 }
 
 impl Calls {
@@ -52,6 +54,7 @@ impl Calls {
             call,
             nesting: Nesting::default(),
             named_again: false,
+            repeat_starts: Some(0),
         };
         draft.extend(fragment);
         self.0.push(draft);
@@ -88,7 +91,7 @@ impl Calls {
         if opens && draft.nesting.is_closed() {
             // A placeholder that the real arguments follow, or the whole sent again as a summary.
             if draft.call.arguments.trim() == "{}" || draft.call.arguments == fragment.arguments {
-                draft.call.arguments.clear();
+                draft.clear_arguments();
             } else if draft.named_again {
                 let name = draft.call.name.clone();
                 return self.begin(Fragment {
@@ -145,13 +148,35 @@ impl Draft {
         if self.call.name.is_empty() {
             self.call.name.push_str(fragment.name);
         }
-        self.call.arguments.push_str(fragment.arguments);
-        self.nesting.follow(fragment.arguments);
+        self.add_arguments(fragment.arguments);
         self.call.echo.extend(
             fragment
                 .extra_content
                 .map(|content| ("extra_content".into(), content)),
         );
+    }
+
+    /// Some servers send all the arguments so far in each fragment. That is assumed only where a nested object cannot be meant.
+    fn add_arguments(&mut self, piece: &str) {
+        if piece.is_empty() {
+            return;
+        }
+        let so_far = &self.call.arguments;
+        let repeats = self
+            .repeat_starts
+            .is_some_and(|start| piece.starts_with('{') && piece.starts_with(&so_far[start..]));
+        if repeats && (self.nesting.in_string || !so_far.trim_end().ends_with([':', '[', ','])) {
+            self.clear_arguments();
+        }
+        self.repeat_starts = repeats.then_some(self.call.arguments.len());
+        self.call.arguments.push_str(piece);
+        self.nesting.follow(piece);
+    }
+
+    fn clear_arguments(&mut self) {
+        self.call.arguments.clear();
+        self.nesting = Nesting::default();
+        self.repeat_starts = Some(0);
     }
 }
 

@@ -294,14 +294,11 @@ impl<R: Reader> Assembly<'_, R> {
                 self.draft.reach(Progress::Closed);
             }
             Line::Data(data) if self.event.is_error || !self.event.data.is_empty() => {
-                self.event.data.extend([data, "\n"]);
-                framing::check_size(self.event.data.len())?;
+                self.add_data(data)?
             }
             Line::Data(data) if data.starts_with('{') => {
                 match self.reader.take(data, Place::Stream, &mut self.draft) {
-                    Err(Unreadable::Json(error)) if error.is_eof() => {
-                        self.event.data.extend([data, "\n"])
-                    }
+                    Err(Unreadable::Json(error)) if error.is_eof() => self.add_data(data)?,
                     taken => taken.map_err(Unreadable::into_failure)?,
                 }
             }
@@ -312,12 +309,19 @@ impl<R: Reader> Assembly<'_, R> {
             Line::Error(report) => return Err(failure::read(report, Place::Stream)),
             Line::Event(name) => self.event.is_error = name == "error",
             Line::Blank => self.end_event()?,
+            // JSON that was printed over several lines, with no `data:` before them.
+            Line::Foreign if !self.event.data.is_empty() => self.add_data(line)?,
             Line::Foreign if self.event.foreign.len() < 1_000 => {
                 self.event.foreign.extend([line.trim(), " "])
             }
             Line::Data(_) | Line::Ignored | Line::Foreign => {}
         }
         Ok(())
+    }
+
+    fn add_data(&mut self, data: &str) -> Result<(), Failure> {
+        self.event.data.extend([data, "\n"]);
+        framing::check_size(self.event.data.len())
     }
 
     fn end_event(&mut self) -> Result<(), Failure> {

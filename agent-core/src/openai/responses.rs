@@ -56,6 +56,7 @@ pub(super) struct Reader {
     /// How much of the draft's text belongs to items that are done.
     text_done: usize,
     reasoning_was_streamed: bool,
+    has_begun: bool,
 }
 
 impl reply::Reader for Reader {
@@ -95,11 +96,19 @@ impl reply::Reader for Reader {
             }
             _ => {}
         }
-        draft.reach(Progress::Begun);
+        if kind.starts_with("response.") {
+            draft.reach(Progress::Begun);
+            self.has_begun = true;
+        }
         Ok(())
     }
 
     fn message(self, draft: &mut Draft, history: &[Message]) -> Result<Message, Failure> {
+        if !self.has_begun {
+            return Err(protocol(
+                "it has no event of the Responses API; try `Api::ChatCompletions`".into(),
+            ));
+        }
         if self.calls.len() < self.calls_announced {
             return Err(Failure::passing(
                 ErrorKind::Truncated,
@@ -143,6 +152,7 @@ impl Reader {
         }
         if let Some(output) = whole.output {
             draft.reach(Progress::Finished);
+            self.has_begun = true;
             // Items that the stream gave are not taken twice, but some servers give calls only here.
             let (streamed, calls_streamed) = (!self.items.is_empty(), self.calls.len());
             let mut calls_seen = 0;

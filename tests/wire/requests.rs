@@ -1,0 +1,251 @@
+//! What goes on the wire.
+
+use agent_core::OpenAi;
+use agent_core::model::{ErrorKind, Image, Message, Model, Request, ToolCall, ToolChoice};
+use agent_core::openai::Api;
+use agent_core::schema::ToolDefinition;
+use serde_json::{Value, json};
+
+use crate::server::{Received, Reply, Server};
+use crate::{answered, ask, question, tools};
+
+async fn sent(set_up: impl FnOnce(OpenAi) -> OpenAi, request: Request<'_>) -> Received {
+    let server = Server::replying([Reply::error(404, "enough")]).await;
+    set_up(server.model()).turn(request).await.unwrap_err();
+    server.requests().remove(0)
+}
+
+fn conversation() -> Vec<Message> {
+    let call = ToolCall {
+        id: "c1".into(),
+        ..ToolCall::new("get invoice", "{\"cut")
+    };
+    vec![
+        Message::system("Be brief."),
+        Message::user("This one?").with_image(Image::from_bytes("image/png", b"png")),
+        Message::assistant("").with_calls([call]),
+        Message::tool("c1", "unknown tool"),
+        Message::assistant(" "),
+    ]
+}
+
+fn tuned(model: OpenAi) -> OpenAi {
+    model
+        .temperature(0.2)
+        .top_p(0.9)
+        .max_output_tokens(50)
+        .reasoning_effort("Low")
+}
+
+#[tokio::test]
+async fn nothing_is_sent_unasked() {
+    let messages = [Message::user("Hi")];
+    let received = sent(
+        |model| model,
+        Request {
+            tool_choice: ToolChoice::Required,
+            ..Request::new(&messages)
+        },
+    )
+    .await;
+    assert_eq!(
+        received.body,
+        json!({"model": "mock", "messages": [{"role": "user", "content": "Hi"}], "stream": false})
+    );
+    assert_eq!(
+        (&*received.target, received.header("authorization")),
+        ("/v1/chat/completions", None)
+    );
+}
+
+#[tokio::test]
+async fn a_full_request_has_the_shape_of_chat_completions() {
+    let (messages, tools) = (conversation(), tools());
+    let output = tools[0].strict().unwrap();
+    let request = Request {
+        tools: &tools[1..],
+        tool_choice: ToolChoice::Required,
+        output: Some(&output),
+        stream: true,
+        ..Request::new(&messages)
+    };
+    let expected = json!({
+        "model": "mock",
+        "messages": [
+            {"role": "system", "content": "Be brief."},
+            {"role": "user", "content": [{"type": "text", "text": "This one?"}, {"type": "image_url", "image_url": {"url": "data:image/png;base64,cG5n"}}]},
+            {"role": "assistant", "content": null, "tool_calls": [{"type": "function", "id": "c1", "function": {"name": "get_invoice", "arguments": "{}"}}]},
+            {"role": "tool", "tool_call_id": "c1", "content": "unknown tool"},
+        ],
+        "tools": [{"type": "function", "function": {"name": "list_invoices", "description": "Lists the invoices.", "parameters": {"type": "object", "properties": {}}}}],
+        "tool_choice": "required",
+        "response_format": {"type": "json_schema", "json_schema": {"name": "get_invoice", "description": "Looks up an invoice.", "strict": true, "schema": output.parameters()}},
+        "stream": true, "stream_options": {"include_usage": true},
+        "temperature": 0.2, "top_p": 0.9, "max_tokens": 50, "reasoning_effort": "low",
+    });
+    assert_eq!(sent(tuned, request).await.body, expected);
+}
+
+#[tokio::test]
+async fn a_full_request_has_the_shape_of_the_responses_api() {
+    let (messages, tools) = (conversation(), tools());
+    let request = Request {
+        tools: &tools[1..],
+        output: Some(&tools[0]),
+        ..Request::new(&messages)
+    };
+    let expected = json!({
+        "model": "mock",
+        "input": [
+            {"type": "message", "role": "system", "content": "Be brief."},
+            {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "This one?"}, {"type": "input_image", "image_url": "data:image/png;base64,cG5n", "detail": "auto"}]},
+            {"type": "function_call", "call_id": "c1", "name": "get_invoice", "arguments": "{}"},
+            {"type": "function_call_output", "call_id": "c1", "output": "unknown tool"},
+        ],
+        "tools": [{"type": "function", "name": "list_invoices", "description": "Lists the invoices.", "parameters": {"type": "object", "properties": {}}, "strict": false}],
+        "text": {"format": {"type": "json_schema", "name": "get_invoice", "description": "Looks up an invoice.", "strict": false, "schema": tools[0].parameters()}},
+        "stream": false, "store": false, "include": ["reasoning.encrypted_content"],
+        "temperature": 0.2, "top_p": 0.9, "max_output_tokens": 50, "reasoning": {"effort": "low"},
+    });
+    let received = sent(|model| tuned(model).api(Api::Responses), request).await;
+    assert_eq!(
+        (&*received.target, received.body),
+        ("/v1/responses", expected)
+    );
+}
+
+#[tokio::test]
+async fn reasoning_survives_storage_and_goes_back_only_to_its_own_api() {
+    let reasoning =
+        json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"});
+    let call = json!({"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "list_invoices", "arguments": "{}"});
+    let server = Server::replying([Reply::new(200, json!({"output": [reasoning, call]}))]).await;
+    let turn = ask(&server.model().api(Api::Responses), &[question()], false)
+        .await
+        .turn
+        .unwrap();
+    let mut history: Vec<Message> = serde_json::from_value(json!(answered(&turn))).unwrap();
+
+    let input = sent(|model| model.api(Api::Responses), Request::new(&history))
+        .await
+        .body["input"]
+        .take();
+    assert_eq!((&input[1], &input[2]), (&reasoning, &call));
+    assert!(
+        !sent(|model| model, Request::new(&history))
+            .await
+            .body
+            .to_string()
+            .contains("sealed")
+    );
+
+    history[1] = history[1].clone().with_text("Edited.");
+    let input = sent(|model| model.api(Api::Responses), Request::new(&history))
+        .await
+        .body["input"]
+        .take();
+    assert_eq!(
+        (&input[1]["content"], &input[2]["call_id"]),
+        (&json!("Edited."), &json!("c1"))
+    );
+}
+
+#[tokio::test]
+async fn extra_fields_merge_with_ours_replace_them_or_remove_them() {
+    let messages = [question()];
+    let extra = |model| {
+        tuned(model)
+            .api(Api::Responses)
+            .extra_body("reasoning", json!({"summary": "auto"}))
+            .extra_body("store", true)
+            .extra_body("include", Value::Null)
+    };
+    let body = sent(extra, Request::new(&messages)).await.body;
+    assert_eq!(
+        body["reasoning"],
+        json!({"effort": "low", "summary": "auto"})
+    );
+    assert_eq!(
+        (body.get("store"), body.get("include")),
+        (Some(&json!(true)), None)
+    );
+}
+
+#[tokio::test]
+async fn an_address_and_a_key_work_as_people_paste_them() {
+    let server = Server::replying([Reply::text("Paid.")]).await;
+    for ending in ["/?api-version=1", "/chat/completions?api-version=1 \r\n"] {
+        let model = OpenAi::new("mock")
+            .base_url(format!(" {}{ending}", server.url()))
+            .api_key("key\n")
+            .header("Api-Key", "other")
+            .query("a b", "c&d");
+        ask(&model, &[question()], false).await.turn.unwrap();
+        let received = server.requests().pop().unwrap();
+        assert_eq!(
+            received.target,
+            "/v1/chat/completions?api-version=1&a+b=c%26d"
+        );
+        assert_eq!(
+            (received.header("authorization"), received.header("api-key")),
+            (Some("Bearer key"), Some("other"))
+        );
+    }
+}
+
+#[tokio::test]
+async fn what_a_server_would_refuse_is_reported_before_any_request() {
+    let server = Server::replying([Reply::text("Paid.")]).await;
+    let named = |name: &str| ToolDefinition::new::<()>(name, "");
+    let cases = [
+        (
+            server.model(),
+            (0..129)
+                .map(|number| named(&format!("t{number}")))
+                .collect(),
+            "128",
+        ),
+        (server.model(), vec![named("a.b")], "a.b"),
+        (
+            server.model(),
+            vec![named("a"), named("b"), named("a")],
+            "two tools",
+        ),
+        (
+            server.model().base_url(server.url().replace("http://", "")),
+            vec![],
+            "base URL",
+        ),
+        (server.model().api_key("a\nb"), vec![], "line break"),
+        (
+            server.model().extra_body("stream", true),
+            vec![],
+            "`stream`",
+        ),
+        (server.model().temperature(f64::NAN), vec![], "finite"),
+    ];
+    for (model, tools, words) in cases {
+        let error = model
+            .turn(Request {
+                tools: &tools,
+                ..Request::new(&[question()])
+            })
+            .await
+            .unwrap_err();
+        assert!(
+            error.kind == ErrorKind::BadRequest && error.message.contains(words),
+            "{error}"
+        );
+    }
+    assert!(server.requests().is_empty());
+}
+
+#[tokio::test]
+async fn turns_share_a_connection_and_never_an_id() {
+    let server = Server::replying([Reply::call("list_invoices", "")]).await;
+    let model = server.model();
+    let first = ask(&model, &[question()], true).await.turn.unwrap();
+    let second = ask(&model, &answered(&first), true).await.turn.unwrap();
+    assert_ne!(first.message.calls()[0].id, second.message.calls()[0].id);
+    assert_eq!(server.requests()[1].connection, 0);
+}
