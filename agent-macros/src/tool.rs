@@ -13,6 +13,17 @@ use syn::{
 
 const OPTIONS: &str = "`name`, `rename_all`, `label`, `needs_approval`, `needs_approval_if`, `timeout`, `cost`, `parallel`, `polled` and `crate`";
 
+/// The attributes that go on the function that makes the tool.
+const OUTER_ATTRIBUTES: [&str; 7] = [
+    "doc",
+    "cfg",
+    "allow",
+    "expect",
+    "warn",
+    "deny",
+    "deprecated",
+];
+
 /// The most that servers allow in a tool's name.
 const MAX_NAME_LENGTH: usize = 64;
 
@@ -61,12 +72,12 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
         })
         .collect();
 
-    let (docs, others): (Vec<_>, Vec<_>) = function
-        .attrs
-        .drain(..)
-        .partition(|it| it.path().is_ident("doc"));
+    // Other attributes, such as `#[instrument]`, are about the work and stay with it.
+    let is_outer =
+        |it: &mut Attribute| OUTER_ATTRIBUTES.iter().any(|name| it.path().is_ident(name));
+    let outer: Vec<_> = function.attrs.extract_if(.., is_outer).collect();
     let body = match errors.is_empty() {
-        true => body(&function, &docs, &options, &parameters),
+        true => body(&function, &outer, &options, &parameters),
         // The function is still there for its callers, so that one mistake gives one error.
         false => errors
             .into_iter()
@@ -80,7 +91,7 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     });
     let (visibility, name, krate) = (&function.vis, &function.sig.ident, &options.krate);
     quote! {
-        #(#docs)* #(#others)*
+        #(#outer)*
         #visibility fn #name(#(#states),*) -> #krate::Tool { #body }
     }
 }
@@ -231,7 +242,7 @@ impl Parameter {
 
 fn body(
     function: &ItemFn,
-    docs: &[Attribute],
+    outer: &[Attribute],
     options: &Options,
     parameters: &[Parameter],
 ) -> TokenStream {
@@ -271,8 +282,9 @@ fn body(
     let [serde, schemars] =
         ["serde", "schemars"].map(|name| format!("{}::__private::{name}", quote!(#krate)));
     let tool_name = options.tool_name(&function.sig.ident);
-    let lines = docs.iter().filter_map(doc_text);
+    let lines = outer.iter().filter_map(doc_text);
     let (signature, block, settings) = (&function.sig, &function.block, &options.settings);
+    let attributes = &function.attrs;
     // Another name, so that the body's own uses of the function's name mean what they do outside it.
     let work = Ident::new("__work", signature.ident.span());
     let signature = syn::Signature {
@@ -283,7 +295,9 @@ fn body(
         syn::ReturnType::Type(_, ty) => ty.span(),
         syn::ReturnType::Default => work.span(),
     };
-    let outcome = quote_spanned!(span=> .outcome());
+    // Bound by a `match`, since with a `let` the compiler blames the attribute instead of the return type.
+    let returned = Ident::new("returned", Span::mixed_site().located_at(span));
+    let outcome = quote_spanned!(span=> #returned.outcome());
     let from_definition = Ident::new("from_definition", span);
     quote! {
         #[derive(#krate::__private::serde::Deserialize, #krate::__private::schemars::JsonSchema)]
@@ -293,7 +307,7 @@ fn body(
         struct __Arguments { #(#fields),* }
 
         #[allow(clippy::unused_async, clippy::too_many_arguments)]
-        #signature #block
+        #(#attributes)* #signature #block
 
         static __DEFINITION: ::std::sync::OnceLock<#krate::schema::ToolDefinition> = ::std::sync::OnceLock::new();
         let #definition = __DEFINITION.get_or_init(|| {
@@ -306,7 +320,7 @@ fn body(
                 async move {
                     #[allow(unused_imports)]
                     use #krate::tool::Infallible as _;
-                    #krate::tool::Returned(#work(#(#values),*).await) #outcome
+                    match #krate::tool::Returned(#work(#(#values),*).await) { #returned => #outcome }
                 }
             },
         ) #label #approval #settings

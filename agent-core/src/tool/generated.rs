@@ -20,9 +20,27 @@ impl<T, E> Returned<Result<T, E>> {
     /// The function's error becomes the tool's failure.
     pub fn outcome(self) -> Result<T, Failure>
     where
-        Failure: From<E>,
+        E: ToolError,
     {
-        Ok(self.0?)
+        self.0.map_err(E::into_failure)
+    }
+}
+
+/// An error that a model can read.
+#[diagnostic::on_unimplemented(
+    message = "a tool's error must convert into `Failure`, and `{Self}` does not",
+    label = "the model could not read this error",
+    note = "return `Result<_, Failure>`, or write `impl From<{Self}> for Failure`"
+)]
+pub trait ToolError {
+    /// Converts it.
+    fn into_failure(self) -> Failure;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: Into<Failure>> ToolError for E {
+    fn into_failure(self) -> Failure {
+        self.into()
     }
 }
 
