@@ -295,8 +295,7 @@ fn body(
         syn::ReturnType::Type(_, ty) => ty.span(),
         syn::ReturnType::Default => work.span(),
     };
-    // Bound by a `match`, since with a `let` the compiler blames the attribute instead of the return type.
-    let returned = Ident::new("returned", Span::mixed_site().located_at(span));
+    let returned = Ident::new("__returned", span);
     let outcome = quote_spanned!(span=> #returned.outcome());
     let from_definition = Ident::new("from_definition", span);
     quote! {
@@ -320,7 +319,8 @@ fn body(
                 async move {
                     #[allow(unused_imports)]
                     use #krate::tool::Infallible as _;
-                    match #krate::tool::Returned(#work(#(#values),*).await) { #returned => #outcome }
+                    let #returned = #krate::tool::Returned(#work(#(#values),*).await);
+                    #outcome
                 }
             },
         ) #label #approval #settings

@@ -70,6 +70,14 @@ pub enum DecisionError {
 }
 
 impl DecisionError {
+    /// The work so far, if the model was asked. Answer what is pending in it, and make a [`Prompt`] from it to go on.
+    pub fn into_transcript(self) -> Option<Transcript> {
+        match self {
+            Self::Unanswered(error) => Some(*error.transcript),
+            Self::NothingToOffer(_) | Self::BadPrompt(_) => None,
+        }
+    }
+
     /// Every reply that was rejected, and why.
     pub fn attempts(&self) -> &[Attempt] {
         match self {

@@ -1,5 +1,6 @@
 //! Lists of tools that can change while a loop runs.
 
+use std::any::Any;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::Tool;
@@ -8,12 +9,25 @@ use super::Tool;
 ///
 /// A tool, an array of tools and a `Vec` of them all convert into one.
 #[derive(Clone, Debug, Default)]
-pub struct ToolSet(Arc<RwLock<Arc<[Tool]>>>);
+pub struct ToolSet {
+    tools: Arc<RwLock<Arc<[Tool]>>>,
+    /// Whatever keeps the list current, which must live as long as the list is in use.
+    _source: Option<Arc<dyn Any + Send + Sync>>,
+}
 
 impl ToolSet {
+    /// The same list, which also keeps `source` alive.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn fed_by(&self, source: impl Any + Send + Sync) -> Self {
+        Self {
+            tools: self.tools.clone(),
+            _source: Some(Arc::new(source)),
+        }
+    }
+
     /// The tools as they are now.
     pub fn current(&self) -> Arc<[Tool]> {
-        self.0
+        self.tools
             .read()
             .unwrap_or_else(PoisonError::into_inner)
             .clone()
@@ -22,13 +36,16 @@ impl ToolSet {
     /// Replaces the tools, for every loop that holds a clone, from its next turn on.
     pub fn replace(&self, tools: impl IntoIterator<Item = Tool>) {
         let tools = tools.into_iter().collect();
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = tools;
+        *self.tools.write().unwrap_or_else(PoisonError::into_inner) = tools;
     }
 }
 
 impl FromIterator<Tool> for ToolSet {
     fn from_iter<I: IntoIterator<Item = Tool>>(tools: I) -> Self {
-        Self(Arc::new(RwLock::new(tools.into_iter().collect())))
+        Self {
+            tools: Arc::new(RwLock::new(tools.into_iter().collect())),
+            _source: None,
+        }
     }
 }
 
