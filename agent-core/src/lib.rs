@@ -55,3 +55,5 @@ pub mod __private {
 
 #[cfg(feature = "openai")]
 pub use openai::OpenAi;
+#[cfg(feature = "run")]
+pub use run::Run;

@@ -1,0 +1,177 @@
+//! What can go wrong in a run.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::store::StoreError;
+use crate::Failure;
+use crate::decide::DecisionError;
+use crate::invocation::{Halt, Overspent};
+use crate::machine::{Poison, Refusal, SnapshotError};
+
+/// Why a run stopped, or could not do what was asked of it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The run's budget or its call limit allows no more. Raise it and resume.
+    #[error(transparent)]
+    Budget(Overspent),
+    /// A decision failed, and its prompt named no fallback. Resuming asks again.
+    #[error(transparent)]
+    Decision(Arc<DecisionError>),
+    /// An actor, a decision or a callback panicked. Resuming runs it again.
+    #[error("{what} panicked: {message}")]
+    Panicked {
+        /// What was running.
+        what: String,
+        /// The panic's message.
+        message: String,
+    },
+    /// A step panicked or did not settle.
+    #[error(transparent)]
+    Poisoned(#[from] Poison),
+    /// Timers with no duration start one another, so no other input could ever be taken.
+    #[error("timers of no duration keep starting one another in {states}; give one a duration")]
+    TimerLoop {
+        /// The active states.
+        states: String,
+    },
+    /// A sub-step could not be recorded, or was replayed with other input.
+    #[error(transparent)]
+    SubStep(Halt),
+    /// The store failed, or another writer was first.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// A value cannot be stored, or a stored one does not fit the machine.
+    #[error(transparent)]
+    Value(#[from] SnapshotError),
+    /// The machine no longer does what the journal says that it did.
+    #[error(
+        "run `{id}` does not replay at step {step}: {difference}; undo the edit, or raise the machine's version and migrate"
+    )]
+    Diverged {
+        /// The run.
+        id: String,
+        /// The first step that differs, counted from 1.
+        step: u64,
+        /// How it differs.
+        difference: String,
+    },
+    /// The stored run is of another version of the machine, and was not migrated.
+    #[error("run `{id}` is of version {stored} and the machine is of version {current}: {reason}")]
+    Version {
+        /// The run.
+        id: String,
+        /// The version that wrote it.
+        stored: u32,
+        /// The version declared now.
+        current: u32,
+        /// Why it was not migrated.
+        reason: String,
+    },
+    /// The id belongs to a run of another machine.
+    #[error("run `{id}` is a run of the machine {machine}; choose another id")]
+    OtherMachine {
+        /// The run.
+        id: String,
+        /// The machine that it is of.
+        machine: String,
+    },
+    /// The text cannot be a run's id.
+    #[error(
+        "{0:?} cannot be a run's id: use 1 to 512 bytes, with no control characters and no space at either end"
+    )]
+    InvalidId(String),
+    /// The store has no run with this id.
+    #[error("there is no run `{0}` in the store")]
+    NotFound(String),
+    /// A fork's id is taken.
+    #[error("there is already a run `{0}`; choose another id")]
+    Exists(String),
+    /// The step is outside what this history can replay.
+    #[error("step {step} cannot be replayed; choose one from {first} to {last}")]
+    NoSuchStep {
+        /// The step asked for.
+        step: u64,
+        /// The start of the run, or its last migration.
+        first: u64,
+        /// The last step.
+        last: u64,
+    },
+    /// A fork would inherit a `#[host]` event without consent.
+    #[error(
+        "the fork would inherit the host's {event} from step {step}, and could act on it again under new keys; fork before that step, or pass `HostEvents::Inherit`"
+    )]
+    InheritsHostEvent {
+        /// The step that took it.
+        step: u64,
+        /// Its type.
+        event: String,
+    },
+    /// No request with this key is waiting.
+    #[error("no request `{0}` is waiting; it was answered or withdrawn, or its state was left")]
+    UnknownRequest(String),
+    /// The answer is of the wrong kind for its request.
+    #[error("{}", .0.message)]
+    WrongAnswer(Failure),
+    /// A child machine waits for an event that nothing is left to send.
+    #[error("the child machine waits in {states}, and nothing can send it an event")]
+    Stuck {
+        /// Its active states.
+        states: String,
+    },
+    /// The run has returned from its `await`, or was dropped.
+    #[error("the run is not running: resume it, or keep it on with `until_finished`")]
+    NotRunning,
+}
+
+impl Error {
+    /// Whether another process wrote to the run first.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Error::Store(StoreError::Conflict { .. }))
+    }
+
+    pub(super) fn panicked(what: impl Into<String>, panic: Box<dyn std::any::Any + Send>) -> Self {
+        let message = crate::machine::panic_message(&*panic);
+        let what = what.into();
+        Error::Panicked { what, message }
+    }
+}
+
+impl From<Halt> for Error {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Budget(overspent) => Error::Budget(overspent),
+            other => Error::SubStep(other),
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Failure::new("run", error)
+    }
+}
+
+/// Why a run did not take an event.
+#[derive(thiserror::Error)]
+pub enum SendError<E> {
+    /// The machine does not accept it now, and nothing changed.
+    #[error("{refusal}")]
+    Refused {
+        /// Why.
+        refusal: Refusal,
+        /// The event, handed back.
+        event: E,
+    },
+    /// The run could not take it.
+    #[error(transparent)]
+    Failed(#[from] Error),
+}
+
+// By hand, so that `?` and `unwrap` work on events that are not `Debug`.
+impl<E> fmt::Debug for SendError<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SendError").field(&self.to_string()).finish()
+    }
+}

@@ -1,0 +1,253 @@
+//! A run's past: reading it, replaying it, checking it and forking it.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::SystemTime;
+
+use super::journal::{self, Base, Entry, Position, Report, Step, damaged, replay};
+use super::store::{Commit, Part, Store, StoreError, Summary};
+use super::{Error, clock};
+use crate::machine::{Machine, Move, Persist};
+
+/// All that a run has done so far, whether it is live or only stored.
+///
+/// Only a run with a store has one. To record a run that need not last, make it
+/// [`durable`](super::Run::durable) in a [`MemoryStore`](super::store::MemoryStore).
+/// Nothing here calls an actor, a model or a tool.
+pub struct History<M> {
+    summary: Summary,
+    entries: Vec<Entry>,
+    /// Where the last base is: the start of the run, or its last migration.
+    base: usize,
+    origin: Base<'static>,
+    /// Where each step is.
+    steps: Vec<usize>,
+    machine: PhantomData<fn() -> M>,
+}
+
+/// Whether a fork may keep the `#[host]` events of the steps that it inherits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostEvents {
+    /// Such a fork is an error.
+    Refuse,
+    /// They count in the fork too. What they approved can happen again, under new keys.
+    Inherit,
+}
+
+impl<M: Persist> History<M> {
+    /// Reads the run `id` as far as it is committed.
+    pub async fn read(store: &dyn Store, id: &str) -> Result<Self, Error> {
+        let stored = store.read(id, Part::Journal).await?;
+        let stored = stored.ok_or_else(|| Error::NotFound(id.to_owned()))?;
+        replay::check_machine::<M>(&stored.summary)?;
+        let entries = replay::entries(&stored)?;
+        let last_base = (entries.iter().enumerate().rev()).find_map(|(at, entry)| match entry {
+            Entry::Base(base) => Some((at, (**base).clone())),
+            _ => None,
+        });
+        let (base, origin) = last_base.ok_or_else(|| damaged(id, "the journal has no base"))?;
+        let is_step = |at: &usize| matches!(entries[*at], Entry::Step(_));
+        Ok(History {
+            steps: (0..entries.len()).filter(is_step).collect(),
+            summary: stored.summary,
+            entries,
+            base,
+            origin,
+            machine: PhantomData,
+        })
+    }
+
+    /// The run's id, status, states and times.
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    /// Every step in order, those from before a migration too.
+    pub fn steps(&self) -> impl DoubleEndedIterator<Item = &Step> {
+        self.entries.iter().filter_map(|entry| match entry {
+            Entry::Step(step) => Some(step),
+            _ => None,
+        })
+    }
+
+    /// What actors and decisions did between step `number` and the step before it: offers,
+    /// attempts, model turns and tool calls. One past the last step gives what has happened since.
+    pub fn reports(&self, number: u64) -> impl Iterator<Item = &Report> {
+        let start = self
+            .position(number.saturating_sub(1))
+            .unwrap_or(self.entries.len());
+        let end = self.position(number).unwrap_or(self.entries.len());
+        self.entries[start..end]
+            .iter()
+            .filter_map(|entry| match entry {
+                Entry::Progress(report) => Some(report),
+                _ => None,
+            })
+    }
+
+    /// Where a step is in the journal. What comes before the first is step 0.
+    fn position(&self, number: u64) -> Option<usize> {
+        let last = self.last_step();
+        match last.checked_sub(number)? {
+            back if back >= self.steps.len() as u64 => Some(0),
+            back => Some(self.steps[self.steps.len() - 1 - back as usize]),
+        }
+    }
+
+    fn last_step(&self) -> u64 {
+        let last = self.steps().next_back();
+        last.map_or(self.origin.ledger.steps, |step| step.number)
+    }
+
+    /// A replay that stands at the start of the run, or at its last migration.
+    pub fn replay(&self) -> Result<Replay<'_, M>, Error> {
+        Ok(Replay {
+            history: self,
+            position: Position::at(self.origin.clone())?,
+            next: self.base + 1,
+            moves: Vec::new(),
+        })
+    }
+
+    fn replay_to(&self, step: u64) -> Result<Replay<'_, M>, Error> {
+        let (first, last) = (self.origin.ledger.steps, self.last_step());
+        if !(first..=last).contains(&step) {
+            return Err(Error::NoSuchStep { step, first, last });
+        }
+        let mut replay = self.replay()?;
+        while replay.number() < step && replay.advance()?.is_some() {}
+        Ok(replay)
+    }
+
+    /// The machine as it was after step `number`. Step 0 is the start.
+    pub fn machine_at(&self, number: u64) -> Result<Machine<M>, Error> {
+        Ok(self.replay_to(number)?.position.machine)
+    }
+
+    /// Replays the whole run, from its last migration if it has one, and gives the machine that
+    /// results. The first step that takes other arms than it did is an [`Error::Diverged`].
+    pub fn verify(&self) -> Result<Machine<M>, Error> {
+        self.machine_at(self.last_step())
+    }
+
+    /// Stores a new run `id` that has this one's steps up to `number`, and resumes like any other.
+    ///
+    /// A fork has its own idempotency keys. Work that was unfinished at that step starts afresh,
+    /// and asks for its approvals again. Timers keep their deadlines.
+    pub async fn fork(
+        &self,
+        number: u64,
+        store: &dyn Store,
+        id: &str,
+        host_events: HostEvents,
+    ) -> Result<(), Error> {
+        let commit = self.forked(number, id, host_events)?;
+        store.commit(commit).await.map_err(|error| match error {
+            StoreError::Conflict { id } => Error::Exists(id),
+            other => other.into(),
+        })
+    }
+
+    fn forked(&self, number: u64, id: &str, host_events: HostEvents) -> Result<Commit, Error> {
+        journal::check_id(id)?;
+        let replay = self.replay_to(number)?;
+        let mut entries = Vec::new();
+        for entry in &self.entries[..replay.next] {
+            match entry {
+                Entry::Step(step) if step.host_only && host_events == HostEvents::Refuse => {
+                    let (step, event) = (step.number, step.event().unwrap_or_default().to_owned());
+                    return Err(Error::InheritsHostEvent { step, event });
+                }
+                Entry::Base(base) => {
+                    let mut base = base.clone();
+                    base.ledger.to_mut().work.clear();
+                    entries.push(Entry::Base(base).to_text()?);
+                }
+                Entry::Step(_) | Entry::Spent { .. } | Entry::Progress(_) => {
+                    entries.push(entry.to_text()?)
+                }
+                _ => {}
+            }
+        }
+        let machine = replay.machine();
+        let status = journal::unknown_status(machine);
+        let mut summary = journal::summary(id, machine, status, clock::now());
+        summary.length = entries.len() as u64;
+        let checkpoint = None;
+        Ok(Commit {
+            summary,
+            entries,
+            checkpoint,
+        })
+    }
+}
+
+impl<M> fmt::Debug for History<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "History({:?}, {} steps)",
+            self.summary.id,
+            self.steps.len()
+        )
+    }
+}
+
+/// A machine that takes a [`History`]'s steps again, one at a time.
+pub struct Replay<'a, M: Persist> {
+    history: &'a History<M>,
+    position: Position<M>,
+    next: usize,
+    moves: Vec<Move>,
+}
+
+impl<'a, M: Persist> Replay<'a, M> {
+    /// Takes the next step and gives it, or `None` at the end.
+    pub fn advance(&mut self) -> Result<Option<&'a Step>, Error> {
+        let history = self.history;
+        for (at, entry) in history.entries.iter().enumerate().skip(self.next) {
+            if let Entry::Step(step) = entry {
+                self.moves = self.position.step(&history.summary.id, step)?.moves;
+                self.next = at + 1;
+                return Ok(Some(step));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The machine after the last step taken.
+    pub fn machine(&self) -> &Machine<M> {
+        &self.position.machine
+    }
+
+    /// The number of that step, or 0 at the start.
+    pub fn number(&self) -> u64 {
+        self.position.ledger.steps
+    }
+
+    /// When it was taken.
+    pub fn at(&self) -> SystemTime {
+        clock::time(self.position.ledger.at)
+    }
+
+    /// What it did. At the start: the arms that starting took, then the states that it entered.
+    pub fn moves(&self) -> Vec<Move> {
+        let (chart, origin) = (M::chart(), &self.history.origin);
+        if self.number() > origin.ledger.steps {
+            return self.moves.clone();
+        }
+        let arm = |name: &String| (0..chart.arms.len()).find(|&arm| chart.arm_name(arm) == *name);
+        let arms = origin.arms.iter().filter_map(arm).map(Move::Take);
+        let entered = origin
+            .entered
+            .iter()
+            .filter_map(|name| chart.state_named(name));
+        arms.chain(entered.map(Move::Enter)).collect()
+    }
+}
+
+impl<M: Persist> fmt::Debug for Replay<'_, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Replay({}, {:?})", self.number(), self.machine())
+    }
+}

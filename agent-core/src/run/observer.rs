@@ -1,0 +1,224 @@
+//! Watching a run without holding it up.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, Weak};
+use std::task::{Context, Poll, Waker};
+use std::time::SystemTime;
+
+use agent_chart::Chart;
+use futures::Stream;
+
+use super::journal::{Report, Source};
+use super::{Error, lock};
+use crate::invocation::{HostRequest, Progress};
+use crate::machine::Move;
+
+/// The most updates that wait for one observer. Past it, the oldest are dropped.
+const CAPACITY: usize = 4096;
+/// Once this many wait, pieces of text are joined, so that a burst of them pushes nothing out.
+const BACKLOG: usize = 256;
+const MAX_JOINED_BYTES: usize = 4096;
+
+/// Something that happened in a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Update {
+    /// The machine started or took an input. In a durable run, that is committed.
+    Transition(Transition),
+    /// An actor or a decision got on: streamed text, a model turn, a tool call.
+    Progress(Report),
+    /// An actor or a tool asks for the host's [`answer`](super::RunHandle::answer).
+    Request(HostRequest),
+    /// No actor or decision is running any more.
+    Idle,
+    /// The run stopped with this error.
+    Stopped(Error),
+    /// The observer fell behind, and this many updates were dropped here.
+    Missed(u64),
+}
+
+impl Update {
+    /// The piece of a model's answer, if that is what this is.
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Update::Progress(report) => match &report.progress {
+                Progress::Text { text, .. } => Some(text),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// Appends `next` to this if both are pieces of the same text.
+    fn absorb(&mut self, next: &Update) -> bool {
+        use Progress::{Reasoning, Text};
+        let (Update::Progress(last), Update::Progress(next)) = (self, next) else {
+            return false;
+        };
+        match (&mut last.progress, &next.progress) {
+            (
+                Text { attempt, text },
+                Text {
+                    attempt: same,
+                    text: more,
+                },
+            )
+            | (
+                Reasoning { attempt, text },
+                Reasoning {
+                    attempt: same,
+                    text: more,
+                },
+            ) if last.key == next.key && attempt == same && text.len() < MAX_JOINED_BYTES => {
+                text.push_str(more);
+                true
+            }
+            _ => false,
+        }
+    }
+}
+
+/// What one input did to a machine. It displays as the arms that it took.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Transition {
+    /// The step's number. The start is 0.
+    pub step: u64,
+    /// The input's stamp.
+    pub at: SystemTime,
+    /// Where the input came from.
+    pub source: Source,
+    /// The event's `"type"`, if the input was an event.
+    pub event: Option<&'static str>,
+    /// Every state left, arm taken and state entered, in order, transient states included.
+    pub moves: Vec<Move>,
+    /// What the ids in `moves` index.
+    pub chart: &'static Chart,
+}
+
+impl Transition {
+    /// The names of the states that it entered, in order.
+    pub fn entered(&self) -> impl Iterator<Item = &'static str> + '_ {
+        self.moves.iter().filter_map(|each| match *each {
+            Move::Enter(state) => Some(self.chart.states[state].name.as_str()),
+            _ => None,
+        })
+    }
+}
+
+impl fmt::Display for Transition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.step == 0 {
+            let entered: Vec<_> = self.entered().collect();
+            return write!(f, "--start--> {}", entered.join(", "));
+        }
+        f.write_str(&super::journal::replay::arm_names(self.chart, &self.moves).join(", "))
+    }
+}
+
+impl fmt::Debug for Transition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Transition({}, {:?}, {self})", self.step, self.source)
+    }
+}
+
+/// A run's [`Update`]s, from [`RunHandle::observe`](super::RunHandle::observe).
+///
+/// The stream ends when the run finishes, returns an error or is dropped. It goes on across an idle
+/// return and [`resume`](super::Outcome::resume).
+pub struct Observer {
+    queue: Arc<Mutex<Queue>>,
+    /// Keeps a service's run in memory.
+    _lease: Option<Box<dyn Send + Sync>>,
+}
+
+#[derive(Default)]
+struct Queue {
+    updates: VecDeque<Update>,
+    missed: u64,
+    has_ended: bool,
+    waker: Option<Waker>,
+}
+
+/// The run's end of an [`Observer`]. Dropping it ends the stream.
+pub(super) struct Feed(Weak<Mutex<Queue>>);
+
+impl Observer {
+    pub(super) fn new(lease: Option<Box<dyn Send + Sync>>) -> (Self, Feed) {
+        let queue = Arc::default();
+        let feed = Feed(Arc::downgrade(&queue));
+        (
+            Observer {
+                queue,
+                _lease: lease,
+            },
+            feed,
+        )
+    }
+
+    /// The next update, or `None` at the end.
+    pub async fn recv(&mut self) -> Option<Update> {
+        futures::StreamExt::next(self).await
+    }
+}
+
+impl Stream for Observer {
+    type Item = Update;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Update>> {
+        let mut queue = lock(&self.queue);
+        if queue.missed > 0 {
+            return Poll::Ready(Some(Update::Missed(std::mem::take(&mut queue.missed))));
+        }
+        if queue.updates.is_empty() && !queue.has_ended {
+            queue.waker = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        Poll::Ready(queue.updates.pop_front())
+    }
+}
+
+impl fmt::Debug for Observer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Observer").finish_non_exhaustive()
+    }
+}
+
+impl Feed {
+    pub fn is_heard(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+
+    pub fn push(&self, update: &Update) {
+        self.change(|queue| {
+            let is_behind = queue.updates.len() >= BACKLOG;
+            if is_behind && (queue.updates.back_mut()).is_some_and(|last| last.absorb(update)) {
+                return;
+            }
+            if queue.updates.len() == CAPACITY {
+                queue.updates.pop_front();
+                queue.missed += 1;
+            }
+            queue.updates.push_back(update.clone());
+        });
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Queue)) {
+        let Some(queue) = self.0.upgrade() else {
+            return;
+        };
+        let mut queue = lock(&queue);
+        change(&mut queue);
+        if let Some(waker) = queue.waker.take() {
+            waker.wake();
+        }
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.change(|queue| queue.has_ended = true);
+    }
+}
