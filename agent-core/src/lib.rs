@@ -17,6 +17,8 @@ pub mod run;
 pub mod schema;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
+#[cfg(feature = "testing")]
+pub mod testing;
 #[cfg(feature = "run")]
 pub mod tool;
 #[cfg(feature = "run")]

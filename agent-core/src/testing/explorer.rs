@@ -1,0 +1,224 @@
+//! Sets up an exploration.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::moment::Moment;
+use super::report::{ExploreError, Report};
+use super::search::Search;
+use crate::exact;
+use crate::machine::{Event, Input, Machine, Persist};
+
+/// Starts the machine with this context, to play every choice that a model, the host, the actors
+/// and the timers could make, with its real guards and actions.
+///
+/// Events with no payload are tried as they are. Give samples for the others, and for the actors'
+/// results. No actor or model is called.
+///
+/// ```
+/// use agent_core::testing::explore;
+///
+/// agent_core::machine!(
+///     #[derive(Clone, Default)]
+///     struct Auction {
+///         price: u32,
+///     }
+///
+///     #[derive(Clone)]
+///     enum AuctionEvent {
+///         Bid { price: u32 },
+///         Sell,
+///     }
+///
+///     #[initial]
+///     fn Open() {
+///         match event {
+///             Bid { price } if price > ctx.price => ctx.price = price,
+///             Sell if ctx.price > 0 => Sold,
+///         }
+///     }
+///
+///     #[terminal]
+///     fn Sold();
+/// );
+///
+/// let report = explore(Auction::default())
+///     .events([0, 5, 9].map(|price| AuctionEvent::Bid { price }))
+///     .invariant("nothing is given away", |it| !it.is_finished() || it.context().price > 0)
+///     .run()?;
+/// assert!(report.always_ends);
+/// assert_eq!(report.most_decisions, Some(3));
+/// # Ok::<(), agent_core::testing::ExploreError>(())
+/// ```
+pub fn explore<'a, M: Persist>(context: M) -> Explorer<'a, M> {
+    Explorer {
+        start: Moment::start(context),
+        events: Vec::new(),
+        results: vec![Vec::new(); M::chart().actors.len()],
+        invariants: Vec::new(),
+        key: None,
+        max_states: 1_000_000,
+        max_decisions: Some(100),
+        mistake: None,
+    }
+}
+
+/// Starts the machine with this context and gives it the inputs that a
+/// [`Counterexample`](super::Counterexample) printed, on the same clock. A path that poisons the
+/// machine returns it poisoned.
+///
+/// # Errors
+/// If `path` is not a JSON list of inputs, or the machine no longer takes one of them.
+pub fn follow<M: Persist>(context: M, path: &str) -> Result<Machine<M>, ExploreError> {
+    let inputs: Vec<Value> = serde_json::from_str(path).map_err(ExploreError::NotAPath)?;
+    let mut moment = Moment::start(context);
+    for (index, json) in inputs.iter().enumerate() {
+        let astray = |why: String| ExploreError::Astray {
+            step: index + 1,
+            why,
+        };
+        let input =
+            Input::from_json(json, &moment.machine).map_err(|why| astray(why.to_string()))?;
+        if let Err(why) = moment.step(input)
+            && !(moment.machine.is_poisoned() && index + 1 == inputs.len())
+        {
+            return Err(astray(why.to_string()));
+        }
+    }
+    Ok(moment.machine)
+}
+
+type Invariant<'a, M> = (String, Box<dyn Fn(&Machine<M>) -> bool + 'a>);
+type Key<'a, M> = Box<dyn Fn(&M, &mut dyn Hasher) + 'a>;
+
+/// An exploration that has not run yet. [`explore`] makes one.
+#[must_use = "nothing is explored until `run` is called"]
+pub struct Explorer<'a, M: Persist> {
+    pub(super) start: Moment<M>,
+    pub(super) events: Vec<M::Event>,
+    /// By actor.
+    pub(super) results: Vec<Vec<Value>>,
+    pub(super) invariants: Vec<Invariant<'a, M>>,
+    pub(super) key: Option<Key<'a, M>>,
+    pub(super) max_states: usize,
+    pub(super) max_decisions: Option<usize>,
+    mistake: Option<ExploreError>,
+}
+
+impl<'a, M: Persist> Explorer<'a, M> {
+    /// Adds samples of events that have a payload, the model's and the host's alike.
+    pub fn events(mut self, samples: impl IntoIterator<Item = M::Event>) -> Self {
+        self.events.extend(samples);
+        self
+    }
+
+    /// Adds results that the actor with this name may give. They need only serialise as its result
+    /// type does, so `Ok("a draft")` stands for a `String`.
+    pub fn results(
+        mut self,
+        actor: &str,
+        samples: impl IntoIterator<Item = impl Serialize>,
+    ) -> Self {
+        let actors = &M::chart().actors;
+        let Some(id) = actors.iter().position(|it| it.name == actor.trim()) else {
+            self.mistake.get_or_insert(ExploreError::UnknownActor {
+                name: actor.to_owned(),
+                known: actors.iter().map(|it| &it.name[..]).collect(),
+            });
+            return self;
+        };
+        for sample in samples {
+            let json = exact::to_value(&sample).map_err(|why| why.to_string());
+            match json.and_then(|it| {
+                M::load_reply(id, &it)
+                    .map(|_| it)
+                    .map_err(|why| why.to_string())
+            }) {
+                Ok(json) => self.results[id].push(json),
+                Err(why) => {
+                    let (actor, expected) = (&actors[id].name, &actors[id].output);
+                    self.mistake.get_or_insert(ExploreError::BadResult {
+                        actor,
+                        expected,
+                        why,
+                    });
+                }
+            }
+        }
+        self
+    }
+
+    /// Adds something that must hold at the start and after every step.
+    pub fn invariant(
+        mut self,
+        name: impl Into<String>,
+        holds: impl Fn(&Machine<M>) -> bool + 'a,
+    ) -> Self {
+        self.invariants.push((name.into(), Box::new(holds)));
+        self
+    }
+
+    /// Tells contexts apart by this key, in place of all that they serialise.
+    ///
+    /// Use it to leave out a log or a conversation that only grows, or to take in a
+    /// `#[serde(skip)]` field. It must hold everything that guards and invariants depend on.
+    pub fn context_key<K: Hash>(mut self, key: impl Fn(&M) -> K + 'a) -> Self {
+        self.key = Some(Box::new(move |context, mut hasher| {
+            key(context).hash(&mut hasher)
+        }));
+        self
+    }
+
+    /// Stops the search at this many distinct states, a million by default. The report then says
+    /// that it is not complete.
+    pub fn max_states(mut self, states: usize) -> Self {
+        self.max_states = states.min(u32::MAX as usize);
+        self
+    }
+
+    /// A loop that changes the context on each round never comes back to the same state. It counts
+    /// as endless once a model has made more than this many decisions with no host event between
+    /// them: 100 by default. `None` accepts endless loops of every kind.
+    pub fn max_decisions(mut self, decisions: impl Into<Option<usize>>) -> Self {
+        self.max_decisions = decisions.into();
+        self
+    }
+
+    /// Explores, breadth first.
+    ///
+    /// # Errors
+    /// [`ExploreError::Found`] has the shortest path to a broken invariant, a panic, a stuck state
+    /// or a loop that a model can keep up. The others say which samples are missing or wrong.
+    pub fn run(mut self) -> Result<Report, ExploreError>
+    where
+        Machine<M>: Clone,
+        M::Event: Clone,
+    {
+        if let Some(mistake) = self.mistake.take() {
+            return Err(mistake);
+        }
+        let chart = M::chart();
+        for (id, event) in chart.events.iter().enumerate() {
+            if event.fields.is_empty() && self.events.iter().all(|it| it.index() != id) {
+                self.events
+                    .extend(M::Event::build(id, &serde_json::json!({})).ok());
+            }
+        }
+        self.events.sort_by_key(Event::index);
+        for (actor, results) in chart.actors.iter().zip(&mut self.results) {
+            if results.is_empty() && matches!(&actor.output[..], "" | "()") {
+                results.push(Value::Null);
+            }
+        }
+        Search::new(&self).run()
+    }
+}
+
+impl<M: Persist> fmt::Debug for Explorer<'_, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Explorer<{}>", M::chart().name)
+    }
+}

@@ -1,0 +1,15 @@
+//! For your own tests: [`explore`] all that a model could do to a machine, measure [`Coverage`],
+//! and keep a real model's turns with a [`Recorder`] for a [`Replay`] offline.
+
+mod coverage;
+mod explorer;
+mod graph;
+mod moment;
+mod recording;
+mod report;
+mod search;
+
+pub use coverage::Coverage;
+pub use explorer::{Explorer, explore, follow};
+pub use recording::{Recorder, RecordingError, Replay};
+pub use report::{Counterexample, ExploreError, Fault, Report};
