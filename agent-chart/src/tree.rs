@@ -81,6 +81,20 @@ impl Chart {
         Scope::Inside(kept)
     }
 
+    /// The greatest sum of `weight` over states that can be active together.
+    pub fn most_at_once(&self, weight: impl Fn(StateId) -> usize) -> usize {
+        let mut most = vec![0; self.states.len()];
+        for (id, state) in self.states.iter().enumerate().rev() {
+            let inner = self.substates(id).map(|child| most[child]);
+            let inner = match state.kind {
+                Kind::Parallel => inner.sum(),
+                _ => inner.max().unwrap_or(0),
+            };
+            most[id] = weight(id) + inner;
+        }
+        most[ROOT]
+    }
+
     /// The name of the actor that `wait` calls, or `after` for a timer.
     pub fn wait_name(&self, wait: WaitId) -> &str {
         match self.waits[wait].kind {

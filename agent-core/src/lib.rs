@@ -24,6 +24,7 @@ pub mod tool;
 #[cfg(feature = "run")]
 pub mod tool_loop;
 
+mod declare;
 mod exact;
 mod failure;
 #[cfg(feature = "run")]
@@ -52,6 +53,7 @@ pub mod chart {
 
 #[doc(hidden)]
 pub mod __private {
+    pub use agent_macros::{draw, machine};
     pub use {schemars, serde, serde_json};
 }
 

@@ -1,6 +1,57 @@
 //! The macros of `agent-core`.
 
+mod generate;
+mod parse;
+mod report;
+mod resolve;
 mod tool;
+
+use proc_macro2::{TokenStream, TokenTree};
+use quote::quote;
+
+use report::Report;
+
+/// The body of `agent_core::machine!`, which puts the path of its crate before the user's tokens.
+#[doc(hidden)]
+#[proc_macro]
+pub fn machine(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    let mut trees = TokenStream::from(input).into_iter();
+    let (Some(core), Some(TokenTree::Group(body))) = (trees.next(), trees.next()) else {
+        return quote!(::core::compile_error!("use `agent_core::machine!`");).into();
+    };
+    expand(core, body.stream()).into()
+}
+
+fn expand(core: TokenTree, input: TokenStream) -> TokenStream {
+    let mut report = Report::default();
+    let mut output = TokenStream::new();
+    if parse::check_size(input.clone(), &mut report) {
+        let mut source = parse::parse(input, &mut report);
+        output = std::mem::take(&mut source.strays);
+        if let Some(context) = source.context.take() {
+            let model = resolve::resolve(context, source, &mut report);
+            output.extend(generate::generate(&model, core, &mut report));
+        }
+    }
+    let mut errors = report.into_tokens();
+    errors.extend(output);
+    errors
+}
+
+/// Turns a chart in JSON into its documentation. Only rustdoc expands it.
+#[doc(hidden)]
+#[proc_macro]
+pub fn draw(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    let page = syn::parse::<syn::LitStr>(input).and_then(|json| {
+        let chart = serde_json::from_str(&json.value());
+        let chart = chart.map_err(|error| syn::Error::new(json.span(), error))?;
+        Ok(agent_chart::rustdoc(&chart))
+    });
+    match page {
+        Ok(page) => quote!(#page).into(),
+        Err(error) => error.into_compile_error().into(),
+    }
+}
 
 /// Turns a documented async fn into a function that makes a `Tool`.
 ///

@@ -19,16 +19,52 @@ pub fn save<T: Serialize>(what: &str, value: &T) -> Result<Value, SnapshotError>
 }
 
 /// Reads one of the user's values.
-pub fn load<T: DeserializeOwned>(what: &str, value: &Value) -> Result<T, SnapshotError> {
+pub(super) fn load<T: DeserializeOwned>(what: &str, value: &Value) -> Result<T, SnapshotError> {
     serde_path_to_error::deserialize(value).map_err(|why| SnapshotError::unfit(what, why))
 }
 
-/// Reads a field of an object. As in serde, a missing `Option` is `None`.
-pub fn load_field<T: DeserializeOwned>(object: &Value, name: &str) -> Result<T, SnapshotError> {
-    match object.get(name) {
-        Some(value) => load(name, value),
-        None => {
-            T::deserialize(Value::Null).map_err(|_| SnapshotError::unfit(name, "it is missing"))
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be saved with the machine",
+    label = "needs `Serialize` and `Deserialize`",
+    note = "derive both for it; or, if this machine is never saved, put `#[machine(serde = false)]` on its struct"
+)]
+pub trait Saveable: Sized {
+    const CODEC: Codec<Self>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned> Saveable for T {
+    const CODEC: Codec<T> = Codec { save, load };
+}
+
+/// Saves and loads one type. It has no bounds, so only [`codec`] reports a type that cannot.
+#[doc(hidden)]
+pub struct Codec<T> {
+    save: fn(&str, &T) -> Result<Value, SnapshotError>,
+    load: fn(&str, &Value) -> Result<T, SnapshotError>,
+}
+
+#[doc(hidden)]
+pub fn codec<T: Saveable>() -> Codec<T> {
+    T::CODEC
+}
+
+impl<T> Codec<T> {
+    pub fn save(&self, what: &str, value: &T) -> Result<Value, SnapshotError> {
+        (self.save)(what, value)
+    }
+
+    pub fn load(&self, what: &str, value: &Value) -> Result<T, SnapshotError> {
+        (self.load)(what, value)
+    }
+
+    /// Reads a field of an object. As in serde, a missing `Option` is `None`.
+    pub fn load_field(&self, object: &Value, name: &str) -> Result<T, SnapshotError> {
+        let missing = |_| SnapshotError::unfit(name, "it is missing");
+        match object.get(name) {
+            Some(value) => self.load(name, value),
+            None => self.load(name, &Value::Null).map_err(missing),
         }
     }
 }
@@ -65,18 +101,29 @@ impl Saver {
         }
     }
 
+    /// Notes that the regions of `state` are active, if it is parallel, and so on inward.
+    pub fn mark_regions(&mut self, state: StateId) {
+        if self.chart.states[state].kind == Kind::Parallel {
+            for region in self.chart.substates(state) {
+                self.data(region);
+                self.mark_regions(region);
+            }
+        }
+    }
+
     fn data(&mut self, state: StateId) -> &mut Value {
         let entry = self.states.entry(&self.chart.states[state].name);
         entry.or_insert_with(|| Map::new().into())
     }
 
-    pub fn put<T: Serialize>(
+    pub fn put<T>(
         &mut self,
         state: StateId,
         name: &str,
+        codec: Codec<T>,
         value: &T,
     ) -> Result<(), SnapshotError> {
-        self.data(state)[name] = save(name, value)?;
+        self.data(state)[name] = codec.save(name, value)?;
         Ok(())
     }
 
@@ -143,13 +190,11 @@ impl<'a> Loader<'a> {
         load("the context", &self.snapshot.context)
     }
 
-    pub fn child(&self, parent: StateId) -> Option<StateId> {
-        self.children.get(&parent).copied()
-    }
-
-    pub fn no_child(&self, parent: StateId) -> SnapshotError {
-        let what = &self.chart.states[parent].name;
-        SnapshotError::unfit(what, "the snapshot names no active state inside it")
+    pub fn child(&self, parent: StateId) -> Result<StateId, SnapshotError> {
+        self.children.get(&parent).copied().ok_or_else(|| {
+            let what = &self.chart.states[parent].name;
+            SnapshotError::unfit(what, "the snapshot names no active state inside it")
+        })
     }
 
     fn data(&self, state: StateId) -> &Value {
@@ -161,14 +206,16 @@ impl<'a> Loader<'a> {
         self.data(state).get(name).is_some()
     }
 
-    pub fn get<T: DeserializeOwned>(&self, state: StateId, name: &str) -> Result<T, SnapshotError> {
-        load_field(self.data(state), name).map_err(|error| match error {
-            SnapshotError::Unfit { why, .. } => SnapshotError::unfit(
-                format!("`{name}` of {}", self.chart.states[state].name),
-                why,
-            ),
-            other => other,
-        })
+    pub fn get<T>(&self, state: StateId, name: &str, codec: Codec<T>) -> Result<T, SnapshotError> {
+        codec
+            .load_field(self.data(state), name)
+            .map_err(|error| match error {
+                SnapshotError::Unfit { why, .. } => SnapshotError::unfit(
+                    format!("`{name}` of {}", self.chart.states[state].name),
+                    why,
+                ),
+                other => other,
+            })
     }
 
     /// What history remembers of `parent`, if it has been left.

@@ -43,7 +43,7 @@ pub trait Definition: Sized + 'static {
     const TABLE: Table;
 
     #[doc(hidden)]
-    fn initial(context: &Self) -> Self::State;
+    fn initial(parts: &Parts<Self>) -> Self::State;
 
     /// The innermost active state under `top` that is not inside a parallel state there. `top` is
     /// the root or an active compound region.

@@ -3,7 +3,7 @@
 use agent_chart::WaitKind;
 use serde_json::{Value, json};
 
-use super::codec::load_field;
+use super::codec::load;
 use super::definition::Definition;
 use super::event::Event;
 use super::snapshot::SnapshotError;
@@ -32,9 +32,9 @@ impl<M: Definition> Input<M> {
                 .map_err(|why| SnapshotError::unfit("the event", why));
         }
         if json.get("timer").is_some() {
-            return load_field(json, "timer").map(Input::Timer);
+            return load("the timer", &json["timer"]).map(Input::Timer);
         }
-        let id: WorkId = load_field(json, "visit")?;
+        let id: WorkId = load("the visit", &json["visit"])?;
         let wait = machine.work(id).map(|work| &M::chart().waits[work.wait]);
         match wait.map(|wait| &wait.kind) {
             Some(&WaitKind::Actor(actor)) => {

@@ -55,7 +55,7 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
 
     /// Enters the initial states.
     pub(super) fn open<S: Selection>(&mut self) -> Result<(), Unsettled> {
-        self.parts.state = Some(M::initial(&self.parts.context));
+        self.parts.state = Some(M::initial(self.parts));
         self.enter_inside(ROOT);
         self.settle::<S>()
     }

@@ -6,21 +6,26 @@ use std::time::SystemTime;
 
 pub use agent_chart::Chart;
 pub use agent_chart::table::Table;
-use agent_chart::{EventId, Kind};
+use agent_chart::{EventId, Kind, StateId};
 use serde::de::Error as _;
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serializer};
 pub use serde_json::Value;
 
-pub use super::codec::{Loader, Saver, load, load_field, save};
+pub use super::codec::{Loader, Saver, codec, save};
+pub use super::definition::Choice::{Pass, Refuse, Take};
 pub use super::definition::{Cargo, Choice, Cue, Parts};
+pub use super::event::Event;
+use super::event::TOOL_PREFIX;
 pub use super::event::payload;
-use super::event::{Event, TOOL_PREFIX};
 pub use super::handle::Held;
 use super::select::any_active;
 pub use super::work::Agenda;
 pub use super::{Bind, Definition, EventError, Handle, Machine, Persist, SendError, SnapshotError};
+pub use crate::__verbatim as verbatim;
 use crate::schema::ToolDefinition;
+pub use std::option::Option::{None, Some};
+pub use std::result::Result::{Err, Ok};
 
 /// The tags, calls or replies of a machine that has none.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +35,8 @@ pub type ChartCell = OnceLock<Chart>;
 pub type ToolCell = OnceLock<Vec<(EventId, ToolDefinition)>>;
 pub type Tools = &'static [(EventId, ToolDefinition)];
 pub type Tool = fn(String, &str) -> ToolDefinition;
+pub type Reason = Option<std::borrow::Cow<'static, str>>;
+pub type Parsed<E> = Result<E, EventError>;
 pub type Saved<T> = Result<T, SnapshotError>;
 
 pub fn start<M: Definition>(context: M) -> Machine<M> {
@@ -94,6 +101,18 @@ pub fn show<M: Definition>(state: &M::State, f: &mut fmt::Formatter<'_>) -> fmt:
         false
     });
     f.pad(&names.join(", "))
+}
+
+/// Writes a state's name: `Debug` for an enum that does not derive it.
+pub fn name<M: Definition>(state: StateId, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    f.write_str(&M::chart().states[state].name)
+}
+
+/// Holds code that did not parse, so that rustc's error about it spoils no other code.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __verbatim {
+    ($($code:tt)*) => {{ $($code)* }};
 }
 
 /// The value of `now!()`. A machine that uses it stamps every input.

@@ -1,0 +1,260 @@
+//! The hooks that change a machine: arm bodies, entry and exit.
+//!
+//! Code that mentions state data gets it by value: the state is taken apart before it and put
+//! together after it. So data reads like local variables, and rustc itself refuses an arm that
+//! moves data out of a state that it does not leave.
+
+use agent_chart::{ArmId, ROOT, Scope, StateId, Trigger, WaitKind};
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote, quote_spanned};
+
+use super::entering::Route;
+use super::layout::{Member, Visible};
+use super::select::peek;
+use super::{Generator, number};
+use crate::resolve::model::{Code, WaitCode};
+
+impl Generator<'_> {
+    pub(super) fn act_hook(&self) -> TokenStream {
+        let ctx = &self.model.ctx;
+        let arms = (0..self.model.arms.len()).map(|arm| {
+            let (id, code) = (number(arm), self.act(arm));
+            quote!(#id => { #code })
+        });
+        quote! {
+            #[inline(always)]
+            fn act(__p: &mut __m::Parts<Self>, __arm: usize, __cargo: &mut __m::Cargo<Self>) {
+                let #ctx = &mut __p.context;
+                match __arm { #(#arms)* _ => {} }
+            }
+        }
+    }
+
+    /// The state data that an arm's body uses.
+    pub(super) fn arm_data(&self, arm: ArmId) -> Visible<'_> {
+        let code = &self.model.arms[arm];
+        let is_bound = |name: &_| {
+            code.pattern
+                .as_ref()
+                .is_some_and(|it| it.bindings.contains(name))
+        };
+        let is_used = |name: &_| code.actions().any(|it| it.mentions(name)) && !is_bound(name);
+        self.layout
+            .visible(self.model.chart.arms[arm].state, is_used)
+    }
+
+    fn act(&self, arm: ArmId) -> TokenStream {
+        let (chart, code) = (&self.model.chart, &self.model.arms[arm]);
+        let (data, bindings, body) = (self.arm_data(arm), self.bindings(arm), &code.body.tokens);
+        let Some(target) = &code.target else {
+            return self.borrowing(&data, quote!(#bindings #body));
+        };
+        let variables: Vec<_> = target
+            .data
+            .iter()
+            .map(|(index, _)| format_ident!("__passed_{index}"))
+            .collect();
+        let action = if !target.data.is_empty() {
+            let types = target
+                .data
+                .iter()
+                .map(|&(index, _)| &self.layout.field(target.state, index).ty);
+            let values = target.data.iter().map(|(_, value)| &value.tokens);
+            quote!(let (#(#variables,)*): (#(#types,)*) = { #bindings #body (#(#values,)*) };)
+        } else if !bindings.is_empty() || !body.is_empty() {
+            quote!({ #bindings #body })
+        } else {
+            TokenStream::new()
+        };
+        let passed = target.data.iter().zip(&variables);
+        let route = Route {
+            target: target.state,
+            span: Some(target.span),
+            data: passed
+                .map(|((index, _), variable)| (*index, quote!(#variable)))
+                .collect(),
+        };
+        let scope = chart.scope(chart.arms[arm].state, target.state);
+        let (Scope::Inside(top) | Scope::Region(top)) = scope;
+        let holder = self.layout.holder(top);
+        let is_left = |member: Member| {
+            chart.contains(top, member.state())
+                && (scope == Scope::Region(top) || member.is_inside(top))
+        };
+        let next = match top {
+            ROOT => self.entered(Member::Child(ROOT), &route),
+            _ => self.layout.shape(top, |member| match is_left(member) {
+                true => Some(self.entered(member, &route)),
+                false => Some(kept(&data, member)),
+            }),
+        };
+        let deepest = data.innermost().map(|state| self.layout.holder(state));
+        let apart = self.take_apart(deepest.map_or(holder, |it| it.max(holder)), &data, is_left);
+        quote!(#apart #action __p.state = __m::Some(#next);)
+    }
+
+    /// Moves the state into variables, down to the variant of `deepest`, and drops what `is_left`
+    /// and no code uses.
+    fn take_apart(
+        &self,
+        deepest: StateId,
+        data: &Visible<'_>,
+        is_left: impl Fn(Member) -> bool,
+    ) -> TokenStream {
+        if deepest == ROOT {
+            return TokenStream::new();
+        }
+        let pattern = self
+            .layout
+            .shape(deepest, |member| match data.name(member) {
+                Some(name) => Some(quote!(mut #name)),
+                None if is_left(member) => None,
+                None => Self::bind(member),
+            });
+        quote!(let __m::Some(#pattern) = __p.state.take() else { __m::astray() };)
+    }
+
+    /// `code`, which has the use of `data` and leaves the states as they are.
+    fn borrowing(&self, data: &Visible<'_>, code: TokenStream) -> TokenStream {
+        let Some(innermost) = data.innermost() else {
+            return code;
+        };
+        let apart = self.take_apart(innermost, data, |_| false);
+        let together = self
+            .layout
+            .shape(innermost, |member| Some(kept(data, member)));
+        quote!(#apart { #code } __p.state = __m::Some(#together);)
+    }
+
+    /// Binds the names of the arm's pattern.
+    fn bindings(&self, arm: ArmId) -> TokenStream {
+        let Some(pattern) = &self.model.arms[arm].pattern else {
+            return TokenStream::new();
+        };
+        let (input, tokens) = self.payload(arm, pattern);
+        if !pattern.bindings.is_empty() && !self.shares_payload(arm) {
+            return quote!(let __m::Some(#tokens) = __cargo.#input.take() else { __m::astray() };);
+        }
+        let names = &pattern.bindings;
+        let copies = names.iter().map(|name| {
+            let share = quote_spanned!(name.span()=> share(&#name));
+            quote!(__m::#share)
+        });
+        let pattern = quote!(__m::Some(#tokens));
+        let copies = peek(
+            "'__payload",
+            quote!(__cargo.#input),
+            &pattern,
+            quote!((#(#copies,)*)),
+            quote!(__m::astray()),
+        );
+        quote!(let (#(mut #names,)*) = #copies;)
+    }
+
+    /// Whether an arm in another region can take the same event, and needs its payload too.
+    fn shares_payload(&self, arm: ArmId) -> bool {
+        let chart = &self.model.chart;
+        let ours = &chart.arms[arm];
+        let in_region = chart
+            .lineage(ours.state)
+            .any(|at| self.layout.holder(at) != at);
+        in_region
+            && matches!(ours.trigger, Trigger::Event(_))
+            && chart
+                .arms
+                .iter()
+                .zip(&self.model.arms)
+                .any(|(other, code)| {
+                    other.trigger == ours.trigger
+                        && code.pattern.is_some()
+                        && chart.are_orthogonal(ours.state, other.state)
+                })
+    }
+
+    pub(super) fn enter_hook(&self) -> TokenStream {
+        self.state_hook(quote!(enter), |state| {
+            let mut users: Vec<&Code> = self.model.states[state].entry.iter().collect();
+            let mut code: TokenStream = users
+                .iter()
+                .map(|it| &it.tokens)
+                .map(|it| quote!({ #it }))
+                .collect();
+            for wait in self.model.chart.waits_of(state) {
+                let place = [number(state), number(wait)];
+                match (&self.model.waits[wait], &self.model.chart.waits[wait].kind) {
+                    (WaitCode::Timer(duration), _) => {
+                        users.push(duration);
+                        let duration = &duration.tokens;
+                        code.extend(quote! {
+                            let __after: ::core::time::Duration = #duration;
+                            __p.agenda.after(#(#place,)* __after);
+                        });
+                    }
+                    (
+                        WaitCode::Actor {
+                            arguments: Some(arguments),
+                            ..
+                        },
+                        &WaitKind::Actor(actor),
+                    ) => {
+                        users.extend(arguments);
+                        let call = self.call(actor, arguments);
+                        code.extend(
+                            quote!(let __call = #call; __p.agenda.call(#(#place,)* __call);),
+                        );
+                    }
+                    (WaitCode::Actor { .. }, _) => {}
+                }
+            }
+            let data = self
+                .layout
+                .visible(state, |name| users.iter().any(|it| it.mentions(name)));
+            self.borrowing(&data, code)
+        })
+    }
+
+    pub(super) fn exit_hook(&self) -> TokenStream {
+        self.state_hook(quote!(exit), |state| {
+            let mut code = TokenStream::new();
+            if self.layout.remembered.contains(&state) {
+                code = self.remember(state);
+            }
+            if let Some(exit) = &self.model.states[state].exit {
+                let data = self.layout.visible(state, |name| exit.mentions(name));
+                code.extend(self.borrowing(&data, exit.tokens.clone()));
+            }
+            code
+        })
+    }
+
+    fn state_hook(
+        &self,
+        name: TokenStream,
+        code_of: impl Fn(StateId) -> TokenStream,
+    ) -> TokenStream {
+        let states = (1..self.model.states.len()).filter_map(|state| {
+            let (id, code) = (number(state), code_of(state));
+            (!code.is_empty()).then(|| quote!(#id => { #code }))
+        });
+        let (ctx, states) = (&self.model.ctx, states.collect::<TokenStream>());
+        if states.is_empty() {
+            return states;
+        }
+        quote! {
+            #[inline]
+            fn #name(__p: &mut __m::Parts<Self>, __at: usize) {
+                let #ctx = &mut __p.context;
+                match __at { #states _ => {} }
+            }
+        }
+    }
+}
+
+/// The variable that holds a member while the state is apart.
+fn kept(data: &Visible<'_>, member: Member) -> TokenStream {
+    let name = data
+        .name(member)
+        .cloned()
+        .unwrap_or_else(|| member.variable());
+    quote!(#name)
+}

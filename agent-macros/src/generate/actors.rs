@@ -1,0 +1,160 @@
+//! The actors' trait, and the enums that carry calls and results to and from it.
+
+use agent_chart::{ActorId, WaitKind};
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{ReturnType, TraitItem, parse_quote};
+
+use super::Generator;
+use crate::resolve::model::{ActorCode, Code, WaitCode};
+
+pub(super) fn variant(actor: ActorId) -> Ident {
+    format_ident!("A{actor}")
+}
+
+/// A variable for each argument.
+pub(super) fn arguments(actor: &ActorCode) -> Vec<Ident> {
+    (0..actor.parameters.len())
+        .map(|index| format_ident!("__argument_{index}"))
+        .collect()
+}
+
+impl Generator<'_> {
+    /// The trait as declared, but promising futures that can move between threads. An `impl`
+    /// still writes `async fn`.
+    pub(super) fn actor_trait(&self) -> TokenStream {
+        let Some(mut item) = self.model.actor_trait.clone() else {
+            return TokenStream::new();
+        };
+        item.supertraits.push(parse_quote!(::core::marker::Send));
+        item.supertraits.push(parse_quote!(::core::marker::Sync));
+        for member in &mut item.items {
+            if let TraitItem::Fn(method) = member
+                && method.sig.asyncness.take().is_some()
+            {
+                let output = match &method.sig.output {
+                    ReturnType::Default => quote!(()),
+                    ReturnType::Type(_, ty) => quote!(#ty),
+                };
+                method.sig.output = parse_quote!(-> impl ::core::future::Future<Output = #output> + ::core::marker::Send);
+                if let Some(body) = method.default.take() {
+                    // A placeholder has no use for most arguments, and they keep their names for the docs.
+                    method
+                        .attrs
+                        .push(parse_quote!(#[allow(unused_variables, clippy::manual_async_fn)]));
+                    method.default = Some(parse_quote!({ async move #body }));
+                }
+            }
+        }
+        quote!(#item)
+    }
+
+    /// The call that a state makes. Each argument is checked against its parameter's type.
+    pub(super) fn call(&self, actor: ActorId, given: &[Code]) -> TokenStream {
+        let (code, variant) = (&self.model.actors[actor], variant(actor));
+        let (names, types) = (arguments(code), code.parameters.iter().map(|(_, ty)| ty));
+        let (values, extra) = given.split_at(names.len());
+        let (values, extra) = (
+            values.iter().map(|it| &it.tokens),
+            extra.iter().map(|it| &it.tokens),
+        );
+        quote!({ #(let #names: #types = #values;)* #(#extra;)* __Call::#variant(#(#names),*) })
+    }
+
+    pub(super) fn actor_impls(&self) -> TokenStream {
+        let (model, actors) = (self.model, &self.model.actors);
+        let machine = &model.context.ident;
+        let Some(item) = model.actor_trait.as_ref().filter(|_| !actors.is_empty()) else {
+            return quote! {
+                impl<__A, __I> __m::Bind<__A, __I> for #machine {
+                    fn call(_: &__A, call: __m::Never, _: &__I) -> impl ::core::future::Future<Output = __m::Never> + ::core::marker::Send {
+                        ::core::future::ready(call)
+                    }
+                }
+            };
+        };
+        let name = &item.ident;
+        let variants: Vec<Ident> = (0..actors.len()).map(variant).collect();
+        let parameters = actors.iter().map(|actor| {
+            let types = actor.parameters.iter().map(|(_, ty)| ty);
+            quote!(#(#types),*)
+        });
+        let outputs = actors.iter().map(|actor| &actor.output);
+        let clones = actors.iter().zip(&variants).map(|(actor, variant)| {
+            let names = arguments(actor);
+            let again = actor
+                .parameters
+                .iter()
+                .map(|(_, ty)| quote_spanned!(ty.span()=> again::<#ty>));
+            quote!(__Call::#variant(#(#names),*) => __Call::#variant(#(__m::#again(#names)),*),)
+        });
+        let calls = actors.iter().zip(&variants).map(|(actor, variant)| {
+            let (method, names) = (&actor.name, arguments(actor));
+            let mut passed: Vec<TokenStream> = names.iter().map(|name| quote!(#name)).collect();
+            if let Some((position, _)) = actor.invocation.as_ref().filter(|_| !actor.broken) {
+                passed.insert(*position, quote!(__invocation));
+            }
+            let reply = match actor.broken {
+                true => quote!(__m::astray()),
+                false => {
+                    quote!(__Reply::#variant(<__A as #name>::#method(__actors #(, #passed)*).await))
+                }
+            };
+            quote!(__Call::#variant(#(#names),*) => #reply,)
+        });
+        let (generic, invocation) = match actors.iter().find_map(|actor| actor.invocation.as_ref())
+        {
+            Some((_, ty)) => (None, quote!(#ty)),
+            None => (Some(quote!(__I: ::core::marker::Sync)), quote!(__I)),
+        };
+        let has_default =
+            |member: &TraitItem| matches!(member, TraitItem::Fn(it) if it.default.is_some());
+        let stands_alone = item.supertraits.is_empty() && item.items.iter().all(has_default);
+        let placeholders = stands_alone.then(|| quote!(impl #name for () {}));
+        let coverage = self.coverage();
+        quote! {
+            pub enum __Call { #(#variants(#parameters)),* }
+            pub enum __Reply { #(#variants(#outputs)),* }
+
+            impl ::core::clone::Clone for __Call {
+                fn clone(&self) -> Self {
+                    match self { #(#clones)* }
+                }
+            }
+
+            #[diagnostic::do_not_recommend]
+            impl<__A: #name, #generic> __m::Bind<__A, #invocation> for #machine {
+                async fn call(__actors: &__A, __call: __Call, __invocation: &#invocation) -> __Reply {
+                    match __call { #(#calls)* }
+                }
+            }
+
+            #placeholders
+            #coverage
+        }
+    }
+
+    /// Has rustc check that the unguarded arms of each call cover every result.
+    fn coverage(&self) -> TokenStream {
+        let waits = self.model.waits.iter().zip(&self.model.chart.waits);
+        let checks = waits.filter_map(|(code, wait)| {
+            let (
+                WaitCode::Actor {
+                    coverage: Some((span, patterns)),
+                    ..
+                },
+                &WaitKind::Actor(actor),
+            ) = (code, &wait.kind)
+            else {
+                return None;
+            };
+            let (output, result) = (
+                &self.model.actors[actor].output,
+                Ident::new("result", *span),
+            );
+            Some(quote!(const _: fn(#output) = |#result| match #result { #(#patterns => {})* };))
+        });
+        checks.collect()
+    }
+}

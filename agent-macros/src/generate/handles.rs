@@ -1,0 +1,169 @@
+//! Typed handles, for a machine declared `#[machine(handles)]`.
+//!
+//! One handle type has a `send_` method for every event. Each is bounded by a trait that belongs
+//! to the state, so that its error can say what the state does accept.
+
+use agent_chart::StateId;
+use heck::ToSnakeCase;
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote};
+
+use super::Generator;
+use crate::report::list;
+
+impl Generator<'_> {
+    /// The handle type, and the module of markers.
+    fn handle_names(&self) -> (Ident, Ident) {
+        let name = &self.model.chart.name;
+        (
+            format_ident!("{name}At"),
+            format_ident!("{}_states", name.to_snake_case()),
+        )
+    }
+
+    fn holdable(&self) -> impl Iterator<Item = StateId> {
+        let states = &self.model.chart.states;
+        (1..states.len()).filter(|&state| !states[state].kind.is_history())
+    }
+
+    pub(super) fn handle_types(&self) -> TokenStream {
+        let model = self.model;
+        if !model.options.handles {
+            return TokenStream::new();
+        }
+        let (core, machine, visibility) = (&self.core, &model.context.ident, &model.context.vis);
+        let (handle, module) = self.handle_names();
+        let markers = self.holdable().map(|state| {
+            let name = &model.states[state].name;
+            let doc = format!("Stands for the state `{name}`.");
+            quote!(#[doc = #doc] #[derive(Clone, Copy, Debug)] pub struct #name;)
+        });
+        let events = model.events.iter().map(|event| &event.name);
+        let rules = self.holdable().map(|state| self.rule(state));
+        let module_doc = format!("The states of `{machine}` as types, for `Machine::at`.");
+        let handle_doc =
+            format!("A [`{machine}`] that is known to be in the state `S`, from `Machine::at`.");
+        quote! {
+            #[doc = #module_doc]
+            #[allow(dead_code, non_camel_case_types, clippy::upper_case_acronyms)]
+            #visibility mod #module {
+                #(#markers)*
+
+                #[doc(hidden)]
+                pub mod events {
+                    #(pub struct #events;)*
+                }
+
+                #[doc(hidden)]
+                pub mod rules {
+                    pub trait __Accepts<E> {}
+                    #(#rules)*
+                }
+            }
+
+            #[doc = #handle_doc]
+            #[allow(dead_code)]
+            #visibility struct #handle<'a, S>(#core::machine::support::Held<'a, #machine>, ::core::marker::PhantomData<S>);
+        }
+    }
+
+    /// What one state accepts, and what to say about anything else.
+    fn rule(&self, state: StateId) -> TokenStream {
+        let name = &self.model.states[state].name;
+        let events: Vec<&Ident> = self
+            .taken_in(state)
+            .into_iter()
+            .map(|it| &self.model.events[it].name)
+            .collect();
+        let names: Vec<String> = events.iter().map(|event| event.to_string()).collect();
+        let accepted = match list(&names.iter().map(String::as_str).collect::<Vec<_>>()) {
+            none if none.is_empty() => "no events".to_owned(),
+            some => format!("only {some}"),
+        };
+        let message =
+            format!("the state `{name}` does not accept this event; it accepts {accepted}");
+        let (label, rule) = (
+            format!("not accepted in `{name}`"),
+            format_ident!("AcceptedIn{name}"),
+        );
+        quote! {
+            #[diagnostic::on_unimplemented(message = #message, label = #label)]
+            pub trait #rule<E> {}
+            #(#[diagnostic::do_not_recommend] impl #rule<super::events::#events> for super::#name {})*
+            impl<E> __Accepts<E> for super::#name where Self: #rule<E> {}
+        }
+    }
+
+    pub(super) fn handle_impls(&self) -> TokenStream {
+        let model = self.model;
+        if !model.options.handles {
+            return TokenStream::new();
+        }
+        let (machine, visibility, events) = (
+            &model.context.ident,
+            &model.context.vis,
+            &model.event_enum.ident,
+        );
+        let (handle, module) = self.handle_names();
+        let senders = model.events.iter().enumerate().filter(|(_, event)| !event.broken).map(|(id, event)| {
+            let (name, variant) = (&event.name, self.event_variant(id));
+            let method = format_ident!("send_{}", model.chart.events[id].name.to_snake_case());
+            let names: Vec<_> = event.fields.iter().map(|field| &field.ident).collect();
+            let types = event.fields.iter().map(|field| &field.ty);
+            let doc = format!("Sends `{name}`, which a guard may still refuse.");
+            quote! {
+                #[doc = #doc]
+                #visibility fn #method(mut self #(, #names: #types)*) -> ::core::result::Result<(), __m::SendError<#events>>
+                where
+                    __S: #module::rules::__Accepts<#module::events::#name>,
+                {
+                    self.0.send(#variant { #(#names),* })
+                }
+            }
+        });
+        let states =
+            self.holdable().map(|state| {
+                let name = &model.states[state].name;
+                let readers = self.layout.visible(state, |_| true).0.into_iter().map(
+                    |(member, field)| {
+                        let pattern = self
+                            .layout
+                            .shape(member.state(), |it| Self::bind(it).filter(|_| it == member));
+                        let (ty, variable) = (self.layout.type_of(member), member.variable());
+                        let doc = format!("`{field}` of `{}`.", model.states[member.state()].name);
+                        quote! {
+                            #[doc = #doc]
+                            #visibility fn #field(&self) -> &#ty {
+                                match self.0.state() { #pattern => #variable, _ => __m::astray() }
+                            }
+                        }
+                    },
+                );
+                quote! {
+                    impl __m::Handle<#machine> for #module::#name {
+                        type At<'a> = #handle<'a, Self>;
+                        const STATE: usize = #state;
+
+                        fn hold(machine: __m::Held<'_, #machine>) -> Self::At<'_> {
+                            #handle(machine, ::core::marker::PhantomData)
+                        }
+                    }
+
+                    impl #handle<'_, #module::#name> { #(#readers)* }
+                }
+            });
+        quote! {
+            impl<__S> #handle<'_, __S> { #(#senders)* }
+
+            impl<__S> ::core::ops::Deref for #handle<'_, __S> {
+                type Target = __m::Machine<#machine>;
+
+                fn deref(&self) -> &Self::Target {
+                    &self.0
+                }
+            }
+
+            #(#states)*
+        }
+    }
+}

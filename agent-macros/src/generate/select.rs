@@ -1,0 +1,189 @@
+//! The hooks that only look: which arm an input takes, and why none does.
+
+use agent_chart::{ArmId, StateId, Trigger, WaitKind};
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::Lifetime;
+
+use super::{Generator, number};
+use crate::resolve::model::{Code, Pattern};
+
+/// Evaluates `value` with `pattern`'s bindings at the types that a by-value `match` would give
+/// them, though `place` is only borrowed. Bindings move once their guard has passed, and this
+/// guard never ends.
+pub(super) fn peek(
+    label: &str,
+    place: TokenStream,
+    pattern: &TokenStream,
+    value: TokenStream,
+    otherwise: TokenStream,
+) -> TokenStream {
+    let label = Lifetime::new(label, Span::call_site());
+    quote!(#label: { match #place { #pattern if break #label (#value) => {} _ => {} } #otherwise })
+}
+
+impl Generator<'_> {
+    pub(super) fn select_hook(&self) -> TokenStream {
+        let ctx = &self.model.ctx;
+        let states = self.by_state_and_trigger(|arms| Some(self.choice(arms)), quote!(__m::Pass));
+        quote! {
+            #[inline(always)]
+            fn select(#ctx: &Self, __s: &Self::State, __at: usize, __on: &__m::Cue<'_, Self>) -> __m::Choice {
+                #states
+            }
+        }
+    }
+
+    pub(super) fn reason_hook(&self) -> TokenStream {
+        if self.model.arms.iter().all(|arm| arm.reason.is_none()) {
+            return TokenStream::new();
+        }
+        let reasons = |arms: &[ArmId]| {
+            let reasons: Vec<TokenStream> =
+                arms.iter().filter_map(|&arm| self.reason(arm)).collect();
+            (!reasons.is_empty()).then(|| quote!(__m::None #(.or_else(|| #reasons))*))
+        };
+        let (ctx, states) = (
+            &self.model.ctx,
+            self.by_state_and_trigger(reasons, quote!(__m::None)),
+        );
+        quote! {
+            fn reason(#ctx: &Self, __s: &Self::State, __at: usize, __on: &__m::Cue<'_, Self>) -> __m::Reason {
+                #states
+            }
+        }
+    }
+
+    /// A `match` on the state and then the input, with `answer` for each group of arms.
+    fn by_state_and_trigger(
+        &self,
+        answer: impl Fn(&[ArmId]) -> Option<TokenStream>,
+        otherwise: TokenStream,
+    ) -> TokenStream {
+        let chart = &self.model.chart;
+        let signal = |&arm: &ArmId| chart.arms[arm].trigger.signal();
+        let states = (0..chart.states.len()).filter_map(|state| {
+            let mut arms: Vec<ArmId> = chart.arms_of(state).collect();
+            arms.sort_by_key(signal);
+            let groups = arms.chunk_by(|one, other| signal(one) == signal(other));
+            let groups = groups.filter_map(|arms| {
+                let (signal, answer) = (number(signal(&arms[0])), answer(arms)?);
+                Some(quote!(#signal => #answer,))
+            });
+            let (state, groups) = (number(state), groups.collect::<TokenStream>());
+            (!groups.is_empty())
+                .then(|| quote!(#state => match __signal { #groups _ => #otherwise },))
+        });
+        quote!(let __signal = __on.signal; match __at { #(#states)* _ => #otherwise })
+    }
+
+    /// The first of `arms` that holds. Hidden arms are emitted too, so their guards are checked.
+    fn choice(&self, arms: &[ArmId]) -> TokenStream {
+        let take = |arm: ArmId| {
+            let arm = number(arm);
+            quote!(__m::Take(#arm))
+        };
+        let conditions: Vec<_> = arms
+            .iter()
+            .map(|&arm| (self.condition(arm), take(arm)))
+            .collect();
+        if let [(None, only)] = &conditions[..] {
+            return only.clone();
+        }
+        let branches = conditions.into_iter().map(|(condition, take)| {
+            let condition = condition.unwrap_or_else(|| quote!(true));
+            quote!(if #condition { #take } else)
+        });
+        quote!(#(#branches)* { __m::Refuse })
+    }
+
+    fn condition(&self, arm: ArmId) -> Option<TokenStream> {
+        let (declared, code) = (&self.model.chart.arms[arm], &self.model.arms[arm]);
+        // On its own, a guard that is not a `bool` is reported as just that.
+        let test = |code: &Code| {
+            let guard = &code.tokens;
+            quote!({ let __holds: bool = #guard; __holds })
+        };
+        let guard = code.guard.as_ref().map(test);
+        let is_result = matches!(declared.trigger, Trigger::Actor(..));
+        let on_payload = match &code.pattern {
+            Some(pattern) if is_result || pattern.refutable || guard.is_some() => {
+                // With no payload to look at, the event may yet be taken.
+                let (guard, unknown) = (guard.unwrap_or_else(|| quote!(true)), !is_result);
+                Some(self.with_payload(arm, pattern, guard, quote!(false), quote!(#unknown)))
+            }
+            _ => guard,
+        };
+        let condition = match (code.precondition.as_ref().map(test), on_payload) {
+            (Some(first), Some(second)) => quote!((#first) && (#second)),
+            (first, second) => first.or(second)?,
+        };
+        let guards = code.precondition.iter().chain(&code.guard);
+        let condition = self.with_data(declared.state, guards, condition, quote!(false));
+        Some(quote!((#condition)))
+    }
+
+    fn reason(&self, arm: ArmId) -> Option<TokenStream> {
+        let code = &self.model.arms[arm];
+        let reason = code.reason.as_ref()?;
+        let Some(format) = &reason.format else {
+            let text = &reason.text;
+            return Some(quote!(__m::Some(::std::borrow::Cow::Borrowed(#text))));
+        };
+        let text = &format.tokens;
+        let mut text = quote!(__m::Some(::std::borrow::Cow::Owned(#text)));
+        if let Some(pattern) = &code.pattern
+            && pattern.bindings.iter().any(|name| format.mentions(name))
+        {
+            text = self.with_payload(arm, pattern, text, quote!(__m::None), quote!(__m::None));
+        }
+        let state = self.model.chart.arms[arm].state;
+        Some(self.with_data(state, [format].into_iter(), text, quote!(__m::None)))
+    }
+
+    /// `value`, with the state data that `users` mention in scope.
+    fn with_data<'c>(
+        &self,
+        state: StateId,
+        users: impl Iterator<Item = &'c Code> + Clone,
+        value: TokenStream,
+        otherwise: TokenStream,
+    ) -> TokenStream {
+        let data = self
+            .layout
+            .visible(state, |name| users.clone().any(|code| code.mentions(name)));
+        let Some(innermost) = data.innermost() else {
+            return value;
+        };
+        let pattern = self.layout.shape(innermost, |member| {
+            data.name(member).map(|name| quote!(#name))
+        });
+        peek("'__data", quote!(*__s), &pattern, value, otherwise)
+    }
+
+    /// `value`, with the arm's bindings in scope; `mismatch` if its pattern fails; or `absent`.
+    fn with_payload(
+        &self,
+        arm: ArmId,
+        pattern: &Pattern,
+        value: TokenStream,
+        mismatch: TokenStream,
+        absent: TokenStream,
+    ) -> TokenStream {
+        let (input, pattern) = self.payload(arm, pattern);
+        let value = peek("'__payload", quote!(*__input), &pattern, value, mismatch);
+        quote!(match __on.#input { __m::Some(__input) => #value, __m::None => #absent })
+    }
+
+    /// The field of the input that an arm's pattern is for, and the pattern for all of that field.
+    pub(super) fn payload(&self, arm: ArmId, pattern: &Pattern) -> (TokenStream, TokenStream) {
+        let (chart, tokens) = (&self.model.chart, &pattern.tokens);
+        if let Trigger::Actor(wait, _) = chart.arms[arm].trigger
+            && let WaitKind::Actor(actor) = chart.waits[wait].kind
+        {
+            let variant = format_ident!("A{actor}");
+            return (quote!(reply), quote!(__Reply::#variant(#tokens)));
+        }
+        (quote!(event), quote!(#tokens))
+    }
+}

@@ -1,0 +1,200 @@
+//! The user's guards and actions: what they name, and the expansion of `raise!` and `now!`.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::{Group, Ident, Spacing, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::Expr;
+
+use super::model::Code;
+use super::{Resolver, misuse};
+
+/// Where a piece of code stands.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Site {
+    Guard,
+    /// An arm's body, `entry` or `exit`.
+    Action,
+    /// An actor's argument, a duration or a default.
+    Value,
+}
+
+impl Resolver<'_> {
+    /// Checks and expands one expression.
+    pub(super) fn expression(&mut self, tokens: TokenStream, site: Site) -> Code {
+        match syn::parse2::<Expr>(tokens.clone()) {
+            Ok(parsed) => self.parsed(&parsed, site),
+            Err(_) => self.unparsed(tokens, site),
+        }
+    }
+
+    pub(super) fn parsed(&mut self, expression: &Expr, site: Site) -> Code {
+        match misuse::in_expression(expression, site, self.report) {
+            true => Code::stub(),
+            false => self.code(expression.to_token_stream(), site),
+        }
+    }
+
+    /// Code with a syntax error. It goes to rustc through a macro of its own, so that the error
+    /// is rustc's and spoils nothing else, and an editor can complete inside it.
+    pub(super) fn unparsed(&mut self, tokens: TokenStream, site: Site) -> Code {
+        let mut code = self.code(tokens, site);
+        let tokens = code.tokens;
+        code.tokens = quote!(__m::verbatim!(#tokens));
+        code
+    }
+
+    pub(super) fn code(&mut self, tokens: TokenStream, site: Site) -> Code {
+        let mut code = Code::default();
+        self.scan(tokens.clone(), &mut code.names);
+        code.tokens = match code.names.contains("raise") || code.names.contains("now") {
+            true => self.expand(tokens, site, &mut code),
+            false => tokens,
+        };
+        self.model.uses_time |= code.uses_time;
+        code
+    }
+
+    pub(super) fn scan(&mut self, tokens: TokenStream, names: &mut BTreeSet<String>) {
+        // A name after one dot is a field or a method; after two it ends a range.
+        let mut dots = 0;
+        for tree in tokens {
+            match &tree {
+                TokenTree::Group(group) => self.scan(group.stream(), names),
+                TokenTree::Ident(ident) if dots != 1 => {
+                    let name = ident.to_string();
+                    if name == "ctx" {
+                        self.model.ctx = ident.clone();
+                    }
+                    names.insert(name);
+                }
+                TokenTree::Literal(literal) => {
+                    // A format string captures the names in its braces.
+                    let text = literal.to_string();
+                    let holes = text
+                        .split('{')
+                        .skip(1)
+                        .filter_map(|rest| rest.split('}').next());
+                    let words = holes
+                        .flat_map(|hole| hole.split(|c: char| !c.is_alphanumeric() && c != '_'));
+                    names.extend(words.map(str::to_owned));
+                }
+                _ => {}
+            }
+            dots = match tree {
+                TokenTree::Punct(dot)
+                    if dot.as_char() == '.' && dot.spacing() == Spacing::Joint =>
+                {
+                    2
+                }
+                TokenTree::Punct(dot) if dot.as_char() == '.' => dots + 1,
+                _ => 0,
+            };
+        }
+    }
+
+    fn expand(&mut self, tokens: TokenStream, site: Site, code: &mut Code) -> TokenStream {
+        let trees: Vec<TokenTree> = tokens.into_iter().collect();
+        let (mut rest, mut expanded) = (&trees[..], TokenStream::new());
+        let mut in_path = false;
+        while let Some(first) = rest.first() {
+            if let [
+                TokenTree::Ident(name),
+                TokenTree::Punct(bang),
+                TokenTree::Group(inner),
+                ..,
+            ] = rest
+                && bang.as_char() == '!'
+                && (name == "raise" || name == "now")
+                && !in_path
+            {
+                expanded.extend(match name == "raise" {
+                    true => self.raise(name, inner, site, code),
+                    false => self.now(inner, site, code),
+                });
+                rest = &rest[3..];
+                continue;
+            }
+            // `other::now!()` is some other macro.
+            let done = trees.len() - rest.len();
+            let is_colon =
+                |tree: &TokenTree| matches!(tree, TokenTree::Punct(it) if it.as_char() == ':');
+            in_path = done > 0 && is_colon(first) && is_colon(&trees[done - 1]);
+            expanded.extend([match first {
+                TokenTree::Group(group) => {
+                    let mut copy =
+                        Group::new(group.delimiter(), self.expand(group.stream(), site, code));
+                    copy.set_span(group.span());
+                    copy.into()
+                }
+                other => other.clone(),
+            }]);
+            rest = &rest[1..];
+        }
+        expanded
+    }
+
+    fn now(&mut self, inner: &Group, site: Site, code: &mut Code) -> TokenStream {
+        if !inner.stream().is_empty() {
+            self.report.on(inner, "`now!()` takes no arguments");
+        }
+        code.uses_time = true;
+        match site {
+            Site::Guard => quote!(__m::now(__on.now)),
+            Site::Action | Site::Value => quote!(__m::now(__p.agenda.now)),
+        }
+    }
+
+    fn raise(&mut self, name: &Ident, inner: &Group, site: Site, code: &mut Code) -> TokenStream {
+        if site != Site::Action {
+            self.report
+                .hole(name, "`raise!` belongs in an arm's body, `entry` or `exit`");
+            return Code::stub().tokens;
+        }
+        let (path, fields) = match syn::parse2::<Expr>(inner.stream()) {
+            Ok(Expr::Path(event)) => (Some(event.path), TokenStream::new()),
+            Ok(Expr::Struct(event)) => (Some(event.path), event.fields.into_token_stream()),
+            _ => (None, TokenStream::new()),
+        };
+        let enum_name = self.model.event_enum.ident.clone();
+        let Some(written) = path
+            .as_ref()
+            .and_then(|path| super::own_name(path, &enum_name))
+        else {
+            let message = "`raise!` names its event, so that the compiler can follow it\nhelp: write `raise!(Event)` or `raise!(Event { field: value })`";
+            self.report.hole(inner, message);
+            return quote!(());
+        };
+        let Some(event) = self.event_id(written) else {
+            return quote!(());
+        };
+        if self.model.chart.events[event].host {
+            self.report.hole(written, format!(
+                "`{written}` is `#[host]`, so only the host can send it\nhelp: raise another event, or remove `#[host]`",
+            ));
+            return quote!(());
+        }
+        code.raises.push(event);
+        if self.model.events[event].broken || self.model.events[event].name != *written {
+            return quote!(());
+        }
+        let mut fields = Group::new(
+            proc_macro2::Delimiter::Brace,
+            self.expand(fields, site, code),
+        );
+        fields.set_span(written.span());
+        let mut enum_name = enum_name;
+        enum_name.set_span(written.span());
+        quote!(__p.agenda.raise(#enum_name::#written #fields))
+    }
+}
+
+impl Code {
+    /// Stands in, at any type, for code whose mistake has been reported.
+    pub(crate) fn stub() -> Code {
+        Code {
+            tokens: quote!(__m::astray()),
+            ..Code::default()
+        }
+    }
+}

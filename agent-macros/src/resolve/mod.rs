@@ -1,0 +1,158 @@
+//! Turns a parsed machine into one chart with its code, and reports what does not add up.
+
+mod actors;
+pub(crate) mod attributes;
+mod bodies;
+mod clauses;
+mod code;
+mod events;
+mod guards;
+mod misuse;
+pub(crate) mod model;
+mod patterns;
+mod states;
+mod text;
+
+use std::collections::HashMap;
+
+use agent_chart::{Chart, EventId, Kind, Place, ROOT, State, StateId};
+use quote::format_ident;
+use syn::{Generics, Ident, ItemStruct, Path, parse_quote};
+
+use crate::parse::Source;
+use crate::report::Report;
+use model::{Model, StateCode};
+
+/// Ids must fit the packed table, and the numbers of its signals.
+const MAX_EVENTS: usize = 4000;
+const MAX_ARMS: usize = 30_000;
+
+struct Resolver<'a> {
+    model: Model,
+    report: &'a mut Report,
+    state_ids: HashMap<String, StateId>,
+    event_ids: HashMap<String, EventId>,
+    /// States past the limit were dropped, so a name that is not known may be one of them.
+    too_large: bool,
+}
+
+pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Report) -> Model {
+    reject_generics(&context.generics, report);
+    let (options, version) = attributes::options(&mut context.attrs, report);
+    let (name, visibility) = (context.ident.clone(), &context.vis);
+    let mut event_enum = source.events.unwrap_or_else(|| {
+        let events = format_ident!("{name}Event");
+        parse_quote!(#[doc = "This machine takes no events."] #visibility enum #events {})
+    });
+    if event_enum.variants.len() > MAX_EVENTS {
+        report.hole(
+            &event_enum.ident,
+            format!("a machine has {MAX_EVENTS} events at most"),
+        );
+        event_enum.variants = event_enum.variants.into_iter().take(MAX_EVENTS).collect();
+    }
+    let (events, event_codes) = events::events(&mut event_enum, report);
+    let mut actor_trait = source.actors;
+    let actors = actor_trait.as_mut().map(|it| actors::actors(it, report));
+    let (actors, actor_codes) = actors.unwrap_or_default();
+    let root = State {
+        name: name.to_string(),
+        doc: text::docs(&context.attrs),
+        kind: Kind::Compound,
+        allow: attributes::allowed(&mut context.attrs, report),
+        ..State::default()
+    };
+    let mut resolver = Resolver {
+        state_ids: HashMap::new(),
+        event_ids: event_codes
+            .iter()
+            .map(|it| it.name.to_string())
+            .zip(0..)
+            .collect(),
+        too_large: false,
+        report,
+        model: Model {
+            chart: Chart {
+                name: name.to_string(),
+                version,
+                states: vec![root],
+                events,
+                actors,
+                ..Chart::default()
+            },
+            ctx: Ident::new("ctx", name.span()),
+            states: vec![StateCode::named(name)],
+            events: event_codes,
+            actors: actor_codes,
+            arms: Vec::new(),
+            waits: Vec::new(),
+            uses_time: false,
+            options,
+            context,
+            event_enum,
+            actor_trait,
+        },
+    };
+    let mut bodies = Vec::new();
+    resolver.declare(ROOT, source.states, &mut bodies);
+    resolver.require_initial(ROOT);
+    resolver.check_width();
+    bodies.into_iter().for_each(|body| resolver.fill(body));
+    resolver.check_graph();
+    resolver.model
+}
+
+impl Resolver<'_> {
+    /// A name that is not an event's is an error, never a binding that would take every event.
+    fn event_id(&mut self, name: &Ident) -> Option<EventId> {
+        let known = self.event_ids.get(&name.to_string()).copied();
+        known.or_else(|| {
+            self.report.incomplete = true;
+            let events = self.model.chart.events.iter();
+            self.report
+                .unknown("event", name, events.map(|event| event.name.as_str()))
+        })
+    }
+
+    fn check_graph(&mut self) {
+        let (model, report) = (&self.model, &mut *self.report);
+        if model.arms.len().max(model.waits.len()) > MAX_ARMS {
+            report.hole(
+                &model.context.ident,
+                format!("a machine has {MAX_ARMS} arms at most"),
+            );
+        }
+        if report.incomplete || report.fatal {
+            return;
+        }
+        for finding in agent_chart::check(&model.chart) {
+            match finding.place {
+                Place::State(state) => report.on(&model.states[state].name, finding.message),
+                Place::Event(event) => report.on(&model.events[event].name, finding.message),
+                Place::Actor(actor) => report.on(&model.actors[actor].name, finding.message),
+                Place::Arm(arm) => report.on(&model.arms[arm].place, finding.message),
+                Place::OnlyAfter(state, event) => {
+                    let listed = model.chart.states[state].only_after.iter();
+                    let mut tokens = listed.zip(&model.states[state].only_after);
+                    let token = tokens.find_map(|(&id, token)| (id == event).then_some(token));
+                    report.on(token.unwrap_or(&model.states[state].name), finding.message);
+                }
+            }
+        }
+    }
+}
+
+/// The name in `Name` or `Owner::Name`.
+fn own_name<'a>(path: &'a Path, owner: &Ident) -> Option<&'a Ident> {
+    let mut segments = path.segments.iter().rev().map(|segment| &segment.ident);
+    let name = segments.next()?;
+    segments.all(|segment| segment == owner).then_some(name)
+}
+
+fn reject_generics(generics: &Generics, report: &mut Report) {
+    if !generics.params.is_empty() {
+        let message = "a machine's types are concrete, so that it has one chart and one stored form\nhelp: name the types here; what varies can live in the type that implements the actors";
+        report.on(generics, message);
+        report.fatal = true;
+    }
+}
