@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use proc_macro2::{Group, Ident, Spacing, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Ident, Spacing, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::Expr;
 
 use super::model::Code;
 use super::{Resolver, misuse};
+
+/// Stands among a piece of code's names when it holds a `$fragment` of the user's own macro.
+const FRAGMENT: &str = "$";
 
 /// Where a piece of code stands.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +50,10 @@ impl Resolver<'_> {
     pub(super) fn code(&mut self, tokens: TokenStream, site: Site) -> Code {
         let mut code = Code::default();
         self.scan(tokens.clone(), &mut code.names);
-        code.tokens = match code.names.contains("raise") || code.names.contains("now") {
+        code.tokens = match ["raise", "now", FRAGMENT]
+            .iter()
+            .any(|it| code.names.contains(*it))
+        {
             true => self.expand(tokens, site, &mut code),
             false => tokens,
         };
@@ -60,7 +66,12 @@ impl Resolver<'_> {
         let mut dots = 0;
         for tree in tokens {
             match &tree {
-                TokenTree::Group(group) => self.scan(group.stream(), names),
+                TokenTree::Group(group) => {
+                    if group.delimiter() == Delimiter::None {
+                        names.insert(FRAGMENT.to_owned());
+                    }
+                    self.scan(group.stream(), names);
+                }
                 TokenTree::Ident(ident) if dots != 1 => {
                     let name = ident.to_string();
                     if name == "ctx" {
@@ -121,6 +132,10 @@ impl Resolver<'_> {
                 |tree: &TokenTree| matches!(tree, TokenTree::Punct(it) if it.as_char() == ':');
             in_path = done > 0 && is_colon(first) && is_colon(&trees[done - 1]);
             expanded.extend([match first {
+                TokenTree::Group(group) if needs_parentheses(group) => {
+                    let inner = self.expand(group.stream(), site, code);
+                    Group::new(Delimiter::Parenthesis, inner).into()
+                }
                 TokenTree::Group(group) => {
                     let mut copy =
                         Group::new(group.delimiter(), self.expand(group.stream(), site, code));
@@ -178,15 +193,23 @@ impl Resolver<'_> {
         if self.model.events[event].broken || self.model.events[event].name != *written {
             return quote!(());
         }
-        let mut fields = Group::new(
-            proc_macro2::Delimiter::Brace,
-            self.expand(fields, site, code),
-        );
+        let mut fields = Group::new(Delimiter::Brace, self.expand(fields, site, code));
         fields.set_span(written.span());
         let mut enum_name = enum_name;
         enum_name.set_span(written.span());
         quote!(__p.agenda.raise(#enum_name::#written #fields))
     }
+}
+
+/// rustc forgets the grouping of a `$fragment` that passes through a procedural macro, and would
+/// read `$a * 2` as `1 + 1 * 2`.
+fn needs_parentheses(group: &Group) -> bool {
+    use Expr::{Binary, Cast, Closure, Range, Reference, Unary};
+    group.delimiter() == Delimiter::None
+        && matches!(
+            syn::parse2(group.stream()),
+            Ok(Binary(_) | Cast(_) | Closure(_) | Range(_) | Reference(_) | Unary(_))
+        )
 }
 
 impl Code {
