@@ -35,7 +35,7 @@ machine!(
             #[serde(default)]
             #[schemars(range(max = 9))]
             rush: u32,
-            by_floor: BTreeMap<u8, u64>,
+            by_floor: BTreeMap<u64, u64>,
         },
         #[serde(rename = "stop", alias = "halt")]
         Cancel,

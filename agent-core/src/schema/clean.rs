@@ -106,6 +106,17 @@ fn can_merge(schema: &Schema, target: &Map<String, Value>) -> bool {
 /// Replaces number formats, which servers refuse and validators ignore, by the bounds they imply.
 fn bound_numbers(schema: &mut Schema) {
     transform_subschemas(&mut bound_numbers, schema);
+    if let Some(Value::Object(keys)) = schema.get_mut("patternProperties") {
+        // schemars' patterns for a map's integer keys let in `07`, `-0` and any length.
+        for (loose, exact) in [
+            (r"^\d+$", "^(0|[1-9][0-9]{0,18})$"),
+            (r"^-?\d+$", "^(0|-?[1-9][0-9]{0,17})$"),
+        ] {
+            if let Some(values) = keys.shift_remove(loose) {
+                keys.insert(exact.into(), values);
+            }
+        }
+    }
     let (minimum, maximum) = match schema.get("format").and_then(Value::as_str) {
         // A string in an `int64` format is protobuf's way to spell a large number.
         _ if schema.get("type").is_some_and(|kind| kind == "string") => return,
