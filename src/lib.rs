@@ -3,3 +3,7 @@
 #[doc = include_str!("../docs/servers.md")]
 #[cfg(doctest)]
 mod servers {}
+
+#[doc = include_str!("../docs/executors.md")]
+#[cfg(doctest)]
+mod executors {}

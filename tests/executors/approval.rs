@@ -120,6 +120,13 @@ async fn requests_may_be_answered_in_any_order_but_run_in_theirs() {
     let turn = Turn::call("pay", r#"{"cents": 300}"#).and_call("pay", r#"{"cents": 400}"#);
     let mut paused = run(&payments(&log), &script([turn])).await;
     let requests = paused.pending();
+    assert_eq!(
+        paused
+            .answer(&requests[1].key, Answer::Edit(json!(null)))
+            .unwrap_err()
+            .code,
+        "wrong_answer"
+    );
     paused.answer(&requests[1].key, Answer::Approve).unwrap();
     assert_eq!(
         paused

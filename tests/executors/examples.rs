@@ -1,7 +1,9 @@
 //! The examples, over real HTTP on loopback.
 
+use agent_core::model::Model;
 use serde_json::json;
 
+use crate::fixtures::assert_valid;
 use crate::server::{Reply, Server};
 
 #[allow(dead_code, reason = "its `main` is not called")]
@@ -54,4 +56,118 @@ async fn billing_runs_eight_rounds_at_most_and_finds_no_other_invoice() {
     let expected =
         "tool get_invoice → not_found\n".repeat(8) + "turns: 9 — stop reason: max_rounds\n";
     assert_eq!(billing_output(&server).await, expected);
+}
+
+#[allow(dead_code, reason = "its `main` is not called")]
+#[path = "../../examples/support.rs"]
+mod support;
+
+async fn support_output(model: &impl Model, input: &str) -> String {
+    let mut output = Vec::new();
+    support::chat(model, input.as_bytes(), &mut output)
+        .await
+        .unwrap();
+    String::from_utf8(output).unwrap()
+}
+
+#[tokio::test]
+async fn support_hands_over_and_refunds_only_when_approved() {
+    for (reply, ending) in [
+        (" Yes \r\n", "ok]\nRefunded 4900 cents."),
+        ("n\n", "denied]\nSorry"),
+        ("", "denied]\nSorry"),
+    ] {
+        let model = support::scripted();
+        let output = support_output(
+            &model,
+            &format!("Where is my order?\n\nI want a refund\n{reply}"),
+        )
+        .await;
+        let mut rest = &*output;
+        for part in [
+            "[latest_order: ok]",
+            "a kettle",
+            "[handover: ToBilling]",
+            "Approve: refund 4900 cents",
+            ending,
+        ] {
+            rest = rest
+                .split_once(part)
+                .unwrap_or_else(|| panic!("no {part:?} in its place in {output}"))
+                .1;
+        }
+        assert!(
+            model.requests()[0]
+                .tools
+                .iter()
+                .all(|tool| tool.name() != "refund")
+        );
+        model
+            .requests()
+            .iter()
+            .for_each(|request| assert_valid(&request.messages));
+    }
+}
+
+#[tokio::test]
+async fn support_outlives_a_server_error_and_desks_that_pass_the_customer_round() {
+    let server =
+        Server::replying([Reply::error(400, "not today"), Reply::text("Hello again.")]).await;
+    let output = support_output(&server.model(), "Hi\nHi\n").await;
+    assert!(
+        output.contains("not today") && output.contains("Hello again."),
+        "{output}"
+    );
+
+    let server =
+        Server::answering(|request| Reply::call(request.tool_names().last().unwrap(), "{}")).await;
+    assert!(
+        support_output(&server.model(), "Hi\n")
+            .await
+            .contains("12 model calls")
+    );
+    assert_eq!(server.requests().len(), 12);
+}
+
+#[allow(dead_code, reason = "its `main` is not called")]
+#[path = "../../examples/tic_tac_toe.rs"]
+mod tic_tac_toe;
+
+async fn game_output(model: &impl Model, input: &str) -> String {
+    let mut output = Vec::new();
+    tic_tac_toe::play(model, input.as_bytes(), &mut output)
+        .await
+        .unwrap();
+    String::from_utf8(output).unwrap()
+}
+
+#[tokio::test]
+async fn tic_tac_toe_can_end_each_way() {
+    for (input, ending) in [
+        ("7\n 8 \r\n9\n", "O O 3\n4 5 6\nX X X\nX wins.\n"),
+        ("5\n5\n0\nten\n9\n6\n", "O O O\n4 X X\n7 8 X\nO wins.\n"),
+        ("2\n4\n6\n7\n9\n", "O X O\nX O X\nX O X\nA draw.\n"),
+    ] {
+        let output = game_output(&tic_tac_toe::scripted(), input).await;
+        assert!(output.ends_with(ending), "{output}");
+    }
+}
+
+#[tokio::test]
+async fn tic_tac_toe_lets_the_model_pick_only_a_free_square() {
+    let server = Server::replying(
+        [5, 10, 3].map(|square| Reply::call("send_event_Nought", json!({ "square": square }))),
+    )
+    .await;
+    assert!(
+        game_output(&server.model(), "5\n")
+            .await
+            .ends_with("1 2 O\n4 X 6\n7 8 9\nYour square?\n")
+    );
+    let first = &server.requests()[0];
+    assert_eq!(first.tool_names(), ["send_event_Nought"]);
+    assert_eq!(
+        first.body["tools"][0]["function"]["parameters"]["properties"]["square"]["enum"],
+        json!([1, 2, 3, 4, 6, 7, 8, 9])
+    );
 }

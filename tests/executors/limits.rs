@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use agent_core::model::Turn;
-use agent_core::tool_loop::StopReason;
+use agent_core::model::{Message, Turn};
+use agent_core::tool_loop::{StopReason, Transcript};
 use agent_core::{Failure, Invocation, Tool, ToolLoop};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
@@ -181,5 +181,20 @@ async fn changing_results_and_polled_tools_are_not_stuck() {
             (codes(&transcript), &transcript.stop),
             (vec!["ok"; 6], &StopReason::Completed)
         );
+    }
+}
+
+#[tokio::test]
+async fn each_question_of_a_chat_gets_its_rounds_anew() {
+    let tool_loop = ToolLoop::new().tools(echo(Log::default())).max_rounds(1);
+    let model = script([say("a"), Turn::text("A.")].into_iter().cycle().take(8));
+    let mut transcript = Transcript::default();
+    for _ in 0..4 {
+        transcript.messages.push(Message::user("Again?"));
+        transcript = tool_loop
+            .run(&model, transcript, &Invocation::new())
+            .await
+            .unwrap();
+        assert_eq!(transcript.stop, StopReason::Completed);
     }
 }

@@ -2,10 +2,12 @@
 
 mod approval;
 mod budgets;
+mod decisions;
 mod driver;
 mod examples;
 mod fixtures;
 mod hostile;
+mod in_a_run;
 mod limits;
 mod replay;
 #[path = "../support/server.rs"]

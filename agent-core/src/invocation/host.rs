@@ -58,6 +58,12 @@ impl HostRequest {
                     self.name
                 ),
             )),
+            (_, Answer::Edit(edited)) if self.arguments.is_object() && !edited.is_object() => {
+                Err(Failure::new(
+                    "wrong_answer",
+                    format!("the arguments of `{}` must be a JSON object", self.name),
+                ))
+            }
             _ => Ok(()),
         }
     }
@@ -68,7 +74,7 @@ impl HostRequest {
         Ok(Record {
             key: self.key.clone(),
             digest: format!("{:032x}", digest(&self.subject())?),
-            output: serde_json::to_value(answer)?,
+            output: crate::exact::to_value(answer)?,
             spend: Spend::default(),
             used: Spend::default(),
         })

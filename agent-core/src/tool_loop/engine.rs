@@ -166,6 +166,10 @@ impl ToolLoop {
 impl<G: Goal, M: Model> Session<'_, G, M> {
     async fn run(&mut self) -> Result<G::Output, End> {
         history::mend(&mut self.transcript.messages);
+        // Only a pause continues a task. In a chat, the same look-up for three questions is no sign of being stuck.
+        if self.transcript.paused.is_none() {
+            (self.transcript.rounds, self.transcript.repeats) = Default::default();
+        }
         let shape = self
             .goal
             .shape()

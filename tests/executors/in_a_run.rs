@@ -1,0 +1,136 @@
+//! The executors under the real driver.
+
+use agent_core::invocation::{Answer, Budget};
+use agent_core::model::{Scripted, Turn};
+use agent_core::run::Error;
+use agent_core::run::store::MemoryStore;
+use agent_core::{Failure, Invocation, Prompt, Run, ToolLoop, machine};
+
+use crate::fixtures::*;
+
+machine!(
+    struct Case {}
+
+    enum CaseEvent {
+        /// All is settled.
+        Close,
+    }
+
+    trait CaseActors {
+        async fn research(&self, call: &Invocation) -> Result<String, Failure>;
+    }
+
+    #[initial]
+    fn Researching() {
+        match research().await {
+            Ok(_) => Settling,
+            Err(_) => Researching,
+        }
+    }
+
+    fn Settling() {
+        match event {
+            Close => Closed,
+        }
+    }
+
+    #[terminal]
+    fn Closed();
+);
+
+#[derive(Clone)]
+struct Desk {
+    researcher: Scripted,
+    settler: Scripted,
+    log: Log,
+}
+
+impl CaseActors for Desk {
+    async fn research(&self, call: &Invocation) -> Result<String, Failure> {
+        let tool_loop = ToolLoop::new().tools([echo(self.log.clone()), pay(self.log.clone())]);
+        Ok(tool_loop
+            .run(&self.researcher, "Go.", call)
+            .await?
+            .completed()?
+            .text)
+    }
+}
+
+impl Desk {
+    fn paying(cents: u32) -> Self {
+        let turn = |text| say(text).and_call("pay", format!(r#"{{"cents": {cents}}}"#));
+        Self {
+            researcher: script([turn("research")]),
+            settler: script([turn("settle"), Turn::call("send_event_Close", "{}")]),
+            log: Log::default(),
+        }
+    }
+
+    fn run(&self) -> Run<Case> {
+        let tools = [echo(self.log.clone()), pay(self.log.clone())];
+        Run::new(Case {}.start(), self.clone()).decide(self.settler.clone(), move |case| {
+            matches!(case.state(), CaseState::Settling)
+                .then(|| Prompt::new("Settle it.").tools(tools.clone()))
+        })
+    }
+
+    fn assert_nothing_was_repeated(&self, cents: u32) {
+        let pay = format!("pay {cents}");
+        assert_eq!(
+            self.log.entries(),
+            ["echo research", &pay, "echo settle", &pay]
+        );
+        assert_eq!(
+            (
+                self.researcher.requests().len(),
+                self.settler.requests().len()
+            ),
+            (2, 2)
+        );
+    }
+}
+
+#[tokio::test]
+async fn approvals_in_an_actor_and_in_a_decision_are_answered_on_the_run() {
+    for durable in [false, true] {
+        let (desk, store) = (Desk::paying(500), MemoryStore::new());
+        let load = || {
+            if durable {
+                desk.run().durable(store.clone(), "case")
+            } else {
+                desk.run()
+            }
+        };
+        let mut outcome = load().await.unwrap();
+        for _ in 0..2 {
+            let [request] = &outcome.requests()[..] else {
+                panic!("{outcome:?} has not one request")
+            };
+            let mut run = outcome.resume();
+            if durable {
+                run = load();
+            }
+            run.answer(&request.key, Answer::Approve).await.unwrap();
+            outcome = run.await.unwrap();
+        }
+        assert_eq!((outcome.is_finished(), outcome.spent().calls), (true, 4));
+        desk.assert_nothing_was_repeated(500);
+    }
+}
+
+#[tokio::test]
+async fn one_budget_spans_actors_and_decisions_and_no_retry_arm_sees_it() {
+    let desk = Desk::paying(50);
+    let mut run = desk.run();
+    for calls in 0..4 {
+        let stopped = run
+            .budget(Budget::new().max_calls(calls))
+            .await
+            .unwrap_err();
+        assert!(matches!(stopped.error(), Error::Budget(_)), "{stopped}");
+        assert_eq!(stopped.spent().calls, calls);
+        run = stopped.resume();
+    }
+    assert!(run.budget(Budget::new()).await.unwrap().is_finished());
+    desk.assert_nothing_was_repeated(50);
+}
