@@ -7,3 +7,7 @@ mod servers {}
 #[doc = include_str!("../docs/executors.md")]
 #[cfg(doctest)]
 mod executors {}
+
+#[doc = include_str!("../docs/mcp.md")]
+#[cfg(doctest)]
+mod mcp {}

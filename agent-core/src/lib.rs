@@ -8,6 +8,8 @@ pub mod decide;
 #[cfg(feature = "run")]
 pub mod generate;
 pub mod machine;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 #[cfg(feature = "run")]
 pub mod model;
 #[cfg(feature = "openai")]
@@ -29,6 +31,8 @@ mod exact;
 mod failure;
 #[cfg(feature = "run")]
 pub mod invocation;
+#[cfg(any(feature = "openai", feature = "mcp"))]
+mod secret;
 
 #[cfg(feature = "run")]
 pub use agent_macros::tool;

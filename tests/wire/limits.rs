@@ -222,3 +222,19 @@ async fn a_reply_cut_at_the_token_limit_still_counts_its_tokens() {
         (ErrorKind::Truncated, 13)
     );
 }
+
+#[tokio::test]
+async fn an_https_address_is_never_spoken_to_in_the_clear() {
+    let server = Server::replying([Reply::text("Paid.")]).await;
+    let model = server
+        .model()
+        .base_url(server.url().replace("http:", "https:"))
+        .connect_timeout(SHORT)
+        .retries(0);
+    let error = ask(&model, &[question()], true).await.turn.unwrap_err();
+    assert!(
+        matches!(error.kind, ErrorKind::Connection | ErrorKind::Timeout),
+        "{error}"
+    );
+    assert!(server.requests().is_empty());
+}

@@ -174,7 +174,7 @@ impl Client {
             .into_iter()
             .flatten()
         {
-            self.openai.config().redact(text);
+            self.openai.config().secrets.redact(text);
             if text.len() > MAX_MESSAGE_BYTES {
                 text.truncate(text.floor_char_boundary(MAX_MESSAGE_BYTES));
                 text.push('…');

@@ -9,9 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::settings::{Api, Settings};
 use crate::model::{ErrorKind, ModelError};
-
-/// Shorter values, such as the placeholder key `none`, are ordinary words that errors need.
-const SHORTEST_SECRET: usize = 8;
+use crate::secret::Secrets;
 
 /// Domains, with OpenTelemetry's name for who serves them.
 const PROVIDERS: [(&str, &str); 8] = [
@@ -34,7 +32,7 @@ pub(super) struct Endpoint {
     query: Vec<(String, String)>,
     headers: HeaderMap,
     key: SecretString,
-    secrets: Vec<SecretString>,
+    pub secrets: Secrets,
     pub api: Api,
 }
 
@@ -57,7 +55,9 @@ impl Endpoint {
             .as_ref()
             .map_or("", |key| key.expose_secret().trim());
         let mut headers = HeaderMap::new();
-        let mut secrets = vec![key, url.password().unwrap_or_default()];
+        let mut secrets = Secrets::default();
+        secrets.add(key);
+        secrets.add(url.password().unwrap_or_default());
         if !key.is_empty() {
             headers.insert(
                 AUTHORIZATION,
@@ -70,19 +70,11 @@ impl Endpoint {
             })?;
             let value = value.expose_secret().trim();
             headers.insert(&name, header_value(value, &format!("the header `{name}`"))?);
-            secrets.push(value.strip_prefix("Bearer ").unwrap_or(value));
+            secrets.add(value);
         }
-        secrets.extend(
-            query
-                .iter()
-                .filter(|(name, _)| name != "api-version")
-                .map(|(_, value)| value.as_str()),
-        );
-        let secrets = secrets
-            .into_iter()
-            .filter(|secret| secret.len() >= SHORTEST_SECRET)
-            .map(Into::into)
-            .collect();
+        for (_, value) in query.iter().filter(|(name, _)| name != "api-version") {
+            secrets.add(value);
+        }
 
         // People paste the whole address of the call as often as its base.
         let base = url.as_str().trim_end_matches('/');
@@ -142,13 +134,6 @@ impl Endpoint {
     /// The scheme, host and port, which are safe to show.
     pub fn origin(&self) -> String {
         self.url.origin().ascii_serialization()
-    }
-
-    /// Some servers quote the key back in their errors.
-    pub fn redact(&self, text: &mut String) {
-        for secret in &self.secrets {
-            *text = text.replace(secret.expose_secret(), "[redacted]");
-        }
     }
 }
 
