@@ -1,0 +1,73 @@
+"""Every other operation, at its usual size and at ten times that."""
+
+from dataclasses import dataclass, field
+from statistics import median
+
+from .measure import figure
+from .programs import Rust
+
+
+@dataclass
+class Operation:
+    """`count` is how often the usual size is repeated in a sample. `{}` in `work` is the size."""
+
+    title: str
+    sizes: tuple
+    count: int
+    work: dict = field(default_factory=dict)
+
+    def sample(self, side, size):
+        work = {name: str(value).format(size) for name, value in self.work.items()}
+        count = max(1, self.count * self.sizes[0] // size)
+        return side.sample(work | {"size": size, "count": count})[0]
+
+
+def loop(turns, result_bytes=2048):
+    return {"script": f"loop/{turns}", "turns": turns, "bytes": result_bytes}
+
+
+OPERATIONS = {
+    "regions": Operation("1,000 events, each taken by N regions", (3, 30), 500),
+    "parse": Operation("an event of N bytes from JSON", (200, 2000), 50_000),
+    "snapshot": Operation("to JSON and back, with N lines of 200 bytes", (100, 1000), 1000),
+    "explore": Operation("explore N states", (10_000, 100_000), 5),
+    "svg": Operation("SVG of N states", (30, 300), 10),
+    "mermaid": Operation("Mermaid of N states", (30, 300), 1000),
+    "handle": Operation("N events through a run's handle", (10_000, 100_000), 10),
+    "observe": Operation("the same, with an observer", (10_000, 100_000), 5),
+    "actors": Operation("N actor calls in a run", (10_000, 100_000), 5),
+    "conversation": Operation("N journalled events, each adding 200 bytes", (1000, 10_000), 10),
+    "resume": Operation("resume a run of N steps from SQLite", (1000, 10_000), 200),
+    "replay": Operation("read and verify a run of N steps", (1000, 10_000), 30),
+    "service": Operation("start, send to and list N runs in a service", (100, 1000), 10),
+    "tools": Operation("a loop of 8 turns with N tools", (13, 128), 200, loop(8)),
+    "result": Operation("a loop with one result of N bytes", (100_000, 1_000_000), 100, loop(2, "{}")),
+    "loops": Operation("N loops of 8 turns at once", (100, 1000), 5, loop(8)),
+    "durable-loop": Operation("a journalled loop of N turns", (20, 200), 30, loop("{}")),
+}
+
+
+class Wide:
+    """Has no peers and no targets. It shows the cost, and whether that grows faster than the job."""
+
+    targets = ()
+
+    def __init__(self, tasks):
+        self.sides = {task: Rust("agents", task, binary="wide") for task in tasks}
+
+    def prepare(self):
+        for side in self.sides.values():
+            side.prepare()
+
+    def run(self, name, short):
+        print(f"{name}: at the usual size N, and at ten times that (µs of CPU)")
+        for task, side in self.sides.items():
+            operation = OPERATIONS[task]
+            rounds = range(1 if short else 3)
+            samples = [[operation.sample(side, size) for size in operation.sizes] for _ in rounds]
+            usual, large = map(median, zip(*samples))
+            sizes = "{:,} and {:,}".format(*operation.sizes)
+            figures = f"{figure(usual):>9}{figure(large):>11}{large / usual:6.1f}x"
+            print(f"  {task:<14}{operation.title:<46}{sizes:<22}{figures}", flush=True)
+        print()
+        return True

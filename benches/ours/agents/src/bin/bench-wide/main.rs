@@ -1,0 +1,48 @@
+//! Every other operation, at the size that `size=N` gives. Each checks its own result.
+
+mod loops;
+mod machines;
+mod runs;
+
+use bench_work::{report, setting};
+use cpu_time::ProcessTime;
+
+/// Does `work` once to fill caches and then `count` times, and reports the microseconds of CPU for one.
+async fn time<F: Future<Output = ()>>(work: impl Fn() -> F) {
+    let count: u32 = setting("count");
+    work().await;
+    let clock = ProcessTime::now();
+    for _ in 0..count {
+        work().await;
+    }
+    report(
+        clock.elapsed().as_secs_f64() * 1e6 / f64::from(count),
+        "checked",
+    );
+}
+
+#[tokio::main]
+async fn main() {
+    let size = setting("size");
+    let task = match bench_work::task().as_str() {
+        "regions" => tokio::spawn(machines::regions(size)),
+        "parse" => tokio::spawn(machines::parse(size)),
+        "snapshot" => tokio::spawn(machines::snapshot(size)),
+        "explore" => tokio::spawn(machines::exploration(size)),
+        "svg" => tokio::spawn(machines::svg(size)),
+        "mermaid" => tokio::spawn(machines::mermaid(size)),
+        "handle" => tokio::spawn(runs::handle(size)),
+        "observe" => tokio::spawn(runs::observe(size)),
+        "actors" => tokio::spawn(runs::actors(size)),
+        "conversation" => tokio::spawn(runs::conversation(size)),
+        "resume" => tokio::spawn(runs::resume(size)),
+        "replay" => tokio::spawn(runs::replay(size)),
+        "service" => tokio::spawn(runs::service(size)),
+        "tools" => tokio::spawn(loops::tools(size)),
+        "result" => tokio::spawn(loops::result(size)),
+        "loops" => tokio::spawn(loops::at_once(size)),
+        "durable-loop" => tokio::spawn(loops::durable(size)),
+        task => panic!("no task {task}"),
+    };
+    task.await.unwrap();
+}
