@@ -77,8 +77,8 @@ pub struct Table {
     pub arms: &'static [u8],
     /// What any part of the machine [`uses`].
     pub uses: u8,
-    /// Whether any state is inside another.
-    pub nested: bool,
+    /// How deep states are nested: 1 for a flat machine.
+    pub depth: usize,
     /// Whether any state is parallel.
     pub parallel: bool,
     /// The most actor calls and timers that can be pending at once.
@@ -122,6 +122,16 @@ impl Table {
         .collect()
     }
 
+    /// How many states there are, the root included.
+    pub const fn state_count(&self) -> usize {
+        self.states.len() / ROW
+    }
+
+    /// How many arms there are.
+    pub const fn arm_count(&self) -> usize {
+        self.arms.len() / ROW
+    }
+
     /// Whether any part of the machine uses any of `what`.
     #[inline(always)]
     pub const fn uses(&self, what: u8) -> bool {
@@ -137,7 +147,7 @@ impl Table {
     /// The state that `state` is declared in.
     #[inline(always)]
     pub const fn parent(&self, state: StateId) -> StateId {
-        if self.nested {
+        if self.depth > 1 {
             number(self.states, state * ROW)
         } else {
             crate::ROOT
@@ -181,7 +191,7 @@ impl Table {
     /// What `arm` replaces, or `None` if it stays.
     #[inline(always)]
     pub const fn scope(&self, arm: ArmId) -> Option<Scope> {
-        let state = if self.nested {
+        let state = if self.depth > 1 {
             number(self.arms, arm * ROW + 2)
         } else {
             crate::ROOT

@@ -4,6 +4,7 @@
 //! give it to a driver, which calls [`Machine::step`].
 
 mod codec;
+mod constant;
 mod definition;
 mod event;
 mod handle;

@@ -6,6 +6,7 @@ use agent_chart::table::{MAX_REGIONS, signal};
 use agent_chart::{ArmId, Kind, ROOT, StateId};
 use arrayvec::ArrayVec;
 
+use super::constant::as_constant;
 use super::definition::{Choice, Cue, Definition};
 
 /// The arms that one input takes, in the order that their bodies run.
@@ -82,7 +83,10 @@ pub(super) fn tip<M: Definition>(state: &M::State, top: StateId) -> StateId {
 /// The child of `parent` that is `inner` or holds it.
 #[inline(always)]
 pub(super) fn child_toward<M: Definition>(parent: StateId, mut inner: StateId) -> StateId {
-    while M::TABLE.nested && M::TABLE.parent(inner) != parent {
+    for _ in 1..M::TABLE.depth {
+        if M::TABLE.parent(inner) == parent {
+            break;
+        }
         inner = M::TABLE.parent(inner);
     }
     inner
@@ -174,22 +178,31 @@ impl<'a, M: Definition, S: Selection> Selector<'a, M, S> {
     /// Offers the input to `top` and the active states inside it, and says whether any took it.
     #[inline(always)]
     pub(super) fn search(&mut self, top: StateId) -> bool {
-        let mut at = tip::<M>(self.state, top);
-        if M::TABLE.is_parallel(at) && self.search_regions(at) {
+        let tip = tip::<M>(self.state, top);
+        if M::TABLE.is_parallel(tip) && self.search_regions(tip) {
             return true;
         }
-        loop {
+        as_constant::<M, _>(
+            tip,
+            M::TABLE.state_count(),
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            |tip| self.climb(tip, top),
+        )
+    }
+
+    /// Offers the input to `at` and its parents, as far as `top`.
+    #[inline(always)]
+    fn climb(&mut self, mut at: StateId, top: StateId) -> bool {
+        for _ in 0..M::TABLE.depth {
             if self.ask(at) {
                 return true;
             }
-            if at == top {
-                return false;
+            if at == top || M::TABLE.parent(at) == ROOT {
+                break;
             }
             at = M::TABLE.parent(at);
-            if at == ROOT {
-                return false;
-            }
         }
+        false
     }
 
     fn search_regions(&mut self, parallel: StateId) -> bool {

@@ -6,6 +6,7 @@ use agent_chart::table::{MAX_REGIONS, signal, uses};
 use agent_chart::{ArmId, Kind, ROOT, Scope, StateId};
 use arrayvec::ArrayVec;
 
+use super::constant::as_constant;
 use super::definition::{Cargo, Cue, Definition, Parts};
 use super::event::Event;
 use super::select::{Selection, Selector, any_active, child_toward, is_complete, tip};
@@ -67,7 +68,15 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
         arms: &[ArmId],
         cargo: Cargo<M>,
     ) -> Result<(), Unsettled> {
-        self.take(arms, cargo);
+        match *arms {
+            [arm] if !M::TABLE.parallel => as_constant::<M, _>(
+                arm,
+                M::TABLE.arm_count(),
+                #[cfg_attr(not(debug_assertions), inline(always))]
+                |arm| self.take(&[arm], cargo),
+            ),
+            _ => self.take(arms, cargo),
+        }
         if M::TABLE.uses(uses::ALWAYS | uses::DONE | uses::RAISE) {
             self.settle::<S>()
         } else {
@@ -120,7 +129,7 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
         if Self::EXITS {
             for &arm in arms.iter().rev() {
                 match M::TABLE.scope(arm) {
-                    Some(Scope::Inside(kept)) => self.exit_inside(kept),
+                    Some(Scope::Inside(kept)) => self.exit_inside(kept, M::TABLE.source(arm)),
                     Some(Scope::Region(region)) => self.exit_region(region),
                     None => {}
                 }
@@ -150,23 +159,30 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
         }
     }
 
+    /// Leaves the states inside `kept`. If the active state `known` is a leaf, that saves a look.
     #[inline(always)]
-    fn exit_inside(&mut self, kept: StateId) {
-        let mut at = tip::<M>(self.state(), kept);
+    fn exit_inside(&mut self, kept: StateId, known: StateId) {
+        let mut at = match M::TABLE.kind(known) {
+            Kind::Atomic if !M::TABLE.parallel => known,
+            _ => tip::<M>(self.state(), kept),
+        };
         if M::TABLE.is_parallel(at) {
             let regions: ArrayVec<StateId, MAX_REGIONS> = M::TABLE.regions(at).collect();
             for &region in regions.iter().rev() {
                 self.exit_region(region);
             }
         }
-        while at != kept {
+        for _ in 0..M::TABLE.depth {
+            if at == kept {
+                break;
+            }
             self.exit(at);
             at = M::TABLE.parent(at);
         }
     }
 
     fn exit_region(&mut self, region: StateId) {
-        self.exit_inside(region);
+        self.exit_inside(region, region);
         self.exit(region);
     }
 
@@ -185,7 +201,10 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
     fn enter_inside(&mut self, kept: StateId) {
         let table = M::TABLE;
         let (mut at, tip) = (kept, tip::<M>(self.state(), kept));
-        while at != tip {
+        for _ in 0..table.depth {
+            if at == tip {
+                break;
+            }
             at = child_toward::<M>(at, tip);
             self.enter(at);
         }

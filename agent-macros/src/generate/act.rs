@@ -22,7 +22,7 @@ impl Generator<'_> {
             quote!(#id => { #code })
         });
         quote! {
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn act(__p: &mut __m::Parts<Self>, __arm: usize, __cargo: &mut __m::Cargo<Self>) {
                 let #ctx = &mut __p.context;
                 match __arm { #(#arms)* _ => {} }
@@ -241,7 +241,7 @@ impl Generator<'_> {
             return states;
         }
         quote! {
-            #[inline]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn #name(__p: &mut __m::Parts<Self>, __at: usize) {
                 let #ctx = &mut __p.context;
                 match __at { #states _ => {} }

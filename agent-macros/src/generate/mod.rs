@@ -233,10 +233,8 @@ impl Generator<'_> {
             .collect();
         let states = Literal::byte_string(&Table::state_rows(chart, &flags));
         let arms = Literal::byte_string(&Table::arm_rows(chart, &uses_data));
-        let nested = chart
-            .states
-            .iter()
-            .any(|state| state.parent != agent_chart::ROOT);
+        let depths = (0..chart.states.len()).map(|state| chart.lineage(state).count() - 1);
+        let depth = depths.max().unwrap_or(1);
         let parallel = chart
             .states
             .iter()
@@ -244,7 +242,7 @@ impl Generator<'_> {
         let waits = chart.most_at_once(|state| chart.waits_of(state).len());
         quote! {
             const TABLE: __m::Table = __m::Table {
-                states: #states, arms: #arms, uses: #all, nested: #nested, parallel: #parallel, waits: #waits,
+                states: #states, arms: #arms, uses: #all, depth: #depth, parallel: #parallel, waits: #waits,
             };
         }
     }

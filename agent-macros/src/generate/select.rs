@@ -27,7 +27,7 @@ impl Generator<'_> {
         let ctx = &self.model.ctx;
         let states = self.by_state_and_trigger(|arms| Some(self.choice(arms)), quote!(__m::Pass));
         quote! {
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn select(#ctx: &Self, __s: &Self::State, __at: usize, __on: &__m::Cue<'_, Self>) -> __m::Choice {
                 #states
             }
