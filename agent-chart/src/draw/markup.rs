@@ -40,8 +40,10 @@ fn plain(text: &str) -> String {
     while let Some(it) = chars.next() {
         let next = chars.peek().copied();
         let has_meaning = match it {
-            // These make lists and headings at the start of a line, and typography when repeated.
-            '-' | '.' | '+' | '#' | ')' | '=' => only_digits || next == Some(it),
+            // These make lists and headings at the start of a line. The first two also make
+            // dashes and ellipses when repeated.
+            '-' | '.' => only_digits || next == Some(it),
+            '+' | '#' | ')' | '=' => only_digits,
             ':' => next == Some('/'),
             _ => "\\`*_[]<>|~&$\"'{@".contains(it),
         };
