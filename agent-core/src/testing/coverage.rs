@@ -4,7 +4,8 @@ use std::fmt;
 
 use agent_chart::{ArmId, Chart, StateId};
 
-use crate::machine::{Definition, Move};
+use crate::machine::{Definition, Move, Persist};
+use crate::run::{self, History};
 
 /// The states and arms of one machine that a set of runs took. Its `Display` lists the rest.
 #[derive(Clone)]
@@ -25,7 +26,8 @@ impl Coverage {
         }
     }
 
-    /// Counts the moves of a [`Step`](crate::machine::Step), or of
+    /// Counts the moves of a [`Step`](crate::machine::Step), of an observed
+    /// [`Transition`](run::Transition), or of
     /// [`Machine::opening`](crate::Machine::opening).
     ///
     /// # Panics
@@ -37,6 +39,27 @@ impl Coverage {
                 Move::Take(arm) => self.taken[arm] = true,
             }
         }
+    }
+
+    /// Counts all that a stored run did, by replaying it.
+    ///
+    /// # Errors
+    /// If the run no longer replays as it ran.
+    ///
+    /// # Panics
+    /// If it is another machine's.
+    pub fn add_run<M: Persist>(&mut self, history: &History<M>) -> Result<(), run::Error> {
+        let name = &self.chart.name;
+        assert!(
+            std::ptr::eq(self.chart, M::chart()),
+            "this is the coverage of {name}"
+        );
+        let mut replay = history.replay()?;
+        self.add(&replay.moves());
+        while replay.advance()?.is_some() {
+            self.add(&replay.moves());
+        }
+        Ok(())
     }
 
     /// The names of the states that were never entered. History states are never active, and are

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::moment::Moment;
-use super::report::{ExploreError, Report};
+use super::report::{Exploration, ExploreError};
 use super::search::Search;
 use crate::exact;
 use crate::machine::{Event, Input, Machine, Persist};
@@ -16,7 +16,7 @@ use crate::machine::{Event, Input, Machine, Persist};
 /// and the timers could make, with its real guards and actions.
 ///
 /// Events with no payload are tried as they are. Give samples for the others, and for the actors'
-/// results. No actor or model is called.
+/// results. No actor or model is called. The context must derive `Clone`.
 ///
 /// ```
 /// use agent_core::testing::explore;
@@ -27,7 +27,6 @@ use crate::machine::{Event, Input, Machine, Persist};
 ///         price: u32,
 ///     }
 ///
-///     #[derive(Clone)]
 ///     enum AuctionEvent {
 ///         Bid { price: u32 },
 ///         Sell,
@@ -98,7 +97,8 @@ type Key<'a, M> = Box<dyn Fn(&M, &mut dyn Hasher) + 'a>;
 #[must_use = "nothing is explored until `run` is called"]
 pub struct Explorer<'a, M: Persist> {
     pub(super) start: Moment<M>,
-    pub(super) events: Vec<M::Event>,
+    /// Each with its payload, from which it is built anew for each step: events need not be `Clone`.
+    pub(super) events: Vec<(M::Event, Value)>,
     /// By actor.
     pub(super) results: Vec<Vec<Value>>,
     pub(super) invariants: Vec<Invariant<'a, M>>,
@@ -111,7 +111,18 @@ pub struct Explorer<'a, M: Persist> {
 impl<'a, M: Persist> Explorer<'a, M> {
     /// Adds samples of events that have a payload, the model's and the host's alike.
     pub fn events(mut self, samples: impl IntoIterator<Item = M::Event>) -> Self {
-        self.events.extend(samples);
+        for sample in samples {
+            match sample.to_json() {
+                Ok(mut payload) => {
+                    payload.as_object_mut().map(|it| it.shift_remove("type"));
+                    match M::Event::build(sample.index(), &payload) {
+                        Ok(event) => self.events.push((event, payload)),
+                        Err(why) => self.note(ExploreError::BadEvent(why.to_string())),
+                    }
+                }
+                Err(why) => self.note(ExploreError::BadEvent(why.to_string())),
+            }
+        }
         self
     }
 
@@ -124,7 +135,7 @@ impl<'a, M: Persist> Explorer<'a, M> {
     ) -> Self {
         let actors = &M::chart().actors;
         let Some(id) = actors.iter().position(|it| it.name == actor.trim()) else {
-            self.mistake.get_or_insert(ExploreError::UnknownActor {
+            self.note(ExploreError::UnknownActor {
                 name: actor.to_owned(),
                 known: actors.iter().map(|it| &it.name[..]).collect(),
             });
@@ -140,7 +151,7 @@ impl<'a, M: Persist> Explorer<'a, M> {
                 Ok(json) => self.results[id].push(json),
                 Err(why) => {
                     let (actor, expected) = (&actors[id].name, &actors[id].output);
-                    self.mistake.get_or_insert(ExploreError::BadResult {
+                    self.note(ExploreError::BadResult {
                         actor,
                         expected,
                         why,
@@ -187,27 +198,32 @@ impl<'a, M: Persist> Explorer<'a, M> {
         self
     }
 
+    /// Keeps the first mistake in the samples, for `run` to return.
+    fn note(&mut self, mistake: ExploreError) {
+        self.mistake.get_or_insert(mistake);
+    }
+
     /// Explores, breadth first.
     ///
     /// # Errors
     /// [`ExploreError::Found`] has the shortest path to a broken invariant, a panic, a stuck state
     /// or a loop that a model can keep up. The others say which samples are missing or wrong.
-    pub fn run(mut self) -> Result<Report, ExploreError>
+    pub fn run(mut self) -> Result<Exploration, ExploreError>
     where
         Machine<M>: Clone,
-        M::Event: Clone,
     {
         if let Some(mistake) = self.mistake.take() {
             return Err(mistake);
         }
         let chart = M::chart();
         for (id, event) in chart.events.iter().enumerate() {
-            if event.fields.is_empty() && self.events.iter().all(|it| it.index() != id) {
+            if event.fields.is_empty() && self.events.iter().all(|it| it.0.index() != id) {
+                let payload = serde_json::json!({});
                 self.events
-                    .extend(M::Event::build(id, &serde_json::json!({})).ok());
+                    .extend(M::Event::build(id, &payload).map(|event| (event, payload)));
             }
         }
-        self.events.sort_by_key(Event::index);
+        self.events.sort_by_key(|it| it.0.index());
         for (actor, results) in chart.actors.iter().zip(&mut self.results) {
             if results.is_empty() && matches!(&actor.output[..], "" | "()") {
                 results.push(Value::Null);

@@ -1,5 +1,5 @@
 //! For your own tests: [`explore`] all that a model could do to a machine, measure [`Coverage`],
-//! and keep a real model's turns with a [`Recorder`] for a [`Replay`] offline.
+//! and keep a real model's turns with a [`Recorder`] for a [`Playback`] offline.
 
 mod coverage;
 mod explorer;
@@ -11,5 +11,5 @@ mod search;
 
 pub use coverage::Coverage;
 pub use explorer::{Explorer, explore, follow};
-pub use recording::{Recorder, RecordingError, Replay};
-pub use report::{Counterexample, ExploreError, Fault, Report};
+pub use recording::{Playback, Recorder, RecordingError};
+pub use report::{Counterexample, Exploration, ExploreError, Fault};

@@ -118,7 +118,7 @@ impl fmt::Debug for RecordingError {
 ///
 /// ```
 /// use agent_core::model::{Message, Model, Request, Scripted, Turn};
-/// use agent_core::testing::{Recorder, Replay};
+/// use agent_core::testing::{Recorder, Playback};
 ///
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -129,7 +129,7 @@ impl fmt::Debug for RecordingError {
 /// model.turn(Request::new(&question)).await?;
 /// model.save(&file)?;
 ///
-/// let model = Replay::open(&file)?;
+/// let model = Playback::open(&file)?;
 /// assert_eq!(model.turn(Request::new(&question)).await?.message.text(), "Paris");
 /// model.finish()?;
 /// # Ok(std::fs::remove_file(file)?)
@@ -222,7 +222,7 @@ impl fmt::Debug for Recorder {
 /// retry arm may swallow that, so end a test with [`finish`](Self::finish). Clones share one place
 /// in the recording.
 #[derive(Clone)]
-pub struct Replay {
+pub struct Playback {
     file: Arc<File>,
     progress: Arc<Mutex<Progress>>,
 }
@@ -233,7 +233,7 @@ struct Progress {
     mismatch: Option<String>,
 }
 
-impl Replay {
+impl Playback {
     /// Reads a recording.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, RecordingError> {
         let unreadable = |why: &dyn fmt::Display| RecordingError::Open {
@@ -263,7 +263,7 @@ impl Replay {
             asked.settings = entry.settings.clone().unwrap_or(asked.settings);
             waiting.push((index, asked.clone()));
         }
-        Ok(Replay {
+        Ok(Playback {
             file: Arc::new(file),
             progress: Arc::new(Mutex::new(Progress {
                 waiting,
@@ -353,7 +353,7 @@ fn difference(place: &str, recorded: &Value, now: &Value) -> String {
     format!("{place} was {recorded} and is now {now}")
 }
 
-impl Model for Replay {
+impl Model for Playback {
     async fn turn(&self, request: Request<'_>) -> Result<Turn, ModelError> {
         let refuse = |why| ModelError::new(ErrorKind::BadRequest, why);
         let index = self.claim(&Asked::of(&request)).map_err(refuse)?;
@@ -385,8 +385,8 @@ impl Model for Replay {
     }
 }
 
-impl fmt::Debug for Replay {
+impl fmt::Debug for Playback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Replay({})", self.name())
+        write!(f, "Playback({})", self.name())
     }
 }

@@ -12,7 +12,7 @@ use crate::machine::{Poison, SnapshotError};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 #[must_use = "a search that hit its bound finds no fault either: check `complete` or `always_ends`"]
-pub struct Report {
+pub struct Exploration {
     /// Whether every state that the samples lead to was explored, within `max_states`.
     pub complete: bool,
     /// Whether the search was complete, and every path finishes the machine. It is false if the
@@ -28,7 +28,7 @@ pub struct Report {
     pub coverage: Coverage,
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for Exploration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let states = self.states;
         match (self.complete, self.paths) {
@@ -148,6 +148,9 @@ pub enum ExploreError {
         /// The names that there are.
         known: Vec<&'static str>,
     },
+    /// A sample event does not come back from its own JSON.
+    #[error("a sample event cannot be used: {0}")]
+    BadEvent(String),
     /// A sample is not of its actor's result type.
     #[error("a sample for {actor} is not a `{expected}`: {why}")]
     BadResult {

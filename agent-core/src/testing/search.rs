@@ -9,7 +9,7 @@ use super::coverage::Coverage;
 use super::explorer::Explorer;
 use super::graph::{Choice, Edge, Graph, Mover, Node};
 use super::moment::{Bytes, Moment};
-use super::report::{Counterexample, ExploreError, Fault, Report};
+use super::report::{Counterexample, Exploration, ExploreError, Fault};
 use crate::machine::{Event, Input, Machine, Persist, Step, StepError};
 
 /// Among this many first states, a loop is played on at once to see whether it ends. Waiting for
@@ -38,14 +38,13 @@ pub(super) struct Search<'a, M: Persist> {
 impl<'a, M: Persist> Search<'a, M>
 where
     Machine<M>: Clone,
-    M::Event: Clone,
 {
     pub fn new(plan: &'a Explorer<'a, M>) -> Self {
         let events = 0..M::chart().events.len();
         Search {
             plan,
             unsampled: events
-                .filter(|&id| plan.events.iter().all(|it| it.index() != id))
+                .filter(|&id| plan.events.iter().all(|it| it.0.index() != id))
                 .collect(),
             nodes: HashMap::new(),
             edges: Vec::new(),
@@ -59,7 +58,7 @@ where
         }
     }
 
-    pub fn run(mut self) -> Result<Report, ExploreError> {
+    pub fn run(mut self) -> Result<Exploration, ExploreError> {
         let start = self.plan.start.clone();
         if start.machine.is_poisoned() {
             return Err(self.found(Fault::Poisoned(start.machine.poisoned()), &[], None));
@@ -104,12 +103,12 @@ where
                 return Err(ExploreError::NoEvents(&chart.events[id].name));
             }
         }
-        for (event, sample) in self
+        for ((event, _), sample) in self
             .plan
             .events
             .iter()
             .zip(0..)
-            .filter(|it| machine.can(it.0))
+            .filter(|it| machine.can(&it.0.0))
         {
             let mover = if event.is_host() {
                 Mover::Host
@@ -150,7 +149,10 @@ where
         };
         match choice {
             Choice::Event { sample } => {
-                Some(Input::Event(self.plan.events[sample as usize].clone()))
+                let (event, payload) = &self.plan.events[sample as usize];
+                M::Event::build(event.index(), payload)
+                    .ok()
+                    .map(Input::Event)
             }
             Choice::Timer { wait } => {
                 let timer = work(wait).filter(|it| moment.ahead_of(it).next().is_none())?;
@@ -289,7 +291,7 @@ where
     }
 
     /// Looks for what shows only in the whole graph.
-    fn conclude(self) -> Result<Report, ExploreError> {
+    fn conclude(self) -> Result<Exploration, ExploreError> {
         let (chart, graph) = (M::chart(), Graph::new(self.found_by.len(), &self.edges));
         if self.plan.max_decisions.is_some()
             && let Some(cycle) = graph.cycle_of_the_model()
@@ -307,7 +309,7 @@ where
             return Err(self.found(Fault::CannotFinish, &self.path_to(node), None));
         }
         let totals = graph.totals();
-        Ok(Report {
+        Ok(Exploration {
             complete: self.complete,
             always_ends: self.complete && totals.paths.is_some(),
             states: self.found_by.len(),
