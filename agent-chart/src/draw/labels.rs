@@ -139,7 +139,7 @@ pub(super) fn trigger(chart: &Chart, arm: &Arm) -> String {
         }
         Trigger::Done => "done".to_owned(),
         Trigger::Timer(wait) | Trigger::Actor(wait, _) => match &chart.waits[wait].kind {
-            WaitKind::Timer(duration) => format!("after {duration}"),
+            WaitKind::Timer(duration) => format!("after {}", short_duration(duration)),
             WaitKind::Actor(actor) => {
                 let result = pattern.unwrap_or_else(|| {
                     match arm.trigger {
@@ -160,6 +160,27 @@ pub(super) fn trigger(chart: &Chart, arm: &Arm) -> String {
             }
         },
     }
+}
+
+/// `Duration::from_secs(5)` as `5 s`, and any other expression as it is.
+fn short_duration(code: &str) -> String {
+    let short = || {
+        let (path, call) = code.split_once("Duration::from_")?;
+        let (unit, amount) = call.strip_suffix(')')?.split_once('(')?;
+        let unit = match unit {
+            "millis" => "ms",
+            "secs" => "s",
+            "mins" => "min",
+            "hours" => "h",
+            _ => return None,
+        };
+        let is_whole = !path.contains([' ', '(']) && !amount.contains(')');
+        is_whole.then(|| match amount.contains(' ') {
+            true => format!("({amount}) {unit}"),
+            false => format!("{amount} {unit}"),
+        })
+    };
+    short().unwrap_or_else(|| code.to_owned())
 }
 
 /// An arm's trigger and guard, on one line and in full.

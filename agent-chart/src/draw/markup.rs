@@ -104,11 +104,11 @@ pub(super) fn linked_type(ty: &str) -> String {
             && !name.contains(':')
             && !gap.trim_start().starts_with('=');
         out += &match (PRIMITIVES.contains(&word), is_type) {
-            (true, _) => format!("[prim@{word}]"),
-            (_, true) => format!("[type@{word}]"),
+            (true, _) => format!("[{word}](prim@{word})"),
+            (_, true) => format!("[{}](type@{word})", plain(word)),
             _ => plain(word),
         };
-        out += &plain(gap).replace('(', "\\(");
+        out += &plain(gap);
         rest = after;
     }
     out + "</code>"

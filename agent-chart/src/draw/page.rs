@@ -15,10 +15,17 @@ pub fn rustdoc(chart: &Chart) -> String {
         ty: linked_type,
     };
     let svg = chart.to_svg();
-    let diagram = format!("<div style=\"overflow-x:auto\">\n{svg}\n</div>");
+    // Rustdoc leaves a link as it is written if the type has no page, as under `--no-deps`.
+    let unlinked =
+        r#"<style>a[href^="type@"]{color:inherit!important;pointer-events:none}</style>"#;
+    let diagram = format!("<div style=\"overflow-x:auto\">{unlinked}\n{svg}\n</div>");
     let key = "In the diagram, blue events are those that a model may send and orange ones are the host's alone. \
                A dashed line is a timer, a dashed box a parallel region, and a double border a terminal state.";
-    let intro = "This is the context of a state machine.";
+    // The first paragraph is the item's summary, which a heading would spoil.
+    let intro = match &chart.states[ROOT].doc[..] {
+        "" => "The context of a state machine.",
+        _ => "",
+    };
     format!(
         "\n\n{intro}\n\n# Diagram\n\n{diagram}\n\n{key}\n\n{}",
         page.body(&[])

@@ -38,7 +38,7 @@ fn px(value: f64) -> f64 {
 
 fn open(chart: &Chart, width: f64, height: f64, out: &mut String) -> fmt::Result {
     // In a narrow page it shrinks for as long as it stays legible.
-    let least = (width * 0.7).ceil();
+    let least = (width * 0.8).ceil();
     let (width, height, name) = (width.ceil(), height.ceil(), Xml(&chart.name));
     writeln!(
         out,

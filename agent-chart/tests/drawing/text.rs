@@ -194,7 +194,7 @@ fn rustdoc_links_only_what_is_sure_to_be_a_type() {
         let page = rustdoc(&chart);
         let row = page.lines().find(|it| it.starts_with("| `call`")).unwrap();
         let links = row
-            .split(']')
+            .split(')')
             .filter_map(|it| Some(it.rsplit_once('@')?.1.to_owned()));
         links.collect::<Vec<_>>().join(" ")
     };
@@ -209,4 +209,24 @@ fn rustdoc_links_only_what_is_sure_to_be_a_type() {
     );
     assert_eq!(links("<Shop as Trade>::Goods"), "");
     assert_eq!(links("shape!(Square)"), "");
+}
+
+#[test]
+fn a_duration_is_shortened_only_if_it_is_one_call() {
+    for (code, shown) in [
+        ("std::time::Duration::from_millis(250)", "250 ms"),
+        ("Duration::from_secs(1 << tries)", "(1 << tries) s"),
+        ("2 * Duration::from_secs(5)", "2 * Duration::from_secs(5)"),
+        (
+            "Duration::from_secs(5).max(WAIT)",
+            "Duration::from_secs(5).max(WAIT)",
+        ),
+    ] {
+        let mut chart = payment();
+        chart.waits[0].kind = WaitKind::Timer(code.into());
+        assert!(
+            chart.to_markdown(&[]).contains(&format!("`after {shown}`")),
+            "{code}"
+        );
+    }
 }
