@@ -11,3 +11,11 @@ mod executors {}
 #[doc = include_str!("../docs/mcp.md")]
 #[cfg(doctest)]
 mod mcp {}
+
+#[doc = include_str!("../docs/runs.md")]
+#[cfg(doctest)]
+mod runs {}
+
+#[doc = include_str!("../docs/durability.md")]
+#[cfg(doctest)]
+mod durability {}

@@ -19,7 +19,7 @@ use super::{Driver, Turn};
 use crate::decide::Question;
 use crate::invocation::{Answer, CancellationToken, Invocation};
 use crate::machine::{self, WorkId};
-use crate::run::journal::DECISION;
+use crate::run::journal::{DECISION, Entry};
 use crate::run::{Error, Runnable};
 
 /// An actor call or a decision that has been started.
@@ -151,6 +151,10 @@ impl<M: Runnable> Driver<M> {
         // Only a budget can be lifted. Other work must begin again over its records.
         if !matches!(error, Error::Budget(_)) {
             self.end_job(visit);
+            // Its prompt may have been edited, so that its records will never fit again.
+            if visit == DECISION {
+                self.note_request(Entry::Undecided { declined: false })?;
+            }
         }
         Err(error)
     }

@@ -123,9 +123,12 @@ impl<M: Runnable> Driver<M> {
             Err(error) => {
                 // Replaying bad replies would only fail again. After a server's failure, the turns
                 // and tool calls before it are worth keeping.
-                if !is_outage(&error) {
-                    self.note_request(undecided(false))?;
-                }
+                let is_kept = is_outage(&error) && self.journal.is_some();
+                self.note_request(if is_kept {
+                    Entry::Outage {}
+                } else {
+                    undecided(false)
+                })?;
                 Err(Error::Decision(Arc::new(error)))
             }
         }
@@ -159,7 +162,7 @@ impl<M: Runnable> Driver<M> {
     }
 
     /// Notes a change to the requests, which the host is shown only once it is committed.
-    fn note_request(&mut self, entry: Entry) -> Result<(), Error> {
+    pub(super) fn note_request(&mut self, entry: Entry) -> Result<(), Error> {
         self.note(entry)?;
         self.has_new_requests = true;
         if let Some(journal) = &mut self.journal {

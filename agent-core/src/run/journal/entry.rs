@@ -51,6 +51,8 @@ pub(in crate::run) enum Entry {
     Undecided {
         declined: bool,
     },
+    /// The decision's last turn failed at the server. It is taken again, after the earlier ones.
+    Outage {},
     /// The run's totals so far.
     Spent {
         total: Spend,

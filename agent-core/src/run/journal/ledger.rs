@@ -89,6 +89,7 @@ impl Ledger {
                 self.work.remove(&DECISION);
                 (self.undecided, self.declined) = (self.undecided + 1, declined);
             }
+            Entry::Outage {} => _ = self.stirred(DECISION).records.pop(),
             Entry::Spent { total, streak } => (self.spent, self.streak) = (total, streak),
             Entry::Base(_) | Entry::Step(_) | Entry::Progress(_) => {}
         }

@@ -1,0 +1,157 @@
+//! A chat service: one durable run for each conversation. Stop it at any time, and it carries on.
+//!
+//! ```text
+//! WEBHOOK_TOKEN=secret cargo run --example service -- chats.db [PORT]
+//! curl -N localhost:3000/chats/ada -d 'Where is my lamp?'
+//! curl localhost:3000/chats/ada/news/delivery-1 -H 'Authorization: Bearer secret' -d 'It ships today.'
+//! curl localhost:3000/chats/ada
+//! ```
+//!
+//! Set `OPENAI_API_KEY` or `OPENAI_BASE_URL` to use a real model.
+
+pub mod machine;
+
+use std::future::ready;
+
+use agent_core::invocation::Progress;
+use agent_core::model::{Message, Model, Scripted, SharedModel, Turn};
+use agent_core::run::store::Store;
+use agent_core::run::{Error, SendError, Service, Update};
+use agent_core::sqlite::SqliteStore;
+use agent_core::{Failure, Invocation, OpenAi, Run, generate};
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode, header::AUTHORIZATION};
+use axum::response::{IntoResponse, Sse, sse};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures::StreamExt;
+use machine::{Chat, ChatActors, ChatEvent};
+use serde_json::{Value, json};
+use subtle::ConstantTimeEq;
+
+struct Assistant(SharedModel);
+
+impl ChatActors for Assistant {
+    async fn reply(
+        &self,
+        mut messages: Vec<Message>,
+        call: &Invocation,
+    ) -> Result<String, Failure> {
+        messages.insert(0, Message::system("You help a shop's customers. Be brief."));
+        Ok(generate::text(&self.0, messages, call).await?)
+    }
+}
+
+pub fn chats(store: impl Store, model: SharedModel) -> Service<Chat> {
+    Service::new(store, move |_id, machine| {
+        Run::new(machine, Assistant(model.clone()))
+    })
+}
+
+pub fn routes(chats: Service<Chat>, token: &str) -> Router {
+    let webhook = post(notify).with_state((chats.clone(), format!("Bearer {token}")));
+    Router::new()
+        .route("/chats/{id}", get(show).post(say).with_state(chats))
+        .route("/chats/{id}/news/{key}", webhook)
+}
+
+type Reply<T> = Result<T, (StatusCode, String)>;
+
+fn status(error: impl Into<SendError<ChatEvent>>) -> (StatusCode, String) {
+    let error = error.into();
+    let status = match &error {
+        SendError::Refused { .. } => StatusCode::CONFLICT,
+        SendError::Failed(Error::NotFound(_)) => StatusCode::NOT_FOUND,
+        SendError::Failed(Error::InvalidId(_)) => StatusCode::BAD_REQUEST,
+        SendError::Failed(_) => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    (status, error.to_string())
+}
+
+/// Streams the reply. It is finished and stored even if the customer hangs up.
+async fn say(
+    State(chats): State<Service<Chat>>,
+    Path(id): Path<String>,
+    text: String,
+) -> Reply<impl IntoResponse> {
+    let chat = chats
+        .start(&id, Chat::default().start())
+        .await
+        .map_err(status)?;
+    let updates = chat.observe();
+    chat.send(ChatEvent::Say { text }).await.map_err(status)?;
+    let events = updates
+        .skip_while(|update| {
+            ready(!matches!(update, Update::Transition(step) if step.event == Some("Say")))
+        })
+        .take_while(|update| ready(!matches!(update, Update::Idle | Update::Stopped(_))))
+        .filter_map(|update| ready(to_event(update)));
+    Ok(Sse::new(events))
+}
+
+fn to_event(update: Update) -> Option<Result<sse::Event, axum::Error>> {
+    let Update::Progress(report) = update else {
+        return None;
+    };
+    let (name, data) = match report.progress {
+        Progress::Text { text, .. } => ("text", text),
+        Progress::Turn { failure, .. } => ("error", failure?.code),
+        _ => return None,
+    };
+    Some(sse::Event::default().event(name).json_data(data))
+}
+
+async fn show(State(chats): State<Service<Chat>>, Path(id): Path<String>) -> Reply<Json<Value>> {
+    let chat = chats.get(&id).await.map_err(status)?;
+    let shown =
+        chat.read(|chat| json!({"state": chat.to_string(), "messages": chat.context().messages}));
+    shown.await.map(Json).map_err(status)
+}
+
+/// A sender may deliver twice. The key makes that count once.
+async fn notify(
+    State((chats, expected)): State<(Service<Chat>, String)>,
+    Path((id, key)): Path<(String, String)>,
+    headers: HeaderMap,
+    news: String,
+) -> Reply<&'static str> {
+    let given = headers.get(AUTHORIZATION).map(|value| value.as_bytes());
+    if given.unwrap_or_default().ct_ne(expected.as_bytes()).into() {
+        return Err((
+            StatusCode::UNAUTHORIZED,
+            "the webhook needs its token".into(),
+        ));
+    }
+    let chat = chats.get(&id).await.map_err(status)?;
+    let is_new = chat
+        .send_once(&key, ChatEvent::Notify { news })
+        .await
+        .map_err(status)?;
+    Ok(if is_new { "taken" } else { "already taken" })
+}
+
+#[tokio::main]
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    tracing_subscriber::fmt().init();
+    let token = std::env::var("WEBHOOK_TOKEN").unwrap_or_default();
+    let mut arguments = std::env::args().skip(1);
+    let Some(file) = arguments.next().filter(|_| !token.trim().is_empty()) else {
+        return Err("usage: WEBHOOK_TOKEN=TOKEN service FILE [PORT]".into());
+    };
+    let port = arguments
+        .next()
+        .map_or(Ok(3000), |port| port.parse::<u16>())?;
+    let model = OpenAi::from_env_or(Scripted::from_fn(|_| {
+        Ok(Turn::text("Thank you. I will look into it."))
+    }))?;
+    if model.name() == "scripted" {
+        println!("Using a scripted model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one.");
+    }
+    let chats = chats(SqliteStore::open(file).await?, model);
+    let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await?;
+    println!("Listening on http://{}", listener.local_addr()?);
+    tokio::select! {
+        Err(error) = chats.serve() => Err(error.into()),
+        served = axum::serve(listener, routes(chats.clone(), token.trim())) => Ok(served?),
+    }
+}

@@ -1,0 +1,100 @@
+//! One model drafts a blurb and another judges it. The machine bounds the revisions and retries.
+//!
+//! `cargo run --example writer [TOPIC]`. Set `OPENAI_API_KEY` or `OPENAI_BASE_URL` to use a real model.
+
+pub mod machine;
+
+use std::io::{Write, stdout};
+
+use agent_core::invocation::DecidedBy;
+use agent_core::model::{Message, Model, Scripted, SharedModel, Turn};
+use agent_core::run::{Source, Update};
+use agent_core::{Failure, Invocation, OpenAi, Prompt, Run, generate};
+use machine::{MAX_REVISIONS, Writer, WriterActors, WriterState};
+
+struct Copywriter(SharedModel);
+
+impl WriterActors for Copywriter {
+    async fn write_draft(
+        &self,
+        topic: String,
+        revision: u32,
+        call: &Invocation,
+    ) -> Result<String, Failure> {
+        let task = match revision {
+            0 => format!("Write a launch blurb of two sentences, with no buzzwords, for {topic}."),
+            _ => format!(
+                "Write revision {revision} of the launch blurb for {topic}: more concrete, no filler."
+            ),
+        };
+        let role = Message::system("You write short product copy.");
+        Ok(generate::text(&self.0, [role, Message::user(task)], call).await?)
+    }
+}
+
+pub fn run(topic: String, writer: SharedModel, judge: SharedModel) -> Run<Writer> {
+    let machine = Writer {
+        topic,
+        ..Writer::default()
+    }
+    .start();
+    Run::new(machine, Copywriter(writer)).decide(judge, |machine| {
+        let editor = "You are a strict editor. APPROVE a concrete blurb with no filler, or REVISE.";
+        let prompt = Prompt::new(&machine.context().draft).system(editor);
+        matches!(machine.state(), WriterState::Judging).then(|| prompt.take_only_choice())
+    })
+}
+
+pub async fn report(run: Run<Writer>, out: &mut impl Write) -> Result<(), Failure> {
+    let mut updates = run.handle().observe();
+    let (writer, state) = run.await?.into_machine().into_parts();
+    if let WriterState::Failed { error } = state {
+        return Err(error);
+    }
+    let mut decisions = Vec::new();
+    while let Some(update) = updates.recv().await {
+        if let Update::Transition(step) = update
+            && let (Some(event), Source::Decision(by)) = (step.event, step.source)
+        {
+            let note = if by == DecidedBy::OnlyChoice {
+                " (the only choice)"
+            } else {
+                ""
+            };
+            decisions.push(format!("{event}{note}"));
+        }
+    }
+    let Writer {
+        draft,
+        drafts,
+        retries,
+        ..
+    } = writer;
+    let revisions = drafts - 1;
+    writeln!(out, "Decisions: {}", decisions.join(" → "))?;
+    writeln!(
+        out,
+        "Drafts: {drafts}, revisions: {revisions} of {MAX_REVISIONS}, retries: {retries}"
+    )?;
+    Ok(writeln!(out, "\nFinal draft:\n{draft}")?)
+}
+
+#[tokio::main]
+async fn main() -> Result<(), Failure> {
+    let writer = OpenAi::from_env_or(Scripted::new([
+        Turn::text("A game-changing way to unlock your workflows."),
+        Turn::text(
+            "Draw a workflow as a statechart and run it as it is. Mistakes show before you ship.",
+        ),
+    ]))?;
+    let judge = OpenAi::from_env_or(Scripted::new([
+        Turn::call("send_event_REVISE", "{}"),
+        Turn::call("send_event_APPROVE", "{}"),
+    ]))?;
+    if writer.name() == "scripted" {
+        println!("Using a scripted model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one.");
+    }
+    let topic = std::env::args().nth(1);
+    let topic = topic.unwrap_or("Statechart Studio, a visual workflow builder".into());
+    report(run(topic, writer, judge), &mut stdout()).await
+}

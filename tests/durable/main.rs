@@ -1,0 +1,14 @@
+//! Durable runs: stores, resuming, racing writers, history, migration and the service.
+
+#[path = "../support/errand.rs"]
+mod errand;
+mod example;
+mod format;
+mod history;
+mod migration;
+mod resume;
+mod scale;
+mod service;
+mod spy;
+mod stores;
+mod writers;

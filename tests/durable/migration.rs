@@ -1,0 +1,233 @@
+use agent_core::run::store::MemoryStore;
+use agent_core::run::{Error, History, Migration};
+use agent_core::{Failure, Invocation, Run};
+
+use crate::errand::{Log, quick, settle};
+use crate::spy::{copy_of, stored};
+
+/// Declares one release of a machine named `Tab`.
+macro_rules! release {
+    ($module:ident, $version:literal, $total:ident, $charging:ident, $limit:literal, $($event:ident)?, $($state:tt)*) => {
+        mod $module {
+            use agent_core::{Failure, Invocation};
+
+            agent_core::machine!(
+                #[machine(version = $version)]
+                #[derive(Default)]
+                pub struct Tab {
+                    pub $total: u32,
+                    pub remarks: String,
+                }
+
+                pub enum TabEvent {
+                    Add { amount: u32, remark: String },
+                    $($event,)?
+                }
+
+                pub trait TabActors {
+                    async fn charge(&self, _call: &Invocation) -> Result<(), Failure> {
+                        Ok(())
+                    }
+                }
+
+                #[initial]
+                fn Open() {
+                    match event {
+                        Add { amount, remark } if amount <= $limit => {
+                            ctx.$total += amount;
+                            ctx.remarks += &remark;
+                        }
+                        Add { .. } => $charging,
+                        $($event => Frozen,)?
+                    }
+                }
+
+                $($state)*
+
+                fn $charging() {
+                    match charge().await {
+                        _ => Closed,
+                    }
+                }
+
+                #[terminal]
+                fn Closed();
+            );
+
+            #[allow(dead_code, reason = "not every release is sent events")]
+            pub fn add(amount: u32, remark: &str) -> TabEvent {
+                TabEvent::Add { amount, remark: remark.into() }
+            }
+        }
+    };
+}
+
+release!(first, 1, dollars, Charging, 50,,);
+release!(
+    with_a_new_state,
+    1,
+    dollars,
+    Charging,
+    50,
+    Freeze,
+    #[terminal]
+    fn Frozen();
+);
+release!(with_another_guard, 1, dollars, Charging, 15,,);
+release!(second, 2, cents, Billing, 5000,,);
+
+async fn first_run(store: &MemoryStore, remark: &str) -> Run<first::Tab> {
+    let mut run = Run::new(first::Tab::default().start(), ()).durable(store.clone(), "a");
+    run.send(first::add(10, remark)).await.unwrap();
+    run.send(first::add(20, "")).await.unwrap();
+    run
+}
+
+fn second_run(store: &MemoryStore) -> Run<second::Tab> {
+    Run::new(second::Tab::default().start(), ()).durable(store.clone(), "a")
+}
+
+fn to_cents(old: &mut Migration) -> Result<(), Failure> {
+    let cents = |dollars: &serde_json::Value| dollars.as_u64().map(|dollars| dollars * 100).into();
+    old.snapshot.context["cents"] = cents(&old.snapshot.context["dollars"]);
+    for step in old.steps() {
+        step.input["event"]["amount"] = cents(&step.input["event"]["amount"]);
+    }
+    old.rename_state("Charging", "Billing");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_new_state_does_not_stop_a_resume() {
+    let store = MemoryStore::new();
+    drop(first_run(&store, "").await);
+    for store in [copy_of(&store, "a", String::clone).await, store] {
+        let mut run = Run::new(with_a_new_state::Tab::default().start(), ()).durable(store, "a");
+        run.send(with_a_new_state::TabEvent::Freeze).await.unwrap();
+        assert_eq!(run.await.unwrap().context().dollars, 30);
+    }
+}
+
+#[tokio::test]
+async fn a_divergence_names_its_step_in_verify_and_in_a_resume() {
+    let store = MemoryStore::new();
+    drop(first_run(&store, "").await);
+    let verified = History::<with_another_guard::Tab>::read(&store, "a")
+        .await
+        .unwrap()
+        .verify();
+    let uncached = copy_of(&store, "a", String::clone).await;
+    let resumed = Run::new(with_another_guard::Tab::default().start(), ())
+        .durable(uncached, "a")
+        .await;
+    for error in [verified.unwrap_err(), resumed.unwrap_err().into()] {
+        assert!(matches!(error, Error::Diverged { step: 2, .. }), "{error}");
+        assert!(
+            error
+                .to_string()
+                .contains("took [Open --Add--] and now takes [Open --Add--> Charging]")
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_migration_writes_a_new_base_once_and_keeps_the_old_entries() {
+    // With the long remark, the second step comes after the last checkpoint.
+    for remark in [String::new(), "x".repeat(10_000)] {
+        let store = MemoryStore::new();
+        drop(first_run(&store, &remark).await);
+        let before = stored(&store, "a").await.entries;
+        let mut run = second_run(&store).migrate(to_cents);
+        run.send(second::add(5, "")).await.unwrap();
+        assert_eq!(second_run(&store).await.unwrap().context().cents, 3005);
+
+        let after = stored(&store, "a").await;
+        assert!(after.summary.version == 2 && after.entries.starts_with(&before));
+        let history = History::<second::Tab>::read(&store, "a").await.unwrap();
+        assert_eq!(
+            (
+                history.steps().count(),
+                history.verify().unwrap().context().cents
+            ),
+            (3, 3005)
+        );
+        assert!(matches!(
+            history.machine_at(1),
+            Err(Error::NoSuchStep { first: 2, .. })
+        ));
+    }
+}
+
+#[tokio::test]
+async fn a_run_that_is_not_migrated_says_why_and_is_left_alone() {
+    let store = MemoryStore::new();
+    drop(first_run(&store, "").await);
+    let before = stored(&store, "a").await;
+    let runs = [
+        (second_run(&store), "give `migrate` a hook"),
+        (
+            second_run(&store).migrate(|_| Ok(())),
+            "missing field `cents`",
+        ),
+        (
+            second_run(&store).migrate(|_| Err(Failure::new("old", "too old"))),
+            "too old",
+        ),
+        (
+            second_run(&store).migrate(|_| panic!("oops")),
+            "the migration panicked: oops",
+        ),
+    ];
+    for (run, expected) in runs {
+        let error = run.await.unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+    let other = quick().durable(store.clone(), "a").await.unwrap_err();
+    assert!(matches!(other.error(), Error::OtherMachine { machine, .. } if machine == "Tab"));
+    assert_eq!(stored(&store, "a").await, before);
+
+    second_run(&store).migrate(to_cents).await.unwrap();
+    let older = Run::new(first::Tab::default().start(), ())
+        .durable(store, "a")
+        .await
+        .unwrap_err();
+    assert!(matches!(
+        older.error(),
+        Error::Version {
+            stored: 2,
+            current: 1,
+            ..
+        }
+    ));
+}
+
+impl first::TabActors for Log {
+    async fn charge(&self, call: &Invocation) -> Result<(), Failure> {
+        self.step(call, "reserve").await?;
+        std::future::pending().await
+    }
+}
+
+impl second::TabActors for Log {
+    async fn charge(&self, call: &Invocation) -> Result<(), Failure> {
+        self.step(call, "reserve").await?;
+        self.step(call, "capture").await.map(drop)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_in_flight_keeps_its_key_when_its_state_is_renamed() {
+    let (store, log) = (MemoryStore::new(), Log::default());
+    let mut run = Run::new(first::Tab::default().start(), log.clone()).durable(store.clone(), "a");
+    run.send(first::add(99, "")).await.unwrap();
+    tokio::select! {
+        outcome = run => panic!("{outcome:?}"),
+        () = settle() => {}
+    }
+    let run = Run::new(second::Tab::default().start(), log.clone()).durable(store, "a");
+    assert!(run.migrate(to_cents).await.unwrap().is_finished());
+    assert_eq!(
+        log.lines(),
+        ["a/Charging/1/reserve", "a/Charging/1/capture"]
+    );
+}

@@ -1,0 +1,82 @@
+//! A store that counts what passes through it, and can be made to stall or fail.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use agent_core::run::store::*;
+
+#[derive(Clone, Default)]
+pub struct Spy {
+    pub inner: MemoryStore,
+    pub is_full: Arc<AtomicBool>,
+    /// Each commit then takes a second.
+    pub is_slow: Arc<AtomicBool>,
+    pub bytes_written: Arc<AtomicUsize>,
+    pub entries_read: Arc<AtomicUsize>,
+}
+
+impl Store for Spy {
+    fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<(), StoreError>> {
+        Box::pin(async move {
+            if self.is_slow.load(SeqCst) {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            if self.is_full.load(SeqCst) {
+                return Err(StoreError::Full);
+            }
+            let bytes = commit
+                .entries
+                .iter()
+                .chain(&commit.checkpoint)
+                .map(String::len);
+            self.bytes_written.fetch_add(bytes.sum(), SeqCst);
+            self.inner.commit(commit).await
+        })
+    }
+
+    fn read<'a>(
+        &'a self,
+        id: &'a str,
+        part: Part,
+    ) -> BoxFuture<'a, Result<Option<Stored>, StoreError>> {
+        Box::pin(async move {
+            let stored = self.inner.read(id, part).await?;
+            let entries = stored.as_ref().map_or(0, |stored| stored.entries.len());
+            self.entries_read.fetch_add(entries, SeqCst);
+            Ok(stored)
+        })
+    }
+
+    fn list<'a>(&'a self, filter: &'a Filter) -> BoxFuture<'a, Result<Vec<Summary>, StoreError>> {
+        self.inner.list(filter)
+    }
+
+    fn delete<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<bool, StoreError>> {
+        self.inner.delete(id)
+    }
+}
+
+pub async fn stored(store: &impl Store, id: &str) -> Stored {
+    store.read(id, Part::Journal).await.unwrap().unwrap()
+}
+
+/// A copy of a run with its entries edited, and no checkpoint.
+pub async fn copy_of(
+    store: &impl Store,
+    id: &str,
+    edit: impl Fn(&String) -> String,
+) -> MemoryStore {
+    let Stored {
+        summary, entries, ..
+    } = stored(store, id).await;
+    let (copy, entries) = (MemoryStore::new(), entries.iter().map(edit).collect());
+    copy.commit(Commit {
+        summary,
+        entries,
+        checkpoint: None,
+    })
+    .await
+    .unwrap();
+    copy
+}

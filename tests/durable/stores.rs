@@ -1,0 +1,246 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use agent_core::run::store::*;
+use agent_core::run::{Error, History};
+use agent_core::sqlite::SqliteStore;
+use rusqlite::Connection;
+use tempfile::TempDir;
+
+use crate::errand::*;
+use crate::spy::copy_of;
+
+fn place() -> (TempDir, PathBuf) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("runs.db");
+    (folder, path)
+}
+
+/// A closed file with the runs `a` and `b`, after `sql` has been run on it.
+async fn tampered(sql: &str) -> (TempDir, PathBuf) {
+    let (folder, path) = place();
+    let store = SqliteStore::open(&path).await.unwrap();
+    for id in ["a", "b"] {
+        let mut run = quick().durable(store.clone(), id).await.unwrap().resume();
+        run.send(note("100 dollars")).await.unwrap();
+    }
+    drop(store);
+    Connection::open(&path).unwrap().execute_batch(sql).unwrap();
+    (folder, path)
+}
+
+async fn refusal_to_open(path: &Path) -> StoreError {
+    let before = fs::read(path).unwrap();
+    let error = SqliteStore::open(path).await.unwrap_err();
+    assert!(fs::read(path).unwrap() == before, "the file changed");
+    error
+}
+
+#[tokio::test]
+async fn both_stores_conform() {
+    conformance(&MemoryStore::new()).await.unwrap();
+    let (_folder, path) = place();
+    conformance(&SqliteStore::open(path).await.unwrap())
+        .await
+        .unwrap();
+}
+
+#[tokio::test]
+async fn the_suite_catches_a_store_that_hides_conflicts() {
+    struct Careless(MemoryStore);
+    impl Store for Careless {
+        fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<(), StoreError>> {
+            Box::pin(async { self.0.commit(commit).await.or(Ok(())) })
+        }
+        fn read<'a>(
+            &'a self,
+            id: &'a str,
+            part: Part,
+        ) -> BoxFuture<'a, Result<Option<Stored>, StoreError>> {
+            self.0.read(id, part)
+        }
+        fn list<'a>(
+            &'a self,
+            filter: &'a Filter,
+        ) -> BoxFuture<'a, Result<Vec<Summary>, StoreError>> {
+            self.0.list(filter)
+        }
+        fn delete<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<bool, StoreError>> {
+            self.0.delete(id)
+        }
+    }
+    let violation = conformance(&Careless(MemoryStore::new()))
+        .await
+        .unwrap_err();
+    assert!(
+        violation.found.contains("expected a conflict"),
+        "{violation}"
+    );
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn new_files_are_private_to_their_owner() {
+    use std::os::unix::fs::PermissionsExt;
+    let (folder, path) = place();
+    let _open = quick()
+        .durable(SqliteStore::open(path).await.unwrap(), "a")
+        .await
+        .unwrap();
+    let mode = |file: std::io::Result<fs::DirEntry>| {
+        file.unwrap().metadata().unwrap().permissions().mode() & 0o777
+    };
+    let modes: Vec<_> = fs::read_dir(folder.path()).unwrap().map(mode).collect();
+    assert_eq!(
+        modes, [0o600; 3],
+        "the database, its log and the log's index"
+    );
+}
+
+#[tokio::test]
+async fn a_file_that_is_not_a_store_is_refused_and_left_alone() {
+    let (_folder, path) = place();
+    for text in [
+        "\n".to_owned(),
+        "notes".to_owned(),
+        "a line of notes\n".repeat(500),
+    ] {
+        fs::write(&path, text).unwrap();
+        assert!(matches!(
+            refusal_to_open(&path).await,
+            StoreError::NotAStore { .. }
+        ));
+    }
+    fs::remove_file(&path).unwrap();
+    Connection::open(&path)
+        .unwrap()
+        .execute_batch("CREATE TABLE runs (miles)")
+        .unwrap();
+    assert!(matches!(
+        refusal_to_open(&path).await,
+        StoreError::NotAStore { .. }
+    ));
+}
+
+#[tokio::test]
+async fn a_path_that_cannot_be_opened_is_named() {
+    let (folder, _) = place();
+    for path in [
+        folder.path().to_owned(),
+        folder.path().join("missing/runs.db"),
+    ] {
+        let error = SqliteStore::open(&path).await.unwrap_err().to_string();
+        assert!(error.contains(path.to_str().unwrap()), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_newer_format_is_refused_and_left_alone() {
+    let (_folder, path) = tampered("PRAGMA user_version = 2").await;
+    assert!(matches!(
+        refusal_to_open(&path).await,
+        StoreError::NewerFormat {
+            found: 2,
+            supported: 1
+        }
+    ));
+
+    let store = MemoryStore::new();
+    quick().durable(store.clone(), "a").await.unwrap();
+    let newer = |entry: &String| entry.replace(r#""format":1,"snapshot""#, r#""format":2,"other""#);
+    let stopped = quick()
+        .durable(copy_of(&store, "a", newer).await, "a")
+        .await
+        .unwrap_err();
+    assert!(matches!(
+        stopped.error(),
+        Error::Store(StoreError::NewerFormat { found: 2, .. })
+    ));
+}
+
+#[tokio::test]
+async fn a_truncated_file_is_damaged() {
+    let (_folder, path) = tampered("").await;
+    fs::write(&path, &fs::read(&path).unwrap()[..5000]).unwrap();
+    let error = refusal_to_open(&path).await;
+    assert!(matches!(error, StoreError::Damaged { .. }), "{error}");
+}
+
+#[tokio::test]
+async fn a_damaged_row_is_named_and_spoils_no_other_run() {
+    let cases = [
+        (
+            "UPDATE entries SET entry = replace(entry, '100 ', '900 ') WHERE key >> 32 = 1",
+            "entry 2 fails",
+        ),
+        (
+            "DELETE FROM entries WHERE key = (1 << 32) + 1",
+            "entry 1 is missing",
+        ),
+        (
+            "DELETE FROM entries WHERE key = (1 << 32) + 2",
+            "2 entries of 3",
+        ),
+        (
+            "UPDATE checkpoints SET checkpoint = replace(checkpoint, '100 ', '900 ') WHERE run = 1",
+            "checkpoint fails",
+        ),
+        (
+            "UPDATE checkpoints SET covers = 2 WHERE run = 1",
+            "checkpoint fails",
+        ),
+        (
+            "UPDATE runs SET status = 'lost' WHERE id = 'a'",
+            "does not parse",
+        ),
+    ];
+    for (sql, expected) in cases {
+        let (_folder, path) = tampered(sql).await;
+        let before = fs::read(&path).unwrap();
+        let store = SqliteStore::open(&path).await.unwrap();
+        let resumed = quick()
+            .durable(store.clone(), "a")
+            .await
+            .map(drop)
+            .map_err(Error::from);
+        let error = resumed
+            .and(History::<Errand>::read(&store, "a").await.map(drop))
+            .unwrap_err();
+        assert!(
+            matches!(error, Error::Store(StoreError::Damaged { .. })),
+            "{sql}: {error}"
+        );
+        assert!(
+            error.to_string().contains("run `a`") && error.to_string().contains(expected),
+            "{error}"
+        );
+        assert_eq!(
+            quick()
+                .durable(store, "b")
+                .await
+                .unwrap()
+                .context()
+                .notes
+                .len(),
+            2
+        );
+        assert!(fs::read(&path).unwrap() == before, "{sql} changed the file");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn many_can_create_one_file_at_once() {
+    let (_folder, path) = place();
+    let open = |_| tokio::spawn(SqliteStore::open(path.clone()));
+    for opened in futures::future::join_all((0..8).map(open)).await {
+        assert!(
+            opened
+                .unwrap()
+                .unwrap()
+                .list(&Filter::default())
+                .await
+                .unwrap()
+                .is_empty()
+        );
+    }
+}

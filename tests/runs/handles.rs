@@ -1,0 +1,142 @@
+use std::time::Duration;
+
+use agent_core::Invocation;
+use agent_core::run::{Error, SendError};
+
+use crate::errand::*;
+
+async fn slow((): (), _: Invocation) -> Result<String, agent_core::Failure> {
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    Ok("slow".into())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_event_is_handed_back_and_a_patient_one_waits() {
+    let run = errand(&(), slow);
+    let handle = run.handle();
+    let running = tokio::spawn(run.until_finished());
+    let refused = handle.send(ErrandEvent::Approve).await;
+    assert!(matches!(
+        refused,
+        Err(SendError::Refused {
+            event: ErrandEvent::Approve,
+            ..
+        })
+    ));
+    let first = handle.send_when_accepted(ErrandEvent::Redo);
+    let second = handle.send_when_accepted(ErrandEvent::Approve);
+    let too_late = handle.send_when_accepted(ErrandEvent::Redo);
+    assert!(first.await.is_ok() && second.await.is_ok());
+    assert!(
+        too_late
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("has finished")
+    );
+    assert_eq!(
+        running.await.unwrap().unwrap().context().notes,
+        ["slow", "slow"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_patient_event_is_withdrawn_with_its_future() {
+    let run = errand(&(), slow);
+    let waiting = run.handle().send_when_accepted(ErrandEvent::Approve);
+    let withdraw = tokio::time::timeout(Duration::from_secs(1), waiting);
+    let (outcome, _) = tokio::join!(run, withdraw);
+    assert_eq!(outcome.unwrap().to_string(), "Review");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_counts_once_and_a_refusal_does_not_use_it_up() {
+    let run = errand(&(), slow);
+    let handle = run.handle();
+    tokio::spawn(run.until_finished());
+    assert!(handle.send_once("hook", ErrandEvent::Redo).await.is_err());
+    handle.idle().await.unwrap();
+    assert!(handle.send_once("hook", ErrandEvent::Redo).await.unwrap());
+    handle.idle().await.unwrap();
+    assert!(!handle.send_once("hook", ErrandEvent::Redo).await.unwrap());
+    assert_eq!(
+        handle
+            .read(|machine| machine.context().notes.len())
+            .await
+            .unwrap(),
+        2
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiting_for_a_state_ends_when_it_is_reached_or_never_can_be() {
+    let run = errand(&(), slow);
+    let handle = run.handle();
+    tokio::spawn(run.until_finished());
+    let never = handle.wait_for(|machine| machine.to_string() == "Approved");
+    handle
+        .wait_for(|machine| machine.to_string() == "Review")
+        .await
+        .unwrap();
+    assert!(matches!(never.await, Err(Error::NotRunning)));
+    handle
+        .wait_for(|machine| machine.to_string() == "Expired")
+        .await
+        .unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handle_of_a_run_that_has_returned_fails_at_once_and_works_after_a_resume() {
+    let run = quick();
+    let handle = run.handle();
+    let idle = run.await.unwrap();
+    let sent = handle.send(ErrandEvent::Approve).await;
+    assert!(matches!(sent, Err(SendError::Failed(Error::NotRunning))));
+    assert_eq!(handle.read(ToString::to_string).await.unwrap(), "Review");
+    tokio::spawn(idle.resume().until_finished());
+    handle.send(ErrandEvent::Approve).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_nothing_can_move_returns() {
+    let run = errand(&(), async |(), call: Invocation| ask(&call, "pay").await);
+    let handle = run.handle();
+    let running = tokio::spawn(run.until_finished());
+    settle().await;
+    assert!(!running.is_finished());
+    drop(handle);
+    assert_eq!(running.await.unwrap().unwrap().requests().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_closure_that_panics_fails_its_caller_and_not_the_run() {
+    let run = quick();
+    let read = run.handle().read(|_| panic!("oops"));
+    assert_eq!(run.await.unwrap().to_string(), "Review");
+    assert!(matches!(read.await, Err::<(), _>(Error::Panicked { .. })));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn events_from_many_threads_are_all_taken_in_each_senders_order() {
+    let run = errand(&Log::default(), Log::hang);
+    let handle = run.handle();
+    let running = tokio::spawn(run.until_finished());
+    let sender = |name: usize| {
+        let handle = handle.clone();
+        tokio::spawn(async move {
+            for number in 0..200 {
+                handle
+                    .send(note(&format!("{name} {number:03}")))
+                    .await
+                    .unwrap();
+            }
+        })
+    };
+    futures::future::try_join_all((0..8).map(sender))
+        .await
+        .unwrap();
+    handle.send(ErrandEvent::Cancel).await.unwrap();
+    let mut notes = running.await.unwrap().unwrap().context().notes.clone();
+    notes.sort_by_key(|note| note.as_bytes()[0]);
+    assert!(notes.len() == 1600 && notes.is_sorted());
+}
