@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::snapshot::SnapshotError;
+use crate::Failure;
 use crate::schema::{self, ParseError, ToolDefinition};
 
 /// What every event's tool name starts with.
@@ -123,6 +124,12 @@ pub enum EventError {
     /// This `#[host]` event belongs to a `#[machine(serde = false)]` machine.
     #[error("{0} has no JSON form, because its machine is declared `#[machine(serde = false)]`")]
     OptedOut(&'static str),
+}
+
+impl From<EventError> for Failure {
+    fn from(error: EventError) -> Self {
+        Failure::new("invalid_event", error)
+    }
 }
 
 /// The event with this type. Case and outer spaces are forgiven where only one event fits.

@@ -10,6 +10,7 @@ use agent_chart::{Chart, EventId, Kind, StateId, Trigger};
 use super::definition::Definition;
 use super::stepper::SETTLE_LIMIT;
 use super::work::WorkId;
+use crate::Failure;
 
 /// Why an event cannot be taken now. Its `Display` is written for people and models alike.
 #[derive(Clone)]
@@ -170,5 +171,14 @@ impl<E> fmt::Debug for SendError<E> {
 impl<M: Definition> fmt::Debug for StepError<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("StepError").field(&self.to_string()).finish()
+    }
+}
+
+impl<E> From<SendError<E>> for Failure {
+    fn from(error: SendError<E>) -> Self {
+        match error {
+            SendError::Refused { .. } => Failure::new("refused", error),
+            SendError::Poisoned(_) => Failure::new("poisoned", error),
+        }
     }
 }

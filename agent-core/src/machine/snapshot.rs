@@ -14,6 +14,7 @@ use super::definition::{Definition, Persist};
 use super::refusal::Poison;
 use super::value::Machine;
 use super::work::{Agenda, Job, Work, WorkId};
+use crate::Failure;
 
 /// A saved machine. The fields are public so that a migration can edit them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -120,6 +121,12 @@ impl SnapshotError {
             what: what.into(),
             why: why.to_string(),
         }
+    }
+}
+
+impl From<SnapshotError> for Failure {
+    fn from(error: SnapshotError) -> Self {
+        Failure::new("snapshot", error)
     }
 }
 
