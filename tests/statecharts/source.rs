@@ -101,6 +101,7 @@ fn machine(file: &Value) -> String {
         "#[derive(Default)]
         #[allow(dead_end, cannot_finish, unused_event, never_done, hidden_arm, eventless_cycle)]
         struct Traced {{ n: u64, log: Vec<String> }}
+        #[allow(clippy::enum_variant_names)]
         enum TracedEvent {{ {} }}
         {states}",
         events.collect::<String>(),
