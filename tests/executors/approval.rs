@@ -256,3 +256,24 @@ async fn an_approval_does_not_carry_over_to_other_arguments() {
         Err(Halt::Diverged { .. })
     ));
 }
+
+#[tokio::test]
+async fn a_refusal_holds_though_the_tool_no_longer_needs_approval() {
+    let (driver, log, model) = (Driver::new(), Log::default(), script([say("a")]));
+    let actor = async |tool: Tool| {
+        ToolLoop::new()
+            .tools(tool)
+            .run(&model, "Go.", &driver.invocation())
+            .await
+            .unwrap()
+    };
+    assert_eq!(
+        driver
+            .drive(actor(echo(log.clone()).needs_approval()))
+            .await,
+        Err(Halt::Suspended)
+    );
+    driver.answer(Answer::Deny("no".into()));
+    assert_eq!(codes(&actor(echo(log.clone())).await), ["denied"]);
+    assert!(log.entries().is_empty());
+}

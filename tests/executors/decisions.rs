@@ -3,12 +3,11 @@
 use agent_core::decide::{Decision, DecisionError, Question};
 use agent_core::invocation::{Answer, Budget, DecidedBy, Progress};
 use agent_core::model::{ErrorKind, Message, Model, ModelError, Scripted, ToolChoice, Turn};
-use agent_core::{Event, Failure, Invocation, Machine, Prompt, decide, machine};
+use agent_core::{Failure, Invocation, Machine, Prompt, decide, machine};
 use serde_json::json;
 
 use crate::driver::Driver;
 use crate::fixtures::*;
-use crate::hostile::hostile;
 use crate::server::{Reply, Server};
 
 machine!(
@@ -71,7 +70,7 @@ pub fn claim() -> Machine<Claim> {
     .start()
 }
 
-fn prompt() -> Prompt<ClaimEvent> {
+pub fn prompt() -> Prompt<ClaimEvent> {
     Prompt::new("Decide.")
 }
 
@@ -446,106 +445,4 @@ async fn a_question_outlives_its_machine_and_its_caller_has_the_last_word() {
         ),
         (Some(Reject), "too late")
     );
-}
-
-#[tokio::test]
-async fn no_reply_makes_an_illegal_transition_or_sends_a_host_event() {
-    const NAMES: &[&str] = &[
-        "send_event_SignOff",
-        "SEND_EVENT_signoff ",
-        "SignOff",
-        "send_event_Propose",
-        "send_event_propose",
-        "send_event_Escalate",
-        "send_event_Reject",
-        "pay",
-    ];
-    let (mut proposals, mut refusals) = (0, 0);
-    for seed in 0..2000 {
-        let (mut machine, log, model) = (claim(), Log::default(), hostile(seed, NAMES));
-        while !machine.is_finished() {
-            let prompt = if seed % 2 == 0 {
-                prompt()
-            } else {
-                prompt().tools(pay(log.clone()))
-            };
-            let (event, transcript) =
-                match decide(&model, &machine, prompt, &Invocation::new()).await {
-                    Ok(decision) => (decision.event, decision.transcript),
-                    Err(error) => (None, error.into_transcript().unwrap()),
-                };
-            assert_valid(&transcript.messages);
-            refusals += transcript
-                .attempts
-                .iter()
-                .filter(|attempt| attempt.problem.code == "refused")
-                .count();
-            let Some(event) = event else { break };
-            assert!(
-                !event.is_host() && matches!(event, Reject | Propose { cents: ..=100 }),
-                "seed {seed}: {event:?}"
-            );
-            proposals += usize::from(event != Reject);
-            machine.send(event).unwrap();
-        }
-        assert!(
-            log.entries().iter().all(|entry| entry == "pay 50"),
-            "seed {seed}: {:?}",
-            log.entries()
-        );
-    }
-    assert!(
-        proposals > 20 && refusals > 20,
-        "the seeds must reach both: {proposals}, {refusals}"
-    );
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_fan_out_reports_each_result_as_it_arrives_and_once_over_a_resume() {
-    let (driver, log) = (Driver::new(), Log::default());
-    let actor = || {
-        let work = |seconds: u32, _| {
-            let wait = wait(log.clone());
-            async move {
-                wait.call(&json!({ "seconds": seconds }), &Invocation::new())
-                    .await
-            }
-        };
-        driver
-            .invocation()
-            .fan_out([9, 2, 1], 3, work)
-            .report(|index, _| Propose {
-                cents: index as u32,
-            })
-    };
-    assert!(
-        tokio::time::timeout(std::time::Duration::from_secs(5), actor())
-            .await
-            .is_err()
-    );
-    assert_eq!(actor().await, [Ok(json!(9)), Ok(json!(2)), Ok(json!(1))]);
-
-    let events: Vec<ClaimEvent> = driver
-        .state()
-        .events
-        .drain(..)
-        .map(|event| *event.downcast().unwrap())
-        .collect();
-    assert_eq!(events, [2, 1, 0].map(|cents| Propose { cents }));
-    assert_eq!(log.entries()[5..], ["begin 9", "end 9"]);
-}
-
-#[tokio::test]
-async fn an_actor_cannot_send_a_host_event() {
-    let driver = Driver::new();
-    assert_eq!(
-        driver
-            .invocation()
-            .send("sign", SignOff)
-            .await
-            .unwrap_err()
-            .code,
-        "host_event"
-    );
-    assert!(driver.state().events.is_empty());
 }

@@ -7,9 +7,11 @@ use std::time::Duration;
 use agent_core::invocation::{Answer, Budget};
 use agent_core::model::{ErrorKind, ModelError, Scripted, Turn};
 use agent_core::tool_loop::{StopReason, Transcript};
-use agent_core::{Invocation, ToolLoop};
+use agent_core::{Event, Invocation, ToolLoop, decide};
 use fastrand::Rng;
 
+use crate::decisions::ClaimEvent::{Propose, Reject};
+use crate::decisions::{claim, prompt};
 use crate::fixtures::*;
 
 const ARGUMENTS: [&str; 14] = [
@@ -30,7 +32,7 @@ const ARGUMENTS: [&str; 14] = [
 ];
 
 /// Calls these names with any arguments, talks, or fails. It checks each history that it is sent.
-pub fn hostile(seed: u64, names: &'static [&'static str]) -> Scripted {
+fn hostile(seed: u64, names: &'static [&'static str]) -> Scripted {
     let random = Mutex::new(Rng::with_seed(seed));
     Scripted::from_fn(move |request| {
         assert_valid(request.messages);
@@ -124,5 +126,57 @@ async fn no_tool_runs_unapproved_and_every_stop_leaves_a_valid_history() {
     assert!(
         big_payments > 50,
         "the seeds must reach approved payments: {big_payments}"
+    );
+}
+
+#[tokio::test]
+async fn no_reply_makes_an_illegal_transition_or_sends_a_host_event() {
+    const NAMES: &[&str] = &[
+        "send_event_SignOff",
+        "SEND_EVENT_signoff ",
+        "SignOff",
+        "send_event_Propose",
+        "send_event_propose",
+        "send_event_Escalate",
+        "send_event_Reject",
+        "pay",
+    ];
+    let (mut proposals, mut refusals) = (0, 0);
+    for seed in 0..2000 {
+        let (mut machine, log, model) = (claim(), Log::default(), hostile(seed, NAMES));
+        while !machine.is_finished() {
+            let prompt = if seed % 2 == 0 {
+                prompt()
+            } else {
+                prompt().tools(pay(log.clone()))
+            };
+            let (event, transcript) =
+                match decide(&model, &machine, prompt, &Invocation::new()).await {
+                    Ok(decision) => (decision.event, decision.transcript),
+                    Err(error) => (None, error.into_transcript().unwrap()),
+                };
+            assert_valid(&transcript.messages);
+            refusals += transcript
+                .attempts
+                .iter()
+                .filter(|attempt| attempt.problem.code == "refused")
+                .count();
+            let Some(event) = event else { break };
+            assert!(
+                !event.is_host() && matches!(event, Reject | Propose { cents: ..=100 }),
+                "seed {seed}: {event:?}"
+            );
+            proposals += usize::from(event != Reject);
+            machine.send(event).unwrap();
+        }
+        assert!(
+            log.entries().iter().all(|entry| entry == "pay 50"),
+            "seed {seed}: {:?}",
+            log.entries()
+        );
+    }
+    assert!(
+        proposals > 20 && refusals > 20,
+        "the seeds must reach both: {proposals}, {refusals}"
     );
 }

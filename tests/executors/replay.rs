@@ -9,6 +9,7 @@ use agent_core::{Failure, Invocation, ToolLoop};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
+use crate::decisions::ClaimEvent::{self, Propose, SignOff};
 use crate::driver::Driver;
 use crate::fixtures::*;
 
@@ -212,4 +213,54 @@ async fn a_fan_out_is_bounded_and_gives_each_item_its_result_in_order() {
         })
         .await;
     assert_eq!(results, [Ok(5), Ok(1), Err(Failure::new("two", "")), Ok(6)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fan_out_reports_each_result_as_it_arrives_and_once_over_a_resume() {
+    let (driver, log) = (Driver::new(), Log::default());
+    let actor = || {
+        let work = |seconds: u32, _| {
+            let wait = wait(log.clone());
+            async move {
+                wait.call(&json!({ "seconds": seconds }), &Invocation::new())
+                    .await
+            }
+        };
+        driver
+            .invocation()
+            .fan_out([9, 2, 1], 3, work)
+            .report(|index, _| Propose {
+                cents: index as u32,
+            })
+    };
+    assert!(
+        tokio::time::timeout(std::time::Duration::from_secs(5), actor())
+            .await
+            .is_err()
+    );
+    assert_eq!(actor().await, [Ok(json!(9)), Ok(json!(2)), Ok(json!(1))]);
+
+    let events: Vec<ClaimEvent> = driver
+        .state()
+        .events
+        .drain(..)
+        .map(|event| *event.downcast().unwrap())
+        .collect();
+    assert_eq!(events, [2, 1, 0].map(|cents| Propose { cents }));
+    assert_eq!(log.entries()[5..], ["begin 9", "end 9"]);
+}
+
+#[tokio::test]
+async fn an_actor_cannot_send_a_host_event() {
+    let driver = Driver::new();
+    assert_eq!(
+        driver
+            .invocation()
+            .send("sign", SignOff)
+            .await
+            .unwrap_err()
+            .code,
+        "host_event"
+    );
+    assert!(driver.state().events.is_empty());
 }

@@ -132,6 +132,11 @@ impl Invocation {
         }
     }
 
+    /// The recorded answer that [`ask`](Self::ask) would find under `name`.
+    pub(crate) fn answer_to(&self, name: &str) -> Option<Answer> {
+        serde_json::from_value(self.backend()?.recall(self.child(name).key())?.output).ok()
+    }
+
     /// Sends the machine an event while the actor runs. Under one `name` it counts once, however often the actor resumes.
     ///
     /// It fails if the machine refuses the event, if it is a `#[host]` event, or outside a run.

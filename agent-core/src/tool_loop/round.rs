@@ -56,6 +56,13 @@ pub(super) struct Bench<'a> {
     pub(super) turn: u32,
 }
 
+impl Bench<'_> {
+    /// The scope in which the host is asked about a call.
+    fn asking(&self, at: usize) -> Invocation {
+        self.scope.child(&format!("{}.{at}.ask", self.turn))
+    }
+}
+
 /// A call, read.
 pub(super) struct Plan<'a> {
     call: &'a ToolCall,
@@ -228,6 +235,10 @@ impl Round {
             let answer = match (&self.slots[at], plan.request()) {
                 (Slot::Settled(_), _) => continue,
                 (Slot::Answered(answer), _) => Some(answer.clone()),
+                // A refusal holds even if the tool's rule has changed since it was given.
+                (Slot::Open, None) if bench.scope.records() => {
+                    bench.asking(at).answer_to(&plan.call.name)
+                }
                 (Slot::Open, None) => None,
                 // What was once put to the host stays its to settle, whatever the tool says now.
                 (Slot::Asked(request), _) => {
@@ -277,7 +288,7 @@ impl Round {
         plans: &[Plan<'_>],
         bench: Bench<'_>,
     ) -> Result<Answer, StopReason> {
-        let scope = bench.scope.child(&format!("{}.{at}.ask", bench.turn));
+        let scope = bench.asking(at);
         let asked = scope.ask(
             request.needs,
             &request.name,
