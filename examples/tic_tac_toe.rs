@@ -6,7 +6,7 @@ use std::error::Error;
 use std::io::{BufRead, Write, stdin, stdout};
 
 use agent_core::model::{Model, Scripted, Turn};
-use agent_core::{Invocation, OpenAi, Prompt, decide, machine};
+use agent_core::{Machine, OpenAi, Prompt, Run, machine};
 use serde_json::json;
 
 #[rustfmt::skip]
@@ -92,40 +92,42 @@ impl Game {
     }
 }
 
+fn prompt(game: &Machine<Game>) -> Option<Prompt<Move>> {
+    let GameState::ModelsTurn = game.state() else {
+        return None;
+    };
+    let prompt = Prompt::new(format!(
+        "You are O. Numbers are free squares.\n{}",
+        game.context().board()
+    ));
+    // All nine are listed; the model is offered only those that the guard accepts.
+    Some(prompt.candidates((1..=9).map(|square| Move::Nought { square })))
+}
+
 pub async fn play(
-    model: &impl Model,
+    model: impl Model + 'static,
     input: impl BufRead,
     out: &mut impl Write,
 ) -> Result<(), Box<dyn Error>> {
-    let (mut game, mut lines) = (Game::default().start(), input.lines());
+    let mut run = Run::new(Game::default().start(), ()).decide(model, prompt);
+    let mut lines = input.lines();
     loop {
-        let board = game.context().board();
-        let event = match game.state() {
-            GameState::Over { result } => return Ok(writeln!(out, "{board}{result}")?),
-            GameState::PersonsTurn => {
-                writeln!(out, "{board}Your square?")?;
-                let Some(line) = lines.next() else {
-                    return Ok(());
-                };
-                line?
-                    .trim()
-                    .parse()
-                    .ok()
-                    .map(|square| Move::Cross { square })
-            }
-            GameState::ModelsTurn => {
-                // All nine are listed; the model is offered only those that the guard accepts.
-                let prompt = Prompt::new(format!("You are O. Numbers are free squares.\n{board}"))
-                    .candidates((1..=9).map(|square| Move::Nought { square }));
-                decide(model, &game, prompt, &Invocation::new())
-                    .await?
-                    .event
-            }
+        let game = run.await?;
+        write!(out, "{}", game.context().board())?;
+        if let GameState::Over { result } = game.state() {
+            return Ok(writeln!(out, "{result}")?);
+        }
+        writeln!(out, "Your square?")?;
+        let Some(line) = lines.next() else {
+            return Ok(());
         };
-        match event.map(|event| game.send(event)) {
-            Some(Ok(())) => {}
-            Some(Err(refusal)) => writeln!(out, "{refusal}")?,
-            None => writeln!(out, "Type a number from 1 to 9.")?,
+        run = game.resume();
+        let Ok(square) = line?.trim().parse() else {
+            writeln!(out, "Type a number from 1 to 9.")?;
+            continue;
+        };
+        if let Err(refusal) = run.send(Move::Cross { square }).await {
+            writeln!(out, "{refusal}")?;
         }
     }
 }
@@ -147,5 +149,5 @@ async fn main() -> Result<(), Box<dyn Error>> {
     if model.name() == "scripted" {
         println!("Using a scripted model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one.");
     }
-    play(&model, stdin().lock(), &mut stdout()).await
+    play(model, stdin().lock(), &mut stdout()).await
 }

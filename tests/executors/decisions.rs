@@ -446,3 +446,31 @@ async fn a_question_outlives_its_machine_and_its_caller_has_the_last_word() {
         (Some(Reject), "too late")
     );
 }
+
+#[tokio::test]
+async fn a_model_that_rambles_to_the_token_limit_is_asked_again() {
+    let cut = json!({"choices": [{"message": {"content": "Well, so"}, "finish_reason": "length"}]});
+    let server = Server::replying([
+        Reply::new(200, &cut),
+        Reply::call("send_event_Reject", "{}"),
+        Reply::new(200, &cut),
+    ])
+    .await;
+    let decision = ask(&server.model(), prompt()).await.unwrap();
+    assert_eq!(
+        (
+            decision.event,
+            &*decision.transcript.attempts[0].problem.code
+        ),
+        (Some(Reject), "truncated")
+    );
+
+    let text = agent_core::generate::text(&server.model(), "A story.", &Invocation::new()).await;
+    assert_eq!(
+        (
+            &*Failure::from(text.unwrap_err()).code,
+            server.requests().len()
+        ),
+        ("truncated", 3)
+    );
+}

@@ -133,7 +133,7 @@ async fn support_outlives_a_server_error_and_desks_that_pass_the_customer_round(
 #[path = "../../examples/tic_tac_toe.rs"]
 mod tic_tac_toe;
 
-async fn game_output(model: &impl Model, input: &str) -> String {
+async fn game_output(model: impl Model + 'static, input: &str) -> String {
     let mut output = Vec::new();
     tic_tac_toe::play(model, input.as_bytes(), &mut output)
         .await
@@ -148,7 +148,7 @@ async fn tic_tac_toe_can_end_each_way() {
         ("5\n5\n0\nten\n9\n6\n", "O O O\n4 X X\n7 8 X\nO wins.\n"),
         ("2\n4\n6\n7\n9\n", "O X O\nX O X\nX O X\nA draw.\n"),
     ] {
-        let output = game_output(&tic_tac_toe::scripted(), input).await;
+        let output = game_output(tic_tac_toe::scripted(), input).await;
         assert!(output.ends_with(ending), "{output}");
     }
 }
@@ -160,7 +160,7 @@ async fn tic_tac_toe_lets_the_model_pick_only_a_free_square() {
     )
     .await;
     assert!(
-        game_output(&server.model(), "5\n")
+        game_output(server.model(), "5\n")
             .await
             .ends_with("1 2 O\n4 X 6\n7 8 9\nYour square?\n")
     );

@@ -117,7 +117,7 @@ pub struct Attempt {
     /// The model's calls, or else its text.
     pub reply: String,
     /// What the model was told. Its code is one of `no_call`, `several_calls`, `unknown_tool`,
-    /// `invalid_arguments`, `refused`, `malformed` and `invalid_output`.
+    /// `invalid_arguments`, `refused`, `malformed`, `truncated` and `invalid_output`.
     pub problem: Failure,
 }
 

@@ -7,7 +7,7 @@ use super::turn::{self, Reply};
 use super::{Cause, LoopError, StopReason, ToolLoop, Transcript, history};
 use crate::Failure;
 use crate::invocation::{Attempt, Invocation, Meter, Overspent, Progress};
-use crate::model::{Message, Model, Request, ToolCall, ToolChoice};
+use crate::model::{ErrorKind, Message, Model, Request, ToolCall, ToolChoice};
 use crate::schema::{self, ToolDefinition};
 
 /// The most of a rejected reply, or of what was wrong with it, that is kept and repeated.
@@ -16,6 +16,9 @@ const MAX_QUOTE_BYTES: usize = 4096;
 /// What ends a loop.
 pub(crate) trait Goal: Send {
     type Output: Send;
+
+    /// Whether a reply that was cut off is one more bad attempt, as when a model rambles instead of choosing.
+    const FORGIVES_A_CUT: bool = true;
 
     /// The tools, beside the ordinary ones, by which the model ends the loop.
     fn endings(&self) -> &[ToolDefinition] {
@@ -56,6 +59,9 @@ pub(super) struct Words;
 
 impl Goal for Words {
     type Output = ();
+
+    /// Here the words are the answer, and the caller may have shown them already.
+    const FORGIVES_A_CUT: bool = false;
 
     async fn judge(&mut self, reply: &Message, _: &Toolbox) -> Verdict<()> {
         if reply.calls().is_empty() {
@@ -222,7 +228,7 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
         }
     }
 
-    /// `None` is a reply that the server itself refused, and that has been explained to the model.
+    /// `None` is a reply that the server itself refused or cut off, and that has been explained to the model.
     async fn turn(
         &mut self,
         shape: Option<&ToolDefinition>,
@@ -259,28 +265,35 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             .await;
         transcript.messages.drain(..lead);
 
-        let (end, text) = match reply {
+        match reply {
             Reply::Whole(turn) => {
                 transcript.turns += 1;
                 transcript.usage += turn.usage.unwrap_or_default();
-                return Ok(Some(turn.message));
+                Ok(Some(turn.message))
             }
             Reply::Failed { error, text } => {
                 transcript.usage += error.usage.as_deref().copied().unwrap_or_default();
-                if error.is_bad_reply() {
-                    transcript.turns += 1;
-                    return self
-                        .reject(None, Failure::new("malformed", error.message))
-                        .map(|()| None);
-                }
-                (End::Fail(Cause::Model(error)), text)
+                let problem = match error.kind {
+                    _ if error.is_bad_reply() => Failure::new("malformed", error.message),
+                    ErrorKind::Truncated if G::FORGIVES_A_CUT => Failure::new(
+                        "truncated",
+                        format!("it was cut off, so be brief ({})", error.message),
+                    ),
+                    _ => return Err(self.unfinished(&text, End::Fail(Cause::Model(error)))),
+                };
+                transcript.turns += 1;
+                self.reject(None, problem).map(|()| None)
             }
-            Reply::Interrupted { by, text } => (by.into(), text),
-        };
-        if !text.is_empty() {
-            transcript.add_text(&text);
+            Reply::Interrupted { by, text } => Err(self.unfinished(&text, by.into())),
         }
-        Err(end)
+    }
+
+    /// Keeps what had arrived of a turn that did not end.
+    fn unfinished(&mut self, text: &str, end: End) -> End {
+        if !text.is_empty() {
+            self.transcript.add_text(text);
+        }
+        end
     }
 
     async fn play(&mut self, round: Round) -> Result<(), StopReason> {
