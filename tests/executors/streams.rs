@@ -1,6 +1,8 @@
 //! Progress, and who gets it when.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
 
 use agent_core::invocation::Progress;
 use agent_core::model::{Delta, Model, ModelError, Request, Turn};
@@ -136,4 +138,64 @@ async fn a_stream_is_asked_for_only_when_someone_wants_the_text() {
             .collect::<Vec<_>>(),
         [false, false, true]
     );
+}
+
+#[derive(Default)]
+struct Wakes(AtomicUsize);
+
+impl Wake for Wakes {
+    fn wake(self: Arc<Self>) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+#[test]
+fn a_reader_is_woken_only_while_it_waits() {
+    let wakes = Arc::new(Wakes::default());
+    let waker = Waker::from(wakes.clone());
+    let context = &mut Context::from_waker(&waker);
+    let (release, released) = tokio::sync::oneshot::channel();
+    let mut stream = Invocation::new().stream(async |call| {
+        call.note("before");
+        released.await.unwrap();
+        call.note("after");
+    });
+
+    assert!(matches!(
+        stream.poll_next_unpin(context),
+        Poll::Ready(Some(_))
+    ));
+    assert_eq!(stream.poll_next_unpin(context), Poll::Pending);
+    assert_eq!(wakes.0.load(Ordering::Relaxed), 0);
+
+    release.send(()).unwrap();
+    assert!(matches!(
+        stream.poll_next_unpin(context),
+        Poll::Ready(Some(_))
+    ));
+    assert_eq!(stream.poll_next_unpin(context), Poll::Ready(None));
+    assert_eq!(wakes.0.load(Ordering::Relaxed), 1);
+}
+
+#[test]
+fn work_that_yields_lets_the_readers_thread_go() {
+    let wakes = Arc::new(Wakes::default());
+    let waker = Waker::from(wakes.clone());
+    let mut polls = 0;
+    let mut stream = Invocation::new().stream(|_| {
+        std::future::poll_fn(|context| {
+            polls += 1;
+            context.waker().wake_by_ref();
+            if polls < 2 {
+                Poll::Pending
+            } else {
+                Poll::Ready(())
+            }
+        })
+    });
+
+    let context = &mut Context::from_waker(&waker);
+    assert_eq!(stream.poll_next_unpin(context), Poll::Pending);
+    assert_eq!(wakes.0.load(Ordering::Relaxed), 1);
+    assert_eq!(stream.poll_next_unpin(context), Poll::Ready(None));
 }

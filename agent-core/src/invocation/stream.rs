@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Wake, Waker};
 
 use futures::future::{BoxFuture, MaybeDone, maybe_done};
-use futures::task::AtomicWaker;
 use futures::{FutureExt, Stream, StreamExt};
 use tokio::sync::Notify;
 
@@ -17,32 +16,50 @@ const FULL: usize = 64;
 /// A note cannot wait, so with this many items unread it is dropped.
 const OVERFLOWING: usize = 1024;
 
-#[derive(Default)]
 pub(super) struct Backlog {
     /// `None` once the stream is gone.
-    items: Mutex<Option<VecDeque<Progress>>>,
-    reader: AtomicWaker,
+    unread: Mutex<Option<Unread>>,
     drained: Notify,
+}
+
+struct Unread {
+    items: VecDeque<Progress>,
+    /// Whether the work has been woken since it was last polled.
+    stirred: bool,
+    /// Set only while the reader waits. Waking a task from inside its own poll makes tokio rouse a second thread.
+    reader: Option<Waker>,
 }
 
 impl Backlog {
     fn push(&self, progress: &Progress) {
-        if let Some(items) = &mut *lock(&self.items)
-            && (items.len() < OVERFLOWING || !matches!(progress, Progress::Note { .. }))
-        {
-            items.push_back(progress.clone());
-        }
-        self.reader.wake();
+        self.tell_reader(|unread| {
+            if unread.items.len() < OVERFLOWING || !matches!(progress, Progress::Note { .. }) {
+                unread.items.push_back(progress.clone());
+            }
+        });
     }
 
-    fn pop(&self) -> Option<Progress> {
-        lock(&self.items).as_mut()?.pop_front()
+    fn tell_reader(&self, change: impl FnOnce(&mut Unread)) {
+        let reader = lock(&self.unread).as_mut().and_then(|unread| {
+            change(unread);
+            unread.reader.take()
+        });
+        if let Some(reader) = reader {
+            reader.wake();
+        }
     }
 
     fn is_full(&self) -> bool {
-        lock(&self.items)
+        lock(&self.unread)
             .as_ref()
-            .is_some_and(|items| items.len() >= FULL)
+            .is_some_and(|unread| unread.items.len() >= FULL)
+    }
+}
+
+/// The work has a waker of its own, so that reading an item does not poll it for nothing.
+impl Wake for Backlog {
+    fn wake(self: Arc<Self>) {
+        self.tell_reader(|unread| unread.stirred = true);
     }
 }
 
@@ -51,6 +68,7 @@ impl Backlog {
 pub struct ProgressStream<F: Future> {
     work: Pin<Box<MaybeDone<F>>>,
     backlog: Arc<Backlog>,
+    waker: Waker,
 }
 
 impl Invocation {
@@ -72,8 +90,12 @@ impl Invocation {
     /// ```
     pub fn stream<F: Future, W: FnOnce(Invocation) -> F>(&self, work: W) -> ProgressStream<F> {
         let backlog = Arc::new(Backlog {
-            items: Mutex::new(Some(VecDeque::new())),
-            ..Backlog::default()
+            unread: Mutex::new(Some(Unread {
+                items: VecDeque::new(),
+                stirred: true,
+                reader: None,
+            })),
+            drained: Notify::new(),
         });
         let writer = backlog.clone();
         let watched = self
@@ -81,6 +103,7 @@ impl Invocation {
             .with(|work| work.backlogs.push(backlog.clone()));
         ProgressStream {
             work: Box::pin(maybe_done(work(watched))),
+            waker: backlog.clone().into(),
             backlog,
         }
     }
@@ -111,23 +134,46 @@ impl<F: Future> ProgressStream<F> {
 impl<F: Future> Stream for ProgressStream<F> {
     type Item = Progress;
 
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Progress>> {
-        if let Some(progress) = self.backlog.pop() {
-            return Poll::Ready(Some(progress));
-        }
-        self.backlog.drained.notify_waiters();
-        let work = self.work.as_mut().poll(context);
-        self.backlog.reader.register(context.waker());
-        match self.backlog.pop() {
-            Some(progress) => Poll::Ready(Some(progress)),
-            None => work.map(|()| None),
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Progress>> {
+        let Self {
+            work,
+            backlog,
+            waker,
+        } = self.get_mut();
+        let mut polled = false;
+        loop {
+            let mut guard = lock(&backlog.unread);
+            let unread = guard.as_mut().expect("only dropping the stream takes it");
+            if let Some(progress) = unread.items.pop_front() {
+                if unread.items.len() + 1 == FULL {
+                    // Those who wait may be the work, whose waker takes the lock.
+                    drop(guard);
+                    backlog.drained.notify_waiters();
+                }
+                return Poll::Ready(Some(progress));
+            }
+            if !matches!(**work, MaybeDone::Future(_)) {
+                return Poll::Ready(None);
+            }
+            if !unread.stirred {
+                unread.reader = Some(context.waker().clone());
+                return Poll::Pending;
+            }
+            if polled {
+                // The work yielded, so other tasks get their turn.
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            (unread.stirred, polled) = (false, true);
+            drop(guard);
+            let _ = work.as_mut().poll(&mut Context::from_waker(waker));
         }
     }
 }
 
 impl<F: Future> Drop for ProgressStream<F> {
     fn drop(&mut self) {
-        *lock(&self.backlog.items) = None;
+        *lock(&self.backlog.unread) = None;
         self.backlog.drained.notify_waiters();
     }
 }

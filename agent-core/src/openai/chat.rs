@@ -31,9 +31,10 @@ struct Chunk<'a> {
 
 #[derive(Deserialize)]
 struct Choice<'a> {
+    // Boxed, since serde moves a choice many times for each chunk.
     #[serde(borrow)]
-    delta: Option<Said<'a>>,
-    message: Option<Said<'a>>,
+    delta: Option<Box<Said<'a>>>,
+    message: Option<Box<Said<'a>>>,
     finish_reason: Field<'a>,
     usage: Field<'a>,
     error: Field<'a>,
