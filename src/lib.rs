@@ -19,3 +19,15 @@ mod runs {}
 #[doc = include_str!("../docs/durability.md")]
 #[cfg(doctest)]
 mod durability {}
+
+#[doc = include_str!("../docs/checks.md")]
+#[cfg(doctest)]
+mod checks {}
+
+#[doc = include_str!("../docs/diagrams.md")]
+#[cfg(doctest)]
+mod diagrams {}
+
+#[doc = include_str!("../docs/testing.md")]
+#[cfg(doctest)]
+mod testing {}

@@ -184,7 +184,7 @@ impl<'a, M: Persist> Explorer<'a, M> {
     }
 
     /// Stops the search at this many distinct states, a million by default. The report then says
-    /// that it is not complete.
+    /// that it is not complete. A large state counts once for each 512 bytes of it.
     pub fn max_states(mut self, states: usize) -> Self {
         self.max_states = states.min(u32::MAX as usize);
         self

@@ -136,7 +136,7 @@ impl<M: Definition> Moment<M> {
 /// Collects what is hashed, so that it can be hashed twice: 64 bits are too few to trust that no
 /// two of a million states are taken for one.
 #[derive(Default)]
-pub(super) struct Bytes(Vec<u8>);
+pub(super) struct Bytes(pub Vec<u8>);
 
 impl Hasher for Bytes {
     fn write(&mut self, bytes: &[u8]) {

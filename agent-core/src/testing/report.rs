@@ -34,7 +34,7 @@ impl fmt::Display for Exploration {
         match (self.complete, self.paths) {
             (false, _) => writeln!(
                 f,
-                "incomplete: the search stopped at its bound of {states} states"
+                "incomplete: the search hit `max_states` after {states} states"
             )?,
             (true, Some(paths)) => writeln!(
                 f,

@@ -16,6 +16,10 @@ use crate::machine::{Event, Input, Machine, Persist, Step, StepError};
 /// the search to get that deep would take for ever on a machine that branches.
 const EAGER_STATES: usize = 1000;
 
+/// A state counts against the bound once for each this many bytes, so that a context that only
+/// grows cannot make the search take quadratic time, or fill the memory.
+const STATE_BYTES: usize = 512;
+
 pub(super) struct Search<'a, M: Persist> {
     plan: &'a Explorer<'a, M>,
     /// The events that have no sample.
@@ -30,6 +34,8 @@ pub(super) struct Search<'a, M: Persist> {
     queue: VecDeque<(Node, Moment<M>, usize)>,
     /// The states that are finished, or whose future was not explored.
     excused: Vec<Node>,
+    /// The states so far, as they count against the bound.
+    weight: usize,
     complete: bool,
     coverage: Coverage,
     bytes: Bytes,
@@ -52,6 +58,7 @@ where
             active: Vec::new(),
             queue: VecDeque::new(),
             excused: Vec::new(),
+            weight: 0,
             complete: true,
             coverage: Coverage::of::<M>(),
             bytes: Bytes::default(),
@@ -196,7 +203,7 @@ where
         let next = self.found_by.len();
         edge.to = match self.nodes.entry(fingerprint) {
             Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(_) if next >= self.plan.max_states => {
+            Entry::Vacant(_) if self.weight >= self.plan.max_states => {
                 self.complete = false;
                 self.excused.push(edge.from);
                 self.excused
@@ -226,6 +233,7 @@ where
     ) -> Result<(), ExploreError> {
         let node = self.found_by.len() as Node;
         self.found_by.push(found_by);
+        self.weight += 1 + self.bytes.0.len() / STATE_BYTES;
         if let Some((name, _)) = self
             .plan
             .invariants
