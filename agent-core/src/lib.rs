@@ -7,6 +7,8 @@ extern crate self as agent_core;
 pub mod decide;
 #[cfg(feature = "run")]
 pub mod generate;
+#[cfg(feature = "inspect")]
+pub mod inspect;
 pub mod machine;
 #[cfg(feature = "mcp")]
 pub mod mcp;

@@ -73,16 +73,39 @@ impl<M: Persist> History<M> {
     /// What actors and decisions did between step `number` and the step before it: offers,
     /// attempts, model turns and tool calls. One past the last step gives what has happened since.
     pub fn reports(&self, number: u64) -> impl Iterator<Item = &Report> {
-        let start = self
-            .position(number.saturating_sub(1))
-            .unwrap_or(self.entries.len());
-        let end = self.position(number).unwrap_or(self.entries.len());
-        self.entries[start..end]
+        self.before(number)
             .iter()
             .filter_map(|entry| match entry {
                 Entry::Progress(report) => Some(report),
                 _ => None,
             })
+    }
+
+    /// The requests to the host that were made where [`reports`](Self::reports) looks, and the
+    /// answers that were given there, each with its request's key.
+    #[cfg(feature = "inspect")]
+    pub(crate) fn requests(
+        &self,
+        number: u64,
+    ) -> (
+        Vec<&crate::invocation::HostRequest>,
+        Vec<(&str, &serde_json::Value)>,
+    ) {
+        let (mut asked, mut answers) = (Vec::new(), Vec::new());
+        for entry in self.before(number) {
+            match entry {
+                Entry::Asked { request, .. } => asked.push(request),
+                Entry::Answered { record, .. } => answers.push((&*record.key, &record.output)),
+                _ => {}
+            }
+        }
+        (asked, answers)
+    }
+
+    /// The entries from the step before `number` up to it.
+    fn before(&self, number: u64) -> &[Entry] {
+        let position = |number| self.position(number).unwrap_or(self.entries.len());
+        &self.entries[position(number.saturating_sub(1))..position(number)]
     }
 
     /// Where a step is in the journal. What comes before the first is step 0.

@@ -1,0 +1,117 @@
+// Text, numbers and JSON as elements. A run's text only ever becomes a text node.
+
+const TEXT_SHOWN = 600;
+const ITEMS_SHOWN = 50;
+
+/** `el("p.faint", "text", child)`. Children that are absent are left out. */
+function el(name, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  element.append(...children.flat().filter(Boolean));
+  return element;
+}
+
+function moreButton(label, reveal) {
+  const button = el("button.more", label);
+  button.onclick = () => button.replaceWith(reveal());
+  return button;
+}
+
+const numberFormat = new Intl.NumberFormat("en");
+const count = (number, noun) => `${numberFormat.format(number)} ${noun}${number === 1 ? "" : "s"}`;
+const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+
+function duration(millis) {
+  const units = [["d", 864e5], ["h", 36e5], ["min", 6e4], ["s", 1e3]];
+  const [unit, size] = units.find(([, size]) => millis >= size) ?? ["ms", 1];
+  return `${Number((Math.max(millis, 0) / size).toFixed(1))} ${unit}`;
+}
+
+const elapsed = ({ secs, nanos }) => duration(secs * 1e3 + nanos / 1e6);
+const moment = (millis) => new Date(millis).toISOString().replace("T", " ").replace("Z", " UTC");
+
+function spending({ input_tokens, output_tokens, cost }) {
+  const tokens = `${numberFormat.format(input_tokens)} in, ${numberFormat.format(output_tokens)} out`;
+  return dotted(input_tokens + output_tokens > 0 && `tokens: ${tokens}`, cost > 0 && `cost ${Number(cost.toPrecision(3))}`);
+}
+
+function text(string) {
+  if (string.length <= TEXT_SHOWN * 1.5) return el("span.text", string);
+  const start = string.slice(0, TEXT_SHOWN).replace(/[\ud800-\udbff]$/, "");
+  const rest = moreButton(`${numberFormat.format(string.length - start.length)} more`, () => string.slice(start.length));
+  return el("span.text", start, rest);
+}
+
+/** Builds the items of a list a few at a time. */
+function paged(length, build, from = 0, to = ITEMS_SHOWN) {
+  const page = document.createDocumentFragment();
+  for (let index = from; index < Math.min(to, length); index++) page.append(build(index));
+  if (to < length) page.append(moreButton(`${numberFormat.format(length - to)} more`, () => paged(length, build, to, to * 4)));
+  return page;
+}
+
+/** The folds that the reader has opened or closed, by path, so that they stay so from step to step. */
+const folds = new Map();
+
+/** A JSON value as a tree, with `depth` levels open. `path` names it in `folds`. */
+function tree(value, depth = 2, path = undefined) {
+  return el("div.value", hasEntries(value) ? entries(value, depth, path) : leaf(value));
+}
+
+function hasEntries(value) {
+  return isContainer(value) && (Array.isArray(value) ? value : Object.keys(value)).length > 0;
+}
+
+function leaf(value) {
+  return typeof value === "string" ? el("span", '"', text(value), '"') : el("span.literal", JSON.stringify(value));
+}
+
+function entries(value, depth, path) {
+  const keys = Array.isArray(value) ? undefined : Object.keys(value);
+  return paged((keys ?? value).length, (index) => {
+    const key = keys?.[index] ?? index;
+    return entry(key, value[key], depth - 1, path && `${path}/${key}`);
+  });
+}
+
+function entry(key, value, depth, path) {
+  const label = el("span.key", `${key}: `);
+  if (!hasEntries(value)) return el("div", label, leaf(value));
+  const size = Array.isArray(value) ? count(value.length, "item") : count(Object.keys(value).length, "field");
+  const fold = el("details", el("summary", label, el("span.faint", size)));
+  const fill = () => fold.children[1] ?? fold.append(el("div", entries(value, depth, path)));
+  fold.open = folds.get(path) ?? (depth > 0 && !(value.length > ITEMS_SHOWN / 5));
+  if (fold.open) fill();
+  fold.firstChild.onclick = () => {
+    if (path) folds.set(path, !fold.open);
+    fill();
+  };
+  return fold;
+}
+
+/** One change, which must have been applied, as what went and what came. */
+function changeView(root, change) {
+  const steps = change.path.map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`));
+  let place = (root + steps.join("")).replace(/^\./, "");
+  let sides = [change.old, change.value].map((value) => value !== undefined && tree(value));
+  if (change.op === "splice") {
+    const items = (list) => el("div.value", paged(list.length, (index) => entry(change.at + index, list[index], 2)));
+    sides = [change.old, change.add].map((list) => list.length > 0 && items(list));
+  } else if (change.op === "text") {
+    place += change.keep ? " (part of the text)" : " (at the end)";
+    sides = [change.old, change.add].map((part) => part && tree(part));
+  }
+  const [went, came] = sides;
+  return el("div.change", el("div.code", place), went && el("div.edit.bad", went), came && el("div.edit.good", came));
+}
+
+function card(tone, title, aside, ...body) {
+  const head = el("div.head", el("b", title), el("span.faint", aside));
+  return el(`div.card.${tone}`, head, body.filter(Boolean).map((part) => el("div", part)));
+}
+
+function section(title, ...body) {
+  const parts = body.flat().filter(Boolean);
+  return parts.length > 0 && el("section", el("h3", title), el("div.stack", parts));
+}
