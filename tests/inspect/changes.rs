@@ -1,0 +1,46 @@
+//! The changes in a page give each step's context, and cost no more than they must.
+
+use serde_json::json;
+
+use crate::chat::*;
+use crate::reader::{list, page, run_in, values};
+
+#[tokio::test]
+async fn the_changes_give_the_context_of_every_step() {
+    for seed in 0..12 {
+        let run = run_in(&page::<Chat>(&recorded(random_events(seed)).await, "chat").await);
+        let expected = contexts(random_events(seed));
+        assert_eq!(list(&run["steps"]).len(), expected.len());
+        for (step, (shown, expected)) in values(&run, "context").zip(expected).enumerate() {
+            assert_eq!(shown, expected, "seed {seed}, step {step}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_growing_conversation_costs_the_same_for_each_message() {
+    let mut costs = Vec::new();
+    for length in [500, 4000] {
+        let store = recorded((0..length).map(say)).await;
+        READ.set(0);
+        let run = run_in(&page::<Chat>(&store, "chat").await);
+        costs.push((READ.get() / length, run["steps"].to_string().len() / length));
+    }
+    let [(read, bytes), (later_read, later_bytes)] = costs[..] else {
+        unreachable!()
+    };
+    assert!(later_read <= read * 5 / 4, "messages read a step: {costs:?}");
+    assert!(later_bytes <= bytes * 5 / 4, "bytes a step: {costs:?}");
+}
+
+#[tokio::test]
+async fn a_sliding_window_stores_only_what_came_and_went() {
+    let slide = ChatEvent::Slide { text: "new".into() };
+    let store = recorded((0..100).map(say).chain([slide])).await;
+    let run = run_in(&page::<Chat>(&store, "chat").await);
+    let expected = json!([
+        {"path": ["messages"], "op": "splice", "at": 0, "cut": 1, "add": []},
+        {"path": ["messages"], "op": "splice", "at": 99, "cut": 0, "add": ["new"]},
+    ]);
+    assert_eq!(run["steps"][101]["context"], expected);
+}
