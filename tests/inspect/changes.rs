@@ -29,7 +29,10 @@ async fn a_growing_conversation_costs_the_same_for_each_message() {
     let [(read, bytes), (later_read, later_bytes)] = costs[..] else {
         unreachable!()
     };
-    assert!(later_read <= read * 5 / 4, "messages read a step: {costs:?}");
+    assert!(
+        later_read <= read * 5 / 4,
+        "messages read a step: {costs:?}"
+    );
     assert!(later_bytes <= bytes * 5 / 4, "bytes a step: {costs:?}");
 }
 

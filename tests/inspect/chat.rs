@@ -43,6 +43,7 @@ machine!(
     }
 
     #[initial]
+    #[allow(dead_end)]
     fn Talking(#[default] turns: u32) {
         match event {
             Say { text } => {
@@ -92,7 +93,12 @@ fn any(random: &mut fastrand::Rng, depth: u8) -> Value {
         2 => words(random).into(),
         3..6 => (0..length).map(|_| any(random, depth - 1)).collect(),
         _ => (0..length)
-            .map(|_| (["a", "__proto__", "length"][random.usize(..3)], any(random, depth - 1)))
+            .map(|_| {
+                (
+                    ["a", "__proto__", "length"][random.usize(..3)],
+                    any(random, depth - 1),
+                )
+            })
             .collect(),
     }
 }

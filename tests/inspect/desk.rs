@@ -49,7 +49,9 @@ machine!(
     fn Deciding() {
         match event {
             #[reason = "{cents} is </script> too much"]
-            Pay { cents, memo } if cents < 100 && memo != "</script>|\"語\"" => Paid { cents, memo },
+            Pay { cents, memo } if cents < 100 && memo != "</script>|\"語\"" => {
+                Paid { cents, memo }
+            }
             #[reason = "nobody is <b>above</b> | 上"]
             Escalate if ctx.escalations > 0 => Closed,
         }
@@ -92,7 +94,10 @@ pub fn desk(store: &MemoryStore, replies: impl IntoIterator<Item = Turn>) -> Run
         Turn::text(HOSTILE).with_usage(20, 7),
     ]));
     let extra = json!({"__proto__": {"a": 1}, HOSTILE: u64::MAX});
-    let desk = Desk { extra, ..Desk::default() };
+    let desk = Desk {
+        extra,
+        ..Desk::default()
+    };
     let run = Run::new(desk.start(), researcher).durable(store.clone(), ID);
     run.decide(Scripted::new(replies), |machine| {
         matches!(machine.state(), DeskState::Deciding).then(|| Prompt::new(HOSTILE).attempts(2))

@@ -24,7 +24,10 @@ async fn write_pages() {
     write("failed.html", page::<Desk>(&store, ID).await);
 
     let store = counted_to_three().await;
-    write("diverged.html", page::<stricter::Counter>(&store, "n").await);
+    write(
+        "diverged.html",
+        page::<stricter::Counter>(&store, "n").await,
+    );
 
     let store = recorded((1..=10_000).map(say)).await;
     write("long.html", page::<Chat>(&store, "chat").await);

@@ -23,10 +23,12 @@ pub fn list(value: &Value) -> &[Value] {
 
 /// What `part` (`context` or `data`) is after each step.
 pub fn values(run: &Value, part: &str) -> impl Iterator<Item = Value> {
-    list(&run["steps"]).iter().scan(Value::Null, move |value, step| {
-        list(&step[part]).iter().for_each(|it| apply(value, it));
-        Some(value.clone())
-    })
+    list(&run["steps"])
+        .iter()
+        .scan(Value::Null, move |value, step| {
+            list(&step[part]).iter().for_each(|it| apply(value, it));
+            Some(value.clone())
+        })
 }
 
 fn apply(mut value: &mut Value, change: &Value) {

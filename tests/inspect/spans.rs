@@ -70,7 +70,9 @@ async fn traced(set_up: fn(Run<Desk>) -> Run<Desk>) -> Vec<Seen> {
 
 fn field<'a>(spans: &'a [Seen], path: &str, name: &str) -> Vec<&'a str> {
     let spans = spans.iter().filter(|span| span.path == path);
-    spans.filter_map(|span| Some(span.fields.get(name)?.as_str())).collect()
+    spans
+        .filter_map(|span| Some(span.fields.get(name)?.as_str()))
+        .collect()
 }
 
 #[tokio::test]
@@ -83,13 +85,29 @@ async fn spans_nest_from_the_run_down_and_have_the_genai_names() {
         ("run/actor", "actor", &["research"]),
         ("run/actor/chat", "gen_ai.usage.input_tokens", &["11", "20"]),
         ("run/actor/chat", "gen_ai.usage.output_tokens", &["4", "7"]),
-        ("run/actor/execute_tool", "gen_ai.operation.name", &["execute_tool"]),
+        (
+            "run/actor/execute_tool",
+            "gen_ai.operation.name",
+            &["execute_tool"],
+        ),
         ("run/actor/execute_tool", "gen_ai.tool.name", &["look_up"]),
-        ("run/decision/chat", "gen_ai.operation.name", &["chat", "chat"]),
-        ("run/decision/chat", "gen_ai.request.model", &["scripted", "scripted"]),
+        (
+            "run/decision/chat",
+            "gen_ai.operation.name",
+            &["chat", "chat"],
+        ),
+        (
+            "run/decision/chat",
+            "gen_ai.request.model",
+            &["scripted", "scripted"],
+        ),
     ];
     for (path, name, values) in expected {
-        assert_eq!(field(&spans, path, name), *values, "{name} of {path} in {spans:#?}");
+        assert_eq!(
+            field(&spans, path, name),
+            *values,
+            "{name} of {path} in {spans:#?}"
+        );
     }
     for (name, value) in [
         ("gen_ai.operation.name", "invoke_agent"),
@@ -109,7 +127,10 @@ const CONTENT: &str = "日本語";
 #[tokio::test]
 async fn no_span_holds_a_prompt_an_argument_or_a_result_by_default() {
     let spans = format!("{:?}", traced(|run| run).await);
-    assert!(spans.contains("execute_tool") && !spans.contains(CONTENT), "{spans}");
+    assert!(
+        spans.contains("execute_tool") && !spans.contains(CONTENT),
+        "{spans}"
+    );
 }
 
 #[tokio::test]
@@ -124,6 +145,9 @@ async fn a_run_that_asks_for_content_gets_it_in_actors_and_decisions() {
         ("run/actor/execute_tool", "gen_ai.tool.call.result"),
     ] {
         let values = field(&spans, path, name);
-        assert!(values.iter().any(|it| it.contains(CONTENT)), "{name} of {path}");
+        assert!(
+            values.iter().any(|it| it.contains(CONTENT)),
+            "{name} of {path}"
+        );
     }
 }

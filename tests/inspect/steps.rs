@@ -32,7 +32,10 @@ async fn an_actors_step_has_its_turns_tool_calls_and_approvals() {
     assert_eq!(tokens, [11, 20]);
     let found = format!("found {HOSTILE}");
     assert_eq!(reports(step, "tool_result")[0]["outcome"]["Ok"], found);
-    assert_eq!(step["answers"], json!([[step["requests"][0]["key"], "approve"]]));
+    assert_eq!(
+        step["answers"],
+        json!([[step["requests"][0]["key"], "approve"]])
+    );
 }
 
 #[tokio::test]
@@ -42,8 +45,16 @@ async fn a_decisions_step_has_the_offer_what_was_withheld_and_each_attempt() {
     let offer = reports(step, "offered")[0];
     assert_eq!(offer["events"], json!(["Pay"]));
     assert_eq!(offer["withheld"][0]["event"], "Escalate");
-    assert!(offer["withheld"][0]["reason"].to_string().contains("nobody is"));
-    assert!(reports(step, "rejected")[0]["problem"].to_string().contains("500 is"));
+    assert!(
+        offer["withheld"][0]["reason"]
+            .to_string()
+            .contains("nobody is")
+    );
+    assert!(
+        reports(step, "rejected")[0]["problem"]
+            .to_string()
+            .contains("500 is")
+    );
     let paid = json!({"Paid": {"cents": 40, "memo": HOSTILE}});
     let data: Vec<_> = values(&run, "data").collect();
     assert_eq!(data, [json!({}), json!({}), paid, json!({})]);
@@ -115,6 +126,7 @@ macro_rules! release {
                 }
 
                 #[initial]
+                #[allow(dead_end)]
                 fn Counting() {
                     match event {
                         Add if ctx.count < $limit => ctx.count += 1,
@@ -147,7 +159,11 @@ async fn steps_that_no_longer_replay_are_shown_as_recorded_with_the_reason() {
     let run = run_in(&page::<stricter::Counter>(&counted_to_three().await, "n").await);
     assert_eq!(replayed(&run), [true, true, true, false]);
     assert_eq!(run["steps"][3]["input"]["event"]["type"], "Add");
-    assert!(run["problem"].to_string().contains("step 3"), "{}", run["problem"]);
+    assert!(
+        run["problem"].to_string().contains("step 3"),
+        "{}",
+        run["problem"]
+    );
 }
 
 #[tokio::test]

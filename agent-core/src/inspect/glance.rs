@@ -187,10 +187,11 @@ impl ser::SerializeMap for Fields<'_> {
         let (shown, name) = (&mut *self.shown, std::mem::take(&mut self.key));
         self.seen += 1;
         let key = Key::Field(name.clone());
-        self.differ.inside(key, |differ| match shown.get_mut(&name) {
-            Some(shown) => glance(differ, shown, value),
-            None => differ.set(shown.entry(name).or_insert(read(value)).clone()),
-        });
+        self.differ
+            .inside(key, |differ| match shown.get_mut(&name) {
+                Some(shown) => glance(differ, shown, value),
+                None => differ.set(shown.entry(name).or_insert(read(value)).clone()),
+            });
         Ok(())
     }
 

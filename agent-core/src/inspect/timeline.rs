@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use agent_chart::{ArmId, Chart, StateId, WaitId};
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::context::Follower;
 use super::diff::{Change, Differ};
@@ -116,7 +116,9 @@ fn work<M: Persist>(history: &History<M>, number: u64) -> Work<'_> {
     let (requests, answers) = history.requests(number);
     let reports = history.reports(number);
     Work {
-        reports: reports.map(|it| (it.visit, &*it.key, &it.progress)).collect(),
+        reports: reports
+            .map(|it| (it.visit, &*it.key, &it.progress))
+            .collect(),
         requests,
         answers,
     }
@@ -206,11 +208,7 @@ impl Scribe {
 
 /// The data of the active states that have any, by name.
 fn state_data<M: Persist>(machine: &Machine<M>) -> Value {
-    let has_fields = |&state: &StateId| !M::chart().states[state].fields.is_empty();
-    if !machine.active().iter().any(has_fields) {
-        return Map::new().into();
-    }
-    match machine.snapshot().map(|it| it.states) {
+    match machine.state_data() {
         Ok(mut states) => {
             states.retain(|_, data| data.as_object().is_none_or(|it| !it.is_empty()));
             states.into()

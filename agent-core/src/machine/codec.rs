@@ -73,6 +73,7 @@ impl<T> Codec<T> {
 #[doc(hidden)]
 pub struct Saver {
     chart: &'static Chart,
+    pub(super) wants_context: bool,
     pub(super) context: Value,
     pub(super) states: Map<String, Value>,
     pub(super) history: BTreeMap<String, Map<String, Value>>,
@@ -82,6 +83,7 @@ impl Saver {
     pub(super) fn new(chart: &'static Chart) -> Self {
         Saver {
             chart,
+            wants_context: true,
             context: Value::Null,
             states: Map::new(),
             history: BTreeMap::new(),
@@ -89,7 +91,9 @@ impl Saver {
     }
 
     pub fn context<T: Serialize>(&mut self, context: &T) -> Result<(), SnapshotError> {
-        self.context = save("the context", context)?;
+        if self.wants_context {
+            self.context = save("the context", context)?;
+        }
         Ok(())
     }
 

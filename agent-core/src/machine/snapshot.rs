@@ -161,6 +161,15 @@ impl<M: Definition> Machine<M> {
         })
     }
 
+    /// [`Snapshot::states`], without the cost of saving the context.
+    #[cfg(feature = "inspect")]
+    pub(crate) fn state_data(&self) -> Result<Map<String, Value>, SnapshotError> {
+        let mut saver = Saver::new(M::chart());
+        saver.wants_context = false;
+        M::save(self.context(), self.state(), &self.parts.memory, &mut saver)?;
+        Ok(saver.states)
+    }
+
     /// Brings a saved machine back. No entry action runs, and timers keep their deadlines.
     ///
     /// # Errors

@@ -73,12 +73,10 @@ impl<M: Persist> History<M> {
     /// What actors and decisions did between step `number` and the step before it: offers,
     /// attempts, model turns and tool calls. One past the last step gives what has happened since.
     pub fn reports(&self, number: u64) -> impl Iterator<Item = &Report> {
-        self.before(number)
-            .iter()
-            .filter_map(|entry| match entry {
-                Entry::Progress(report) => Some(report),
-                _ => None,
-            })
+        self.before(number).iter().filter_map(|entry| match entry {
+            Entry::Progress(report) => Some(report),
+            _ => None,
+        })
     }
 
     /// The requests to the host that were made where [`reports`](Self::reports) looks, and the
