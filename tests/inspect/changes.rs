@@ -5,22 +5,37 @@ use serde_json::json;
 use crate::chat::*;
 use crate::reader::{list, page, run_in, values};
 
+async fn assert_exact(case: u64, events: impl Fn() -> Vec<ChatEvent>) {
+    let run = run_in(&page::<Chat>(&recorded(events()).await, "chat").await);
+    let expected = contexts(events());
+    assert_eq!(list(&run["steps"]).len(), expected.len());
+    for (step, (shown, expected)) in values(&run, "context").zip(expected).enumerate() {
+        assert_eq!(shown, expected, "case {case}, step {step}");
+    }
+}
+
 #[tokio::test]
 async fn the_changes_give_the_context_of_every_step() {
     for seed in 0..12 {
-        let run = run_in(&page::<Chat>(&recorded(random_events(seed)).await, "chat").await);
-        let expected = contexts(random_events(seed));
-        assert_eq!(list(&run["steps"]).len(), expected.len());
-        for (step, (shown, expected)) in values(&run, "context").zip(expected).enumerate() {
-            assert_eq!(shown, expected, "seed {seed}, step {step}");
-        }
+        assert_exact(seed, || random_events(seed)).await;
+    }
+}
+
+#[tokio::test]
+async fn an_arm_that_has_only_ever_appended_is_seen_to_change_the_start() {
+    for at in [300, 301, 399] {
+        let event = |number| match number == at {
+            true => ChatEvent::Say { text: CORRECTION.into() },
+            false => say(number),
+        };
+        assert_exact(at as u64, || (0..400).map(event).collect()).await;
     }
 }
 
 #[tokio::test]
 async fn a_growing_conversation_costs_the_same_for_each_message() {
     let mut costs = Vec::new();
-    for length in [500, 4000] {
+    for length in [1000, 8000] {
         let store = recorded((0..length).map(say)).await;
         READ.set(0);
         let run = run_in(&page::<Chat>(&store, "chat").await);

@@ -13,6 +13,9 @@ thread_local! {
     pub static READ: Cell<usize> = const { Cell::new(0) };
 }
 
+/// Saying this also changes how the conversation began.
+pub const CORRECTION: &str = "I misspoke.";
+
 #[derive(Deserialize)]
 pub struct Message(String);
 
@@ -47,6 +50,10 @@ machine!(
     fn Talking(#[default] turns: u32) {
         match event {
             Say { text } => {
+                if text == CORRECTION {
+                    ctx.messages[0].0.push('!');
+                    ctx.transcript.replace_range(..1, &(turns % 10).to_string());
+                }
                 ctx.transcript += &text;
                 ctx.messages.push(Message(text));
                 Talking { turns: turns + 1 }

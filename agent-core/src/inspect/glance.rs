@@ -11,8 +11,8 @@ use serde_json::{Map, Value};
 
 use super::diff::{Differ, Key, LIST_END, TEXT_END};
 
-/// How many times in a row something must have grown before it is trusted to go on so.
-const STEADY: u32 = 64;
+/// How many times in a row something must have happened before it is trusted to go on so.
+pub(super) const STEADY: u32 = 64;
 
 /// All of `value`, or why it has no JSON form.
 pub(super) fn read<T: Serialize + ?Sized>(value: &T) -> Value {

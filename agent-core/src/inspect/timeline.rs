@@ -147,16 +147,17 @@ impl Scribe {
         let mut follower = Follower::new(history.replay()?);
         let first = replay.number() as usize;
         let mut replayed = vec![self.describe(&replay)];
+        let mut upcoming = history.steps().skip(first + 1);
         let ended = loop {
             match replay.advance() {
-                Ok(Some(_)) => {
-                    follower.see(replay.machine().context());
+                Ok(Some(step)) => {
+                    follower.see(replay.machine().context(), step, upcoming.next());
                     replayed.push(self.describe(&replay));
                 }
                 ended => break ended.map(drop),
             }
         };
-        let changes = follower.finish(ended.is_ok().then(|| replay.machine().context()));
+        let changes = follower.finish();
         let steps = steps.iter_mut().skip(first);
         for ((step, replayed), context) in steps.zip(replayed).zip(changes) {
             step.replayed = Some(Replayed {
