@@ -1,12 +1,14 @@
 //! Noughts and crosses against a model that can only pick a free square.
 //!
-//! `cargo run --example tic_tac_toe`. Set `OPENAI_API_KEY` or `OPENAI_BASE_URL` to use a real model.
+//! `cargo run --example tic_tac_toe -- [--inspect FILE]`.
+//! Set `OPENAI_API_KEY` or `OPENAI_BASE_URL` to use a real model.
 
 use std::error::Error;
 use std::io::{BufRead, Write, stdin, stdout};
 
 use agent_core::model::{Model, Scripted, Turn};
-use agent_core::{Machine, OpenAi, Prompt, Run, machine};
+use agent_core::run::store::MemoryStore;
+use agent_core::{Machine, OpenAi, Prompt, Run, inspect, machine};
 use serde_json::json;
 
 #[rustfmt::skip]
@@ -106,10 +108,12 @@ fn prompt(game: &Machine<Game>) -> Option<Prompt<Move>> {
 
 pub async fn play(
     model: impl Model + 'static,
+    store: MemoryStore,
     input: impl BufRead,
     out: &mut impl Write,
 ) -> Result<(), Box<dyn Error>> {
-    let mut run = Run::new(Game::default().start(), ()).decide(model, prompt);
+    let run = Run::new(Game::default().start(), ()).decide(model, prompt);
+    let mut run = run.durable(store, "game");
     let mut lines = input.lines();
     loop {
         let game = run.await?;
@@ -149,5 +153,12 @@ async fn main() -> Result<(), Box<dyn Error>> {
     if model.name() == "scripted" {
         println!("Using a scripted model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one.");
     }
-    play(model, stdin().lock(), &mut stdout()).await
+    let mut arguments = pico_args::Arguments::from_env();
+    let page: Option<String> = arguments.opt_value_from_str("--inspect")?;
+    let store = MemoryStore::new();
+    let played = play(model, store.clone(), stdin().lock(), &mut stdout()).await;
+    if let Some(page) = page {
+        inspect::save::<Game>(&store, "game", page).await?;
+    }
+    played
 }

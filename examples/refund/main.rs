@@ -3,7 +3,7 @@
 //! ```text
 //! cargo run --example refund -- refunds.db start order-7 "The lamp arrived cracked"
 //! cargo run --example refund -- refunds.db list
-//! cargo run --example refund -- refunds.db sign-off order-7
+//! cargo run --example refund -- refunds.db sign-off order-7 --inspect order-7.html
 //! ```
 //!
 //! Set `OPENAI_API_KEY` or `OPENAI_BASE_URL` to use a real model.
@@ -17,10 +17,10 @@ use agent_core::model::{Model, Scripted, SharedModel, Turn};
 use agent_core::run::store::Filter;
 use agent_core::run::{RunHandle, Service};
 use agent_core::sqlite::SqliteStore;
-use agent_core::{Machine, OpenAi, Prompt, Run};
+use agent_core::{Machine, OpenAi, Prompt, Run, inspect};
 use machine::{Refund, RefundEvent, RefundState};
 
-const USAGE: &str = "usage: refund FILE (start ORDER COMPLAINT | list | show ORDER | sign-off ORDER | veto ORDER REASON)";
+const USAGE: &str = "usage: refund FILE (start ORDER COMPLAINT | list | show ORDER | sign-off ORDER | veto ORDER REASON) [--inspect PAGE]";
 
 pub fn prompt(machine: &Machine<Refund>) -> Option<Prompt<RefundEvent>> {
     let Refund {
@@ -108,8 +108,18 @@ async fn main() -> Result<std::process::ExitCode, Box<dyn Error>> {
     if model.name() == "scripted" {
         eprintln!("Using a scripted model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one.");
     }
-    let words: Vec<String> = std::env::args().skip(1).collect();
-    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    let mut arguments = pico_args::Arguments::from_env();
+    let page: Option<String> = arguments.opt_value_from_str("--inspect")?;
+    let words = arguments.finish();
+    let words: Option<Vec<&str>> = words.iter().map(|word| word.to_str()).collect();
+    let words = words.ok_or(USAGE)?;
     let done = command(model, &words, &mut stdout()).await;
-    Ok(u8::from(done.inspect_err(|error| eprintln!("{error}")).is_err()).into())
+    let done = done.inspect_err(|error| eprintln!("{error}"));
+    if let Some(page) = page {
+        let [file, _, id, ..] = *words else {
+            return Err("--inspect needs a command that names an order".into());
+        };
+        inspect::save::<Refund>(&SqliteStore::open(file).await?, id, page).await?;
+    }
+    Ok(u8::from(done.is_err()).into())
 }

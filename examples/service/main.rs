@@ -5,6 +5,7 @@
 //! curl -N localhost:3000/chats/ada -d 'Where is my lamp?'
 //! curl localhost:3000/chats/ada/news/delivery-1 -H 'Authorization: Bearer secret' -d 'It ships today.'
 //! curl localhost:3000/chats/ada
+//! cargo run --example service -- chats.db ada --inspect ada.html
 //! ```
 //!
 //! Set `OPENAI_API_KEY` or `OPENAI_BASE_URL` to use a real model.
@@ -18,7 +19,7 @@ use agent_core::model::{Message, Model, Scripted, SharedModel, Turn};
 use agent_core::run::store::Store;
 use agent_core::run::{Error, SendError, Service, Update};
 use agent_core::sqlite::SqliteStore;
-use agent_core::{Failure, Invocation, OpenAi, Run, generate};
+use agent_core::{Failure, Invocation, OpenAi, Run, generate, inspect};
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header::AUTHORIZATION};
 use axum::response::{IntoResponse, Sse, sse};
@@ -28,6 +29,9 @@ use futures::StreamExt;
 use machine::{Chat, ChatActors, ChatEvent};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
+
+const USAGE: &str =
+    "usage: WEBHOOK_TOKEN=TOKEN service FILE [PORT], or service FILE CHAT --inspect PAGE";
 
 struct Assistant(SharedModel);
 
@@ -133,14 +137,18 @@ async fn notify(
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     tracing_subscriber::fmt().init();
+    let mut arguments = pico_args::Arguments::from_env();
+    let page: Option<String> = arguments.opt_value_from_str("--inspect")?;
+    let file: String = arguments.opt_free_from_str()?.ok_or(USAGE)?;
+    if let Some(page) = page {
+        let id: String = arguments.opt_free_from_str()?.ok_or(USAGE)?;
+        return Ok(inspect::save::<Chat>(&SqliteStore::open(file).await?, &id, page).await?);
+    }
     let token = std::env::var("WEBHOOK_TOKEN").unwrap_or_default();
-    let mut arguments = std::env::args().skip(1);
-    let Some(file) = arguments.next().filter(|_| !token.trim().is_empty()) else {
-        return Err("usage: WEBHOOK_TOKEN=TOKEN service FILE [PORT]".into());
-    };
-    let port = arguments
-        .next()
-        .map_or(Ok(3000), |port| port.parse::<u16>())?;
+    if token.trim().is_empty() {
+        return Err(USAGE.into());
+    }
+    let port: u16 = arguments.opt_free_from_str()?.unwrap_or(3000);
     let model = OpenAi::from_env_or(Scripted::from_fn(|_| {
         Ok(Turn::text("Thank you. I will look into it."))
     }))?;

@@ -1,6 +1,7 @@
 //! One model drafts a blurb and another judges it. The machine bounds the revisions and retries.
 //!
-//! `cargo run --example writer [TOPIC]`. Set `OPENAI_API_KEY` or `OPENAI_BASE_URL` to use a real model.
+//! `cargo run --example writer -- [TOPIC] [--inspect FILE]`.
+//! Set `OPENAI_API_KEY` or `OPENAI_BASE_URL` to use a real model.
 
 pub mod machine;
 
@@ -8,8 +9,9 @@ use std::io::{Write, stdout};
 
 use agent_core::invocation::DecidedBy;
 use agent_core::model::{Message, Model, Scripted, SharedModel, Turn};
+use agent_core::run::store::MemoryStore;
 use agent_core::run::{Source, Update};
-use agent_core::{Failure, Invocation, OpenAi, Prompt, Run, generate};
+use agent_core::{Failure, Invocation, OpenAi, Prompt, Run, generate, inspect};
 use machine::{MAX_REVISIONS, Writer, WriterActors, WriterState};
 
 struct Copywriter(SharedModel);
@@ -80,7 +82,7 @@ pub async fn report(run: Run<Writer>, out: &mut impl Write) -> Result<(), Failur
 }
 
 #[tokio::main]
-async fn main() -> Result<(), Failure> {
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let writer = OpenAi::from_env_or(Scripted::new([
         Turn::text("A game-changing way to unlock your workflows."),
         Turn::text(
@@ -94,7 +96,15 @@ async fn main() -> Result<(), Failure> {
     if writer.name() == "scripted" {
         println!("Using a scripted model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one.");
     }
-    let topic = std::env::args().nth(1);
+    let mut arguments = pico_args::Arguments::from_env();
+    let page: Option<String> = arguments.opt_value_from_str("--inspect")?;
+    let topic = arguments.opt_free_from_str()?;
     let topic = topic.unwrap_or("Statechart Studio, a visual workflow builder".into());
-    report(run(topic, writer, judge), &mut stdout()).await
+    let store = MemoryStore::new();
+    let run = run(topic, writer, judge).durable(store.clone(), "blurb");
+    let reported = report(run, &mut stdout()).await;
+    if let Some(page) = page {
+        inspect::save::<Writer>(&store, "blurb", page).await?;
+    }
+    Ok(reported?)
 }

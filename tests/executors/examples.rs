@@ -135,7 +135,7 @@ mod tic_tac_toe;
 
 async fn game_output(model: impl Model + 'static, input: &str) -> String {
     let mut output = Vec::new();
-    tic_tac_toe::play(model, input.as_bytes(), &mut output)
+    tic_tac_toe::play(model, Default::default(), input.as_bytes(), &mut output)
         .await
         .unwrap();
     String::from_utf8(output).unwrap()

@@ -25,7 +25,9 @@ async fn the_changes_give_the_context_of_every_step() {
 async fn an_arm_that_has_only_ever_appended_is_seen_to_change_the_start() {
     for at in [300, 301, 399] {
         let event = |number| match number == at {
-            true => ChatEvent::Say { text: CORRECTION.into() },
+            true => ChatEvent::Say {
+                text: CORRECTION.into(),
+            },
             false => say(number),
         };
         assert_exact(at as u64, || (0..400).map(event).collect()).await;
