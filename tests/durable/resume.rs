@@ -209,6 +209,25 @@ async fn a_declined_decision_stays_declined_and_a_failed_one_is_asked_afresh() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_decision_whose_prompt_was_edited_is_reported_once_and_then_asked_afresh() {
+    let store = MemoryStore::new();
+    let outage = Err(ModelError::new(ErrorKind::Server, "down"));
+    let model = Scripted::from_results([Ok(choose("Nothing")), outage, Ok(choose("Approve"))]);
+    let run = |text: &'static str| {
+        let prompt = move |machine: &_| review(machine).map(|_| agent_core::Prompt::new(text));
+        quick()
+            .decide(model.clone(), prompt)
+            .durable(store.clone(), "a")
+    };
+    run("old").await.unwrap_err();
+    assert!(matches!(
+        run("new").await.unwrap_err().error(),
+        Error::SubStep(_)
+    ));
+    assert_eq!(run("new").await.unwrap().to_string(), "Approved");
+}
+
+#[tokio::test(start_paused = true)]
 async fn nothing_is_started_shown_or_acknowledged_before_its_commit() {
     let (store, log) = (Spy::default(), Log::default());
     let run = errand(&log, async |log: Log, _| {

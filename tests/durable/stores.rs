@@ -170,16 +170,16 @@ async fn a_truncated_file_is_damaged() {
 async fn a_damaged_row_is_named_and_spoils_no_other_run() {
     let cases = [
         (
-            "UPDATE entries SET entry = replace(entry, '100 ', '900 ') WHERE key >> 32 = 1",
+            "UPDATE entries SET entry = replace(entry, '100 ', '900 ') WHERE run = 1",
             "entry 2 fails",
         ),
         (
-            "DELETE FROM entries WHERE key = (1 << 32) + 1",
+            "DELETE FROM entries WHERE run = 1 AND position = 1",
             "entry 1 is missing",
         ),
         (
-            "DELETE FROM entries WHERE key = (1 << 32) + 2",
-            "2 entries of 3",
+            "DELETE FROM entries WHERE run = 1 AND position = 2",
+            "entry 2 is missing",
         ),
         (
             "UPDATE checkpoints SET checkpoint = replace(checkpoint, '100 ', '900 ') WHERE run = 1",
@@ -225,6 +225,21 @@ async fn a_damaged_row_is_named_and_spoils_no_other_run() {
             2
         );
         assert!(fs::read(&path).unwrap() == before, "{sql} changed the file");
+    }
+}
+
+#[tokio::test]
+async fn deleting_a_run_removes_all_its_rows_even_if_it_is_damaged() {
+    let (_folder, path) = tampered("DELETE FROM entries WHERE run = 1 AND position = 1").await;
+    let store = SqliteStore::open(&path).await.unwrap();
+    let file = Connection::open(&path).unwrap();
+    for (id, rows_left) in [("a", 4), ("b", 0)] {
+        assert!(store.delete(id).await.unwrap());
+        let sql = "SELECT (SELECT count(*) FROM entries) + count(*) FROM checkpoints";
+        assert_eq!(
+            file.query_row(sql, [], |row| row.get::<_, u32>(0)).unwrap(),
+            rows_left
+        );
     }
 }
 

@@ -58,7 +58,9 @@ async fn a_key_counts_once_and_a_refusal_does_not_use_it_up() {
     handle.idle().await.unwrap();
     assert!(handle.send_once("hook", ErrandEvent::Redo).await.unwrap());
     handle.idle().await.unwrap();
-    assert!(!handle.send_once("hook", ErrandEvent::Redo).await.unwrap());
+    assert!(!handle.send_once("hook\n", ErrandEvent::Redo).await.unwrap());
+    let blank = handle.send_once(" ", ErrandEvent::Redo).await;
+    assert!(matches!(blank, Err(SendError::Failed(Error::BlankKey))));
     assert_eq!(
         handle
             .read(|machine| machine.context().notes.len())

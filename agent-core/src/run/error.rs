@@ -108,6 +108,9 @@ pub enum Error {
         /// Its type.
         event: String,
     },
+    /// An event's key is blank, as a missing header would leave it.
+    #[error("an event's key is blank, so every such event would count as one; give each its own")]
+    BlankKey,
     /// No request with this key is waiting.
     #[error("no request `{0}` is waiting; it was answered or withdrawn, or its state was left")]
     UnknownRequest(String),

@@ -52,7 +52,7 @@ impl<M: Runnable> RunHandle<M> {
         key: &str,
         event: M::Event,
     ) -> impl Future<Output = Sent<M, bool>> + Send + use<M> {
-        self.deliver(event, Some(key.to_owned()), false)
+        self.deliver(event, Some(key.trim().to_owned()), false)
     }
 
     /// Sends an event as soon as the machine accepts it, ahead of any decision. It is refused only

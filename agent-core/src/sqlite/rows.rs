@@ -1,6 +1,5 @@
 //! The tables, and the statements that read and write them.
 
-use std::ops::RangeInclusive;
 use std::path::Path;
 
 use rusqlite::types::Value;
@@ -11,8 +10,8 @@ use rusqlite::{
 use crate::run::clock::{nanos, time};
 use crate::run::store::{Commit, Filter, Part, Status, StoreError, Stored, Summary};
 
-/// An entry's key is its run's number times 2^32 plus its position. That keeps a run's entries
-/// together on disk with no index to write.
+/// Entries lie in the order that they were committed, each linked to its run's previous one. So a
+/// sync that many runs share writes a few pages, where an index by run would write one for each.
 pub(super) const TABLES: &str = "
 CREATE TABLE runs (
     number INTEGER PRIMARY KEY,
@@ -24,11 +23,15 @@ CREATE TABLE runs (
     deadline INTEGER,
     created INTEGER NOT NULL,
     updated INTEGER NOT NULL,
-    length INTEGER NOT NULL
+    length INTEGER NOT NULL,
+    last_entry INTEGER
 ) STRICT;
 CREATE INDEX runs_by_deadline ON runs (deadline) WHERE deadline IS NOT NULL;
 CREATE TABLE entries (
     key INTEGER PRIMARY KEY,
+    run INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    previous INTEGER,
     checksum INTEGER NOT NULL,
     entry TEXT NOT NULL
 ) STRICT;
@@ -41,7 +44,7 @@ CREATE TABLE checkpoints (
 ";
 
 const SELECT_RUNS: &str = "SELECT number, id, machine, version, status, states, deadline, \
-                           created, updated, length FROM runs";
+                           created, updated, length, last_entry FROM runs";
 
 /// A failure that does not yet know which file it is about.
 pub(super) enum Error {
@@ -82,10 +85,6 @@ fn damaged(id: &str, how: impl std::fmt::Display) -> Error {
     Error::Store(StoreError::Damaged { what })
 }
 
-fn keys(run: i64, from: u32) -> RangeInclusive<i64> {
-    (run << 32) + i64::from(from)..=(run << 32) + i64::from(u32::MAX)
-}
-
 /// Seeded with the row's position, so that a row in the wrong place fails too.
 fn checksum(position: u32, text: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(position);
@@ -121,49 +120,49 @@ pub(super) fn write(connection: &mut Connection, commits: &[Commit]) -> Vec<Resu
 /// The inner error refuses this commit before any of it is written; the outer spoils the transaction.
 fn apply(connection: &Connection, commit: &Commit) -> Result<Result<(), StoreError>, Error> {
     let run = &commit.summary;
-    let stored: Option<(i64, i64, i64)> = connection
-        .prepare_cached("SELECT number, created, length FROM runs WHERE id = ?")?
+    let stored: Option<(i64, i64, i64, Option<i64>)> = connection
+        .prepare_cached("SELECT number, created, length, last_entry FROM runs WHERE id = ?")?
         .query_row([&run.id], |row| row.try_into())
         .optional()?;
-    if !commit.follows(stored.map(|(_, created, length)| (time(created), length as u64))) {
+    if !commit.follows(stored.map(|(_, created, length, _)| (time(created), length as u64))) {
         return Ok(Err(StoreError::Conflict { id: run.id.clone() }));
     }
     let Ok(length) = u32::try_from(run.length) else {
         let why = format!("a journal holds at most {} entries", u32::MAX);
         return Ok(Err(StoreError::backend(why)));
     };
-
-    let states = serde_json::Value::from(run.states.as_slice()).to_string();
-    let (status, deadline) = (run.status.name(), run.deadline.map(nanos));
-    let (version, updated) = (run.version, nanos(run.updated));
-    let number = match stored {
-        Some((number, ..)) => {
-            let sql = "UPDATE runs SET version = ?, status = ?, states = ?, deadline = ?, \
-                       updated = ?, length = ? WHERE number = ?";
-            let values = (version, status, states, deadline, updated, length, number);
-            connection.prepare_cached(sql)?.execute(values)?;
-            number
-        }
+    let (number, mut last_entry) = match stored {
+        Some((number, .., last_entry)) => (number, last_entry),
         None => {
-            let sql = "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-            let (id, name, created) = (&run.id, &run.machine, nanos(run.created));
-            let values = (
-                id, name, version, status, states, deadline, created, updated, length,
-            );
-            connection.prepare_cached(sql)?.insert(values)?
+            let sql = "INSERT INTO runs VALUES (NULL, ?, ?, 0, '', '', NULL, ?, 0, 0, NULL)";
+            let values = (&run.id, &run.machine, nanos(run.created));
+            (connection.prepare_cached(sql)?.insert(values)?, None)
         }
     };
 
-    let mut insert = connection.prepare_cached("INSERT INTO entries VALUES (?, ?, ?)")?;
+    let sql = "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)";
+    let mut insert = connection.prepare_cached(sql)?;
     for (entry, position) in commit.entries.iter().zip(commit.position() as u32..) {
         let sum = checksum(position, entry.as_bytes());
-        insert.execute(params![keys(number, position).start(), sum, entry])?;
+        last_entry = Some(insert.insert((number, position, last_entry, sum, entry))?);
     }
+    let sql = "UPDATE runs SET version = ?, status = ?, states = ?, deadline = ?, updated = ?, \
+               length = ?, last_entry = ? WHERE number = ?";
+    connection.prepare_cached(sql)?.execute(params![
+        run.version,
+        run.status.name(),
+        serde_json::Value::from(run.states.as_slice()).to_string(),
+        run.deadline.map(nanos),
+        nanos(run.updated),
+        length,
+        last_entry,
+        number,
+    ])?;
     if let Some(checkpoint) = &commit.checkpoint {
+        let sql = "INSERT INTO checkpoints VALUES (?1, ?2, ?3, ?4) \
+                   ON CONFLICT DO UPDATE SET covers = ?2, checksum = ?3, checkpoint = ?4";
         let sum = checksum(length, checkpoint.as_bytes());
-        connection
-            .prepare_cached("REPLACE INTO checkpoints VALUES (?, ?, ?, ?)")?
-            .execute((number, length, sum, checkpoint))?;
+        (connection.prepare_cached(sql)?).execute((number, length, sum, checkpoint))?;
     }
     Ok(Ok(()))
 }
@@ -179,7 +178,8 @@ pub(super) fn read(
     let Some(row) = found.next()? else {
         return Ok(None);
     };
-    let (number, summary) = (row.get(0)?, summary(row)?);
+    let (number, summary): (i64, _) = (row.get(0)?, summary(row)?);
+    let mut key: Option<i64> = row.get(10)?;
 
     let (mut covers, mut checkpoint) = (0, None);
     if part == Part::Latest {
@@ -191,22 +191,21 @@ pub(super) fn read(
         }
     }
 
-    let sql = "SELECT key, checksum, entry FROM entries WHERE key BETWEEN ? AND ? ORDER BY key";
+    let sql = "SELECT previous, checksum, entry FROM entries \
+               WHERE key = ? AND run = ? AND position = ?";
     let mut select = moment.prepare_cached(sql)?;
-    let mut rows = select.query(keys(number, covers).into_inner())?;
-    let (mut entries, mut position) = (Vec::new(), covers);
-    while let Some(row) = rows.next()? {
-        if row.get::<_, i64>(0)? != *keys(number, position).start() {
-            return Err(damaged(id, format!("entry {position} is missing")));
-        }
-        let fails = || damaged(id, format!("entry {position} fails its checksum"));
-        entries.push(checked_text(row, position).ok_or_else(fails)?);
-        position = position.saturating_add(1);
+    let length = summary.length as u32;
+    let mut entries = Vec::new();
+    // The last entry is read even if the checkpoint covers it, since that checks the length.
+    for position in (covers.min(length.saturating_sub(1))..length).rev() {
+        let mut rows = select.query((key, number, position))?;
+        let fails = |how| damaged(id, format!("entry {position} {how}"));
+        let row = rows.next()?.ok_or_else(|| fails("is missing"))?;
+        entries.push(checked_text(row, position).ok_or_else(|| fails("fails its checksum"))?);
+        key = row.get(0)?;
     }
-    if u64::from(position) != summary.length {
-        let how = format!("the journal has {position} entries of {}", summary.length);
-        return Err(damaged(id, how));
-    }
+    entries.truncate(length.saturating_sub(covers) as usize);
+    entries.reverse();
     Ok(Some(Stored {
         summary,
         checkpoint,
@@ -274,13 +273,18 @@ pub(super) fn list(connection: &Connection, filter: &Filter) -> Result<Vec<Summa
 
 pub(super) fn delete(connection: &mut Connection, id: &str) -> Result<bool, Error> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let sql = "DELETE FROM runs WHERE id = ? RETURNING number";
-    let number = transaction.query_row(sql, [id], |row| row.get(0));
-    let Some(number) = number.optional()? else {
+    let sql = "DELETE FROM runs WHERE id = ? RETURNING number, last_entry, length";
+    let deleted = transaction.query_row(sql, [id], |row| row.try_into());
+    let Some::<(i64, Option<i64>, i64)>((number, last_entry, length)) = deleted.optional()? else {
         return Ok(false);
     };
-    let sql = "DELETE FROM entries WHERE key BETWEEN ? AND ?";
-    transaction.execute(sql, keys(number, 0).into_inner())?;
+    let sql = "WITH RECURSIVE chain(key) AS \
+               (SELECT ? UNION SELECT previous FROM entries JOIN chain USING (key)) \
+               DELETE FROM entries WHERE key IN chain AND run = ?";
+    // In a damaged run the chain may be broken, and only a scan finds the rest.
+    if transaction.execute(sql, (last_entry, number))? as i64 != length {
+        transaction.execute("DELETE FROM entries WHERE run = ?", [number])?;
+    }
     transaction.execute("DELETE FROM checkpoints WHERE run = ?", [number])?;
     transaction.commit()?;
     Ok(true)

@@ -176,6 +176,9 @@ impl<M: Runnable> Driver<M> {
         event: M::Event,
         key: Option<String>,
     ) -> Result<bool, SendError<M::Event>> {
+        if key.as_deref() == Some("") {
+            return Err(Error::BlankKey.into());
+        }
         let at = self.stamp().await?;
         if key
             .as_ref()

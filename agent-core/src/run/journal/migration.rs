@@ -28,7 +28,7 @@ pub struct Migration {
 impl Migration {
     /// The steps taken since the snapshot, which the current machine then replays and checks.
     ///
-    /// There are some only when a run with a large snapshot was interrupted.
+    /// A snapshot of up to 4 KB is saved with every step, so only a larger one can have any.
     pub fn steps(&mut self) -> impl Iterator<Item = &mut Step> {
         self.tail.iter_mut().filter_map(|entry| match entry {
             Entry::Step(step) => Some(step),
