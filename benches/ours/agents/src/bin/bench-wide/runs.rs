@@ -82,20 +82,22 @@ async fn store() -> SqliteStore {
     SqliteStore::open(setting::<String>("file")).await.unwrap()
 }
 
-async fn stored_run(steps: usize) -> SqliteStore {
-    let store = store().await;
-    count(store.clone(), "run".into(), steps as u32).await;
-    store
-}
-
+/// The run is dropped in mid-course, as a crash would leave it.
 pub async fn resume(size: usize) {
-    let store = stored_run(size).await;
-    // With no steps of its own to take, only the stored run can give this count.
-    time(|| async { assert_eq!(count(store.clone(), "run".into(), 0).await, size as u32) }).await;
+    let store = store().await;
+    let run = || Run::new(Job::default().start(), ()).durable(store.clone(), "job");
+    let mut first = run();
+    first.send(JobEvent::Start).await.unwrap();
+    for _ in 0..size {
+        first.send(JobEvent::Tick).await.unwrap();
+    }
+    drop(first);
+    time(|| async { assert_eq!(run().await.unwrap().context().ticks, size as u32) }).await;
 }
 
 pub async fn replay(size: usize) {
-    let store = stored_run(size).await;
+    let store = store().await;
+    count(store.clone(), "run".into(), size as u32).await;
     time(|| async {
         let history = History::<Counter>::read(&store, "run").await.unwrap();
         assert_eq!(history.verify().unwrap().context().count, size as u32);
