@@ -33,9 +33,8 @@ fn expand(core: TokenTree, input: TokenStream) -> TokenStream {
             output.extend(generate::generate(&model, core, &mut report));
         }
     }
-    let mut errors = report.into_tokens();
-    errors.extend(output);
-    errors
+    output.extend(report.into_tokens());
+    output
 }
 
 /// Turns a chart in JSON into its documentation. Only rustdoc expands it.

@@ -29,14 +29,10 @@ pub(super) fn load<T: DeserializeOwned>(what: &str, value: &Value) -> Result<T, 
     label = "needs `Serialize` and `Deserialize`",
     note = "derive both for it; or, if this machine is never saved, put `#[machine(serde = false)]` on its struct"
 )]
-pub trait Saveable: Sized {
-    const CODEC: Codec<Self>;
-}
+pub trait Saveable: Serialize + DeserializeOwned {}
 
 #[diagnostic::do_not_recommend]
-impl<T: Serialize + DeserializeOwned> Saveable for T {
-    const CODEC: Codec<T> = Codec { save, load };
-}
+impl<T: Serialize + DeserializeOwned> Saveable for T {}
 
 /// Saves and loads one type. It has no bounds, so only [`codec`] reports a type that cannot.
 #[doc(hidden)]
@@ -47,7 +43,7 @@ pub struct Codec<T> {
 
 #[doc(hidden)]
 pub fn codec<T: Saveable>() -> Codec<T> {
-    T::CODEC
+    Codec { save, load }
 }
 
 impl<T> Codec<T> {

@@ -12,6 +12,7 @@ mod input;
 mod input_json;
 mod page;
 mod refusal;
+mod rules;
 mod select;
 mod snapshot;
 mod stepper;

@@ -12,13 +12,14 @@ use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serializer};
 pub use serde_json::Value;
 
-pub use super::codec::{Loader, Saver, codec, save};
+pub use super::codec::{Loader, Saveable, Saver, codec};
 pub use super::definition::Choice::{Pass, Refuse, Take};
 pub use super::definition::{Cargo, Choice, Cue, Parts};
 pub use super::event::Event;
 use super::event::TOOL_PREFIX;
-pub use super::event::payload;
+
 pub use super::handle::Held;
+pub use super::rules::*;
 use super::select::any_active;
 pub use super::work::Agenda;
 pub use super::{Bind, Definition, EventError, Handle, Machine, Persist, SendError, SnapshotError};
@@ -47,10 +48,6 @@ pub fn chart(cell: &'static ChartCell, json: &str) -> &'static Chart {
     cell.get_or_init(|| serde_json::from_str(json).expect("the macro writes a valid chart"))
 }
 
-pub fn tool<T: schemars::JsonSchema>(name: String, description: &str) -> ToolDefinition {
-    ToolDefinition::new::<T>(name, description)
-}
-
 /// Builds the tools on first use. `payloads` has an entry for each event with fields.
 pub fn tools<E: Event>(cell: &'static ToolCell, payloads: &[(EventId, Tool)]) -> Tools {
     #[derive(schemars::JsonSchema)]
@@ -61,7 +58,7 @@ pub fn tools<E: Event>(cell: &'static ToolCell, payloads: &[(EventId, Tool)]) ->
         let tools = events.filter(|(_, event)| !event.host);
         let tools = tools.map(|(index, event)| {
             let payload = payloads.iter().find(|(id, _)| *id == index);
-            let build = payload.map_or(tool::<NoPayload> as Tool, |&(_, build)| build);
+            let build = payload.map_or(IfAble::<NoPayload>::tool as Tool, |&(_, build)| build);
             let name = format!("{TOOL_PREFIX}{}", event.type_name);
             match event.doc.as_str() {
                 "" => (index, build(name, &format!("Send {}.", event.type_name))),
@@ -126,57 +123,3 @@ pub fn now(stamp: Option<SystemTime>) -> SystemTime {
 pub fn astray() -> ! {
     unreachable!("the stepper ran code of a state that is not active")
 }
-
-/// Names a rule of the language in the error for a type that breaks it.
-macro_rules! needs_clone {
-    ($($rule:ident $function:ident $message:literal $note:literal)*) => {$(
-        #[diagnostic::on_unimplemented(message = $message, label = "not `Clone`", note = $note)]
-        pub trait $rule: Sized {
-            fn copy(&self) -> Self;
-        }
-
-        #[diagnostic::do_not_recommend]
-        impl<T: Clone> $rule for T {
-            #[inline]
-            fn copy(&self) -> Self {
-                self.clone()
-            }
-        }
-
-        #[inline]
-        pub fn $function<T: $rule>(value: &T) -> T {
-            value.copy()
-        }
-    )*};
-}
-
-needs_clone! {
-    SharedByRegions share
-    "`{Self}` must be `Clone`, because arms in several regions take this event's payload"
-    "derive `Clone` for it, or bind the payload in one region only"
-
-    KeptByHistory keep
-    "`{Self}` must be `Clone`, because a history state keeps a copy of this data"
-    "derive `Clone` for it, or move the data to the context"
-
-    ActorArgument again
-    "`{Self}` must be `Clone`, because an actor's arguments are kept while it runs"
-    "derive `Clone` for it; the copy lets the call be saved, and made again after a restart"
-}
-
-#[diagnostic::on_unimplemented(
-    message = "an arm's value is the next state, named directly, and this is a `{Self}`",
-    label = "not the name of a state",
-    note = "to stay in the state, end this with `;` inside braces; to choose a state, write one arm for each, with guards"
-)]
-pub trait Stays {}
-
-#[diagnostic::do_not_recommend]
-impl Stays for () {}
-
-// A second impl keeps rustc from inferring `()` and reporting a bare type mismatch.
-#[diagnostic::do_not_recommend]
-impl Stays for Never {}
-
-#[inline(always)]
-pub fn stay<T: Stays>(_: T) {}

@@ -12,7 +12,7 @@ use super::entering::Route;
 use super::layout::{Member, Visible};
 use super::select::peek;
 use super::{Generator, number};
-use crate::resolve::model::{Code, WaitCode};
+use crate::resolve::model::{Code, WaitCode, first_span};
 
 impl Generator<'_> {
     pub(super) fn act_hook(&self) -> TokenStream {
@@ -107,7 +107,7 @@ impl Generator<'_> {
         let pattern = self
             .layout
             .shape(deepest, |member| match data.name(member) {
-                Some(name) => Some(quote!(mut #name)),
+                Some(name) => Some(quote_spanned!(name.span()=> mut #name)),
                 None if is_left(member) => None,
                 None => Self::bind(member),
             });
@@ -131,24 +131,29 @@ impl Generator<'_> {
         let Some(pattern) = &self.model.arms[arm].pattern else {
             return TokenStream::new();
         };
-        let (input, tokens) = self.payload(arm, pattern);
+        let ((input, whole, name), tokens) = (self.payload(arm), &pattern.tokens);
         if !pattern.bindings.is_empty() && !self.shares_payload(arm) {
-            return quote!(let __m::Some(#tokens) = __cargo.#input.take() else { __m::astray() };);
+            return quote! {
+                let #whole = __cargo.#input.take() else { __m::astray() };
+                let #tokens = #name else { __m::astray() };
+            };
         }
         let names = &pattern.bindings;
         let copies = names.iter().map(|name| {
             let share = quote_spanned!(name.span()=> share(&#name));
             quote!(__m::#share)
         });
-        let pattern = quote!(__m::Some(#tokens));
         let copies = peek(
             "'__payload",
-            quote!(__cargo.#input),
-            &pattern,
+            quote_spanned!(name.span()=> *#name),
+            &quote!(#tokens),
             quote!((#(#copies,)*)),
             quote!(__m::astray()),
         );
-        quote!(let (#(mut #names,)*) = #copies;)
+        quote! {
+            let #whole = &__cargo.#input else { __m::astray() };
+            let (#(mut #names,)*) = #copies;
+        }
     }
 
     /// Whether an arm in another region can take the same event, and needs its payload too.
@@ -185,8 +190,9 @@ impl Generator<'_> {
                     (WaitCode::Timer(duration), _) => {
                         users.push(duration);
                         let duration = &duration.tokens;
+                        let ty = quote_spanned!(first_span(duration)=> ::core::time::Duration);
                         code.extend(quote! {
-                            let __after: ::core::time::Duration = #duration;
+                            let __after: #ty = #duration;
                             __p.agenda.after(#(#place,)* __after);
                         });
                     }

@@ -141,7 +141,8 @@ impl Generator<'_> {
         let checks = waits.filter_map(|(code, wait)| {
             let (
                 WaitCode::Actor {
-                    coverage: Some((span, patterns)),
+                    span,
+                    coverage: Some((patterns, end)),
                     ..
                 },
                 &WaitKind::Actor(actor),
@@ -151,9 +152,12 @@ impl Generator<'_> {
             };
             let (output, result) = (
                 &self.model.actors[actor].output,
-                Ident::new("result", *span),
+                Ident::new("__input", *span),
             );
-            Some(quote!(const _: fn(#output) = |#result| match #result { #(#patterns => {})* };))
+            // With these spans, rustc suggests the missing arm where it belongs.
+            let arms = quote_spanned!(*end=> { #(#patterns => (),)* });
+            let check = quote_spanned!(*span=> match #result #arms);
+            Some(quote!(const _: fn(#output) = |#result| #check;))
         });
         checks.collect()
     }

@@ -8,6 +8,7 @@ use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::Attribute;
 
+use super::bounds::Need;
 use super::{Generator, number};
 use crate::resolve::attributes::{derives, ends_in};
 
@@ -68,7 +69,11 @@ impl Generator<'_> {
                 .iter_mut()
                 .for_each(|field| strip(&mut field.attrs));
         }
-        quote!(#derive #(#attrs)* #helper #item)
+        let fields = self.model.events.iter().flat_map(|event| &event.fields);
+        // The user's own derives would read the bound too.
+        let is_ours = serialize && !keeps_schemars && !self.user_derives("Deserialize");
+        let bound = self.bound(Need::Save, &self.doubtful(fields.filter(|_| is_ours)));
+        quote!(#derive #(#attrs)* #helper #bound #item)
     }
 
     pub(super) fn event_impls(&self, chart: &Literal) -> TokenStream {
@@ -92,12 +97,12 @@ impl Generator<'_> {
             .filter(|&event| self.has_payload_struct(event) && !model.chart.events[event].host);
         let tools = tools.map(|event| {
             let payload = payload_name(event);
-            quote!((#event, __m::tool::<#payload>))
+            quote!((#event, __m::IfAble::<#payload>::tool))
         });
         let payloads = all().filter(|&event| self.has_payload_struct(event));
         let payloads = payloads.map(|event| self.payload_struct(event));
         let to_json = match model.options.serde && !self.has_broken_event() {
-            true if self.has_payloads() => quote!(__m::save("the event", self)),
+            true if self.has_payloads() => quote!(__m::IfAble::<Self>::save_event(self)),
             true => quote!(__m::Ok(__m::bare_json(self))),
             false => quote!(__m::Err(__m::SnapshotError::opted_out::<#machine>())),
         };
@@ -160,7 +165,7 @@ impl Generator<'_> {
             quote!(#name: __fields.#name)
         });
         quote!(#id => {
-            let __fields = __m::payload::<Self, #payload>(#id, __json)?;
+            let __fields = __m::IfAble::<#payload>::payload::<Self>(#id, __json)?;
             #variant { #(#fields),* }
         })
     }
@@ -184,7 +189,25 @@ impl Generator<'_> {
             let (attrs, name, ty) = (field.attrs.iter().filter(applies), &field.ident, &field.ty);
             quote!(#(#attrs)* #name: #ty)
         });
-        quote!(#derive #schema #helper #[serde(#(#options),*)] #[allow(non_snake_case)] struct #name { #(#fields),* })
+        let doubtful = self.doubtful(&code.fields);
+        let need = match (is_tool, self.model.options.serde) {
+            (true, true) => Need::Both,
+            (true, false) => Need::Describe,
+            (false, _) => Need::Save,
+        };
+        let (bound, checks) = (
+            self.bound(need, &doubtful),
+            Self::assertions(need, &doubtful),
+        );
+        // schemars heeds a bound only on a generic type.
+        let generics = bound
+            .is_some()
+            .then(|| quote!(<const __BOUNDED: bool = true>));
+        quote! {
+            #derive #schema #helper #bound #[serde(#(#options),*)] #[allow(non_snake_case)]
+            struct #name #generics { #(#fields),* }
+            #checks
+        }
     }
 
     /// serde's traits, where no derive gives them.

@@ -5,11 +5,17 @@
 
 use agent_chart::StateId;
 use heck::ToSnakeCase;
-use proc_macro2::{Ident, TokenStream};
-use quote::{format_ident, quote};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
 
 use super::Generator;
 use crate::report::list;
+
+/// Shows generated code at the user's `name`, so that a note about it quotes that line and not
+/// the whole machine. Lints still see it as generated.
+fn at(name: &Ident) -> Span {
+    Span::call_site().located_at(name.span())
+}
 
 impl Generator<'_> {
     /// The handle type, and the module of markers.
@@ -38,7 +44,11 @@ impl Generator<'_> {
             let doc = format!("Stands for the state `{name}`.");
             quote!(#[doc = #doc] #[derive(Clone, Copy, Debug)] pub struct #name;)
         });
-        let events = model.events.iter().map(|event| &event.name);
+        let events = model.events.iter().map(|event| {
+            let name = &event.name;
+            quote_spanned!(at(name)=> pub struct #name;)
+        });
+        let senders = self.senders();
         let rules = self.holdable().map(|state| self.rule(state));
         let module_doc = format!("The states of `{machine}` as types, for `Machine::at`.");
         let handle_doc =
@@ -51,12 +61,12 @@ impl Generator<'_> {
 
                 #[doc(hidden)]
                 pub mod events {
-                    #(pub struct #events;)*
+                    #(#events)*
                 }
 
                 #[doc(hidden)]
                 pub mod rules {
-                    pub trait __Accepts<E> {}
+                    pub trait Accepts<E> {}
                     #(#rules)*
                 }
             }
@@ -64,6 +74,9 @@ impl Generator<'_> {
             #[doc = #handle_doc]
             #[allow(dead_code)]
             #visibility struct #handle<'a, S>(#core::machine::support::Held<'a, #machine>, ::core::marker::PhantomData<S>);
+
+            #[allow(dead_code, private_interfaces)]
+            impl<InState> #handle<'_, InState> { #senders }
         }
     }
 
@@ -81,17 +94,43 @@ impl Generator<'_> {
             some => format!("only {some}"),
         };
         let message =
-            format!("the state `{name}` does not accept this event; it accepts {accepted}");
+            format!("the state `{name}` does not accept `{{Self}}`; it accepts {accepted}");
         let (label, rule) = (
             format!("not accepted in `{name}`"),
-            format_ident!("AcceptedIn{name}"),
+            format_ident!("AcceptedIn{name}", span = at(name)),
         );
-        quote! {
+        // rustc shows a rule's message only if the rule is about another type than `Accepts` is.
+        quote_spanned! {at(name)=>
             #[diagnostic::on_unimplemented(message = #message, label = #label)]
-            pub trait #rule<E> {}
-            #(#[diagnostic::do_not_recommend] impl #rule<super::events::#events> for super::#name {})*
-            impl<E> __Accepts<E> for super::#name where Self: #rule<E> {}
+            pub trait #rule {}
+            #(#[diagnostic::do_not_recommend] impl #rule for super::events::#events {})*
+            impl<E> Accepts<E> for super::#name where E: #rule {}
         }
+    }
+
+    /// A method for each event.
+    fn senders(&self) -> TokenStream {
+        let (model, core, module) = (self.model, &self.core, self.handle_names().1);
+        let events = &model.event_enum.ident;
+        let senders = model.events.iter().enumerate().filter(|(_, event)| !event.broken).map(|(id, event)| {
+            let (name, variant) = (&event.name, self.event_variant(id));
+            let method = format_ident!("send_{}", model.chart.events[id].name.to_snake_case(), span = at(name));
+            let names: Vec<_> = event.fields.iter().map(|field| &field.ident).collect();
+            let types = event.fields.iter().map(|field| &field.ty);
+            let doc = format!("Sends `{name}`, which a guard may still refuse.");
+            let mut module = module.clone();
+            module.set_span(at(name));
+            quote_spanned! {at(name)=>
+                #[doc = #doc]
+                pub fn #method(mut self #(, #names: #types)*) -> ::core::result::Result<(), #core::machine::SendError<#events>>
+                where
+                    InState: #module::rules::Accepts<#module::events::#name>,
+                {
+                    self.0.send(#variant { #(#names),* })
+                }
+            }
+        });
+        senders.collect()
     }
 
     pub(super) fn handle_impls(&self) -> TokenStream {
@@ -99,28 +138,8 @@ impl Generator<'_> {
         if !model.options.handles {
             return TokenStream::new();
         }
-        let (machine, visibility, events) = (
-            &model.context.ident,
-            &model.context.vis,
-            &model.event_enum.ident,
-        );
+        let (machine, visibility) = (&model.context.ident, &model.context.vis);
         let (handle, module) = self.handle_names();
-        let senders = model.events.iter().enumerate().filter(|(_, event)| !event.broken).map(|(id, event)| {
-            let (name, variant) = (&event.name, self.event_variant(id));
-            let method = format_ident!("send_{}", model.chart.events[id].name.to_snake_case());
-            let names: Vec<_> = event.fields.iter().map(|field| &field.ident).collect();
-            let types = event.fields.iter().map(|field| &field.ty);
-            let doc = format!("Sends `{name}`, which a guard may still refuse.");
-            quote! {
-                #[doc = #doc]
-                #visibility fn #method(mut self #(, #names: #types)*) -> ::core::result::Result<(), __m::SendError<#events>>
-                where
-                    __S: #module::rules::__Accepts<#module::events::#name>,
-                {
-                    self.0.send(#variant { #(#names),* })
-                }
-            }
-        });
         let states =
             self.holdable().map(|state| {
                 let name = &model.states[state].name;
@@ -153,8 +172,6 @@ impl Generator<'_> {
                 }
             });
         quote! {
-            impl<__S> #handle<'_, __S> { #(#senders)* }
-
             impl<__S> ::core::ops::Deref for #handle<'_, __S> {
                 type Target = __m::Machine<#machine>;
 

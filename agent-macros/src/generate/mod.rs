@@ -5,6 +5,7 @@
 
 mod act;
 mod actors;
+mod bounds;
 mod entering;
 mod events;
 mod handles;
@@ -25,6 +26,7 @@ use quote::{format_ident, quote};
 use crate::report::Report;
 use crate::resolve::attributes::{derives, ends_in};
 use crate::resolve::model::Model;
+use bounds::Need;
 use layout::Layout;
 
 struct Generator<'a> {
@@ -69,7 +71,15 @@ impl Generator<'_> {
     fn user_types(&self) -> TokenStream {
         let (context, actors) = (self.context_struct(None), self.actor_trait());
         let events = self.event_enum(false);
-        quote!(#context #events #actors)
+        let (name, visibility) = (&self.model.context.ident, &self.model.context.vis);
+        let (parameters, arguments, clause) = self.model.context.generics.split_for_impl();
+        // After our error, rustc says nothing of an unknown type, nor of any use of its values.
+        quote! {
+            #context #events #actors
+            impl #parameters #name #arguments #clause {
+                #visibility fn start(self) -> Unknown { ::core::unreachable!() }
+            }
+        }
     }
 
     fn machine(&self) -> TokenStream {
@@ -82,8 +92,10 @@ impl Generator<'_> {
         let json = serde_json::to_string(&model.chart).unwrap_or_default();
         let json = Literal::string(&json);
         let (name, visibility) = (&model.context.ident, &model.context.vis);
+        // An editor completes only if the output up to the cursor stays the same when a name is
+        // typed there. The chart holds the guards' text, so it comes after all the user's code.
+        let context = self.context_struct(Some(&json));
         let public = [
-            self.context_struct(Some(&json)),
             self.event_enum(model.options.serde),
             self.actor_trait(),
             self.state_enums(),
@@ -93,13 +105,14 @@ impl Generator<'_> {
         let definition = self.definition();
         let hidden = [
             self.state_impls(),
-            self.event_impls(&json),
             self.actor_impls(),
             self.persist_impls(),
             self.memory_type(),
             self.handle_impls(),
-            // Last, since all the others ask for these.
+            // After all that ask for these.
             self.fresh_functions(),
+            self.event_impls(&json),
+            Self::assertions(Need::Save, &self.doubtful_context()),
         ];
         quote! {
             #[allow(unused_imports)]
@@ -110,10 +123,10 @@ impl Generator<'_> {
             #[allow(
                 dead_code, non_camel_case_types, non_shorthand_field_patterns, private_interfaces,
                 irrefutable_let_patterns, unreachable_code, unreachable_patterns,
-                unused_assignments, unused_mut, unused_variables, clippy::diverging_sub_expression
+                unused_assignments, unused_imports, unused_mut, unused_variables, clippy::diverging_sub_expression
             )]
             const _: () = {
-                use #core::machine::support as __m;
+                use #core::machine::support::{self as __m, Unable as _};
 
                 impl #name {
                     /// Starts the machine with this context, in its initial state.
@@ -126,6 +139,8 @@ impl Generator<'_> {
                 #definition
                 #(#hidden)*
             };
+
+            #context
         }
     }
 
@@ -137,18 +152,25 @@ impl Generator<'_> {
             let attrs = attrs.iter().filter(|attr| !attr.path().is_ident("serde"));
             return quote!(#(#attrs)* #item);
         };
-        let (core, serde) = (&self.core, self.model.options.serde);
-        let missing = ["Serialize", "Deserialize"].into_iter();
-        let missing =
-            missing.filter(|name| serde && !derives(&attrs).any(|path| ends_in(&path, name)));
-        let (derive, helper) = self.serde_derive(&missing.collect::<Vec<_>>());
+        let core = &self.core;
+        let (derive, helper) = self.serde_derive(&self.context_derives());
+        let bound = self.bound(Need::Save, &self.doubtful_context());
         quote! {
             #derive
             #(#attrs)*
             #helper
+            #bound
             #[cfg_attr(doc, doc = "", doc = #core::__private::draw!(#chart))]
             #item
         }
+    }
+
+    /// The traits of serde that the context needs and does not derive itself.
+    fn context_derives(&self) -> Vec<&'static str> {
+        let derived = |name| derives(&self.model.context.attrs).any(|path| ends_in(&path, name));
+        let all = ["Serialize", "Deserialize"].into_iter();
+        all.filter(|name| self.model.options.serde && !derived(name))
+            .collect()
     }
 
     /// The `#[derive]` of these serde traits through our re-export, and the attribute that it needs.
@@ -177,7 +199,6 @@ impl Generator<'_> {
             false => quote!(__Memory),
         };
         let hooks = [
-            self.table(),
             self.tag_hook(),
             self.tip_hook(),
             self.initial_hook(),
@@ -187,6 +208,7 @@ impl Generator<'_> {
             self.enter_hook(),
             self.exit_hook(),
             self.persist_hooks(),
+            self.table(),
         ];
         quote! {
             #[automatically_derived]

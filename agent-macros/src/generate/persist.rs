@@ -38,13 +38,13 @@ impl Generator<'_> {
         let actors = self.actor_codecs();
         quote! {
             fn save(__context: &Self, __s: &Self::State, __memory: &Self::Memory, __to: &mut __m::Saver) -> __m::Saved<()> {
-                __to.context(__context)?;
+                __m::IfAble::<Self>::save_context(__to, __context)?;
                 #(#saves)*
                 __s.__save(__to)
             }
 
             fn load(__from: &__m::Loader<'_>) -> __m::Saved<(Self, Self::State, Self::Memory)> {
-                let __loaded: Self = __from.context()?;
+                let __loaded = __m::IfAble::<Self>::load_context(__from)?;
                 let __context = &__loaded;
                 let (__s, __memory) = (#root::__load(__from, __context)?, #memory);
                 __m::Ok((__loaded, __s, __memory))

@@ -1,12 +1,12 @@
 //! The hooks that only look: which arm an input takes, and why none does.
 
 use agent_chart::{ArmId, StateId, Trigger, WaitKind};
-use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
 use syn::Lifetime;
 
 use super::{Generator, number};
-use crate::resolve::model::{Code, Pattern};
+use crate::resolve::model::{Code, Pattern, WaitCode, first_span};
 
 /// Evaluates `value` with `pattern`'s bindings at the types that a by-value `match` would give
 /// them, though `place` is only borrowed. Bindings move once their guard has passed, and this
@@ -102,7 +102,8 @@ impl Generator<'_> {
         // On its own, a guard that is not a `bool` is reported as just that.
         let test = |code: &Code| {
             let guard = &code.tokens;
-            quote!({ let __holds: bool = #guard; __holds })
+            let ty = Ident::new("bool", first_span(guard));
+            quote!({ let __holds: #ty = #guard; __holds })
         };
         let guard = code.guard.as_ref().map(test);
         let is_result = matches!(declared.trigger, Trigger::Actor(..));
@@ -170,20 +171,31 @@ impl Generator<'_> {
         mismatch: TokenStream,
         absent: TokenStream,
     ) -> TokenStream {
-        let (input, pattern) = self.payload(arm, pattern);
-        let value = peek("'__payload", quote!(*__input), &pattern, value, mismatch);
-        quote!(match __on.#input { __m::Some(__input) => #value, __m::None => #absent })
+        let (input, whole, name) = self.payload(arm);
+        let (place, tokens) = (quote_spanned!(name.span()=> *#name), &pattern.tokens);
+        let value = peek("'__payload", place, &quote!(#tokens), value, mismatch);
+        quote!(match __on.#input { #whole => #value, _ => #absent })
     }
 
-    /// The field of the input that an arm's pattern is for, and the pattern for all of that field.
-    pub(super) fn payload(&self, arm: ArmId, pattern: &Pattern) -> (TokenStream, TokenStream) {
-        let (chart, tokens) = (&self.model.chart, &pattern.tokens);
-        if let Trigger::Actor(wait, _) = chart.arms[arm].trigger
-            && let WaitKind::Actor(actor) = chart.waits[wait].kind
+    /// The field of the input that an arm's pattern is for, a pattern for that field, and the
+    /// variable that this binds to the event or the result.
+    ///
+    /// The variable has one span wherever the arm's pattern is used, so rustc folds its errors
+    /// about that pattern into one.
+    pub(super) fn payload(&self, arm: ArmId) -> (TokenStream, TokenStream, Ident) {
+        let model = self.model;
+        if let Trigger::Actor(wait, _) = model.chart.arms[arm].trigger
+            && let WaitKind::Actor(actor) = model.chart.waits[wait].kind
+            && let WaitCode::Actor { span, .. } = model.waits[wait]
         {
-            let variant = format_ident!("A{actor}");
-            return (quote!(reply), quote!(__Reply::#variant(#tokens)));
+            let (variant, name) = (format_ident!("A{actor}"), Ident::new("__input", span));
+            return (
+                quote!(reply),
+                quote!(__m::Some(__Reply::#variant(#name))),
+                name,
+            );
         }
-        (quote!(event), quote!(#tokens))
+        let name = Ident::new("__input", first_span(&model.arms[arm].place));
+        (quote!(event), quote!(__m::Some(#name)), name)
     }
 }

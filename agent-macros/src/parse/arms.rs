@@ -21,6 +21,7 @@ pub(super) fn arms(block: &[TokenTree], report: &mut Report) -> Vec<ArmSource> {
         let head = tokens.take(arrow);
         let arrow = tokens.take(2);
         let body = body(&mut tokens, report);
+        let end = block[block.len() - tokens.0.len() - 1].span();
         tokens.skip(',');
         let (pattern, guard) = match head.iter().position(|tree| is_word(tree, "if")) {
             Some(at) => (&head[..at], Some(&head[at + 1..])),
@@ -39,6 +40,7 @@ pub(super) fn arms(block: &[TokenTree], report: &mut Report) -> Vec<ArmSource> {
                 pattern: pattern.to_vec(),
                 guard: guard.map(<[_]>::to_vec),
                 body,
+                end,
             }),
         }
     }

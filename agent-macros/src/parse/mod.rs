@@ -62,6 +62,8 @@ pub(crate) struct ArmSource {
     pub(crate) guard: Option<Vec<TokenTree>>,
     /// Without its braces.
     pub(crate) body: Vec<TokenTree>,
+    /// Its last token.
+    pub(crate) end: Span,
 }
 
 pub(crate) fn parse(input: TokenStream, report: &mut Report) -> Source {

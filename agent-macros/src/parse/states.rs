@@ -174,6 +174,7 @@ fn statement(state: &mut StateSource, tokens: &mut Tokens<'_>, depth: usize, rep
             attrs,
             pattern: vec![first.clone()],
             guard: None,
+            end: first.span(),
             body: if is_brace(first) {
                 inside(first)
             } else {
@@ -276,6 +277,7 @@ fn choice(
             pattern: condition.unwrap_or(keyword).to_vec(),
             guard: condition.map(<[_]>::to_vec),
             body: inside(block),
+            end: block.span(),
         }));
         if condition.is_none() || !tokens.at_word("else") {
             return;

@@ -185,6 +185,7 @@ impl Resolver<'_> {
             None
         };
         let wait = self.model.waits.len();
+        let end = arms.last().map_or(name.span(), |arm| arm.end);
         let mut unguarded = Vec::new();
         let mut outcomes = Vec::new();
         for arm in arms {
@@ -216,12 +217,13 @@ impl Resolver<'_> {
             self.arm(state, arm, vec![only]);
         }
         let coverage =
-            (sound && self.handles_both(actor, name, &outcomes)).then(|| (name.span(), unguarded));
+            (sound && self.handles_both(actor, name, &outcomes)).then_some((unguarded, end));
         let kind = WaitKind::Actor(actor);
         self.wait(
             Wait { state, kind },
             WaitCode::Actor {
                 arguments,
+                span: name.span(),
                 coverage,
             },
         );

@@ -87,8 +87,10 @@ pub(crate) enum WaitCode {
     Actor {
         /// `None` where they were wrong.
         arguments: Option<Vec<Code>>,
-        /// The call's span and the unguarded patterns, for rustc to check that they cover all.
-        coverage: Option<(Span, Vec<TokenStream>)>,
+        /// The actor's name in the call.
+        span: Span,
+        /// The unguarded patterns, for rustc to check that they cover all, and where the arms end.
+        coverage: Option<(Vec<TokenStream>, Span)>,
     },
     Timer(Code),
 }
@@ -129,6 +131,12 @@ pub(crate) struct Target {
     pub(crate) span: Span,
     /// The data that is passed, by position among the state's fields.
     pub(crate) data: Vec<(usize, Code)>,
+}
+
+/// Where `tokens` start.
+pub(crate) fn first_span(tokens: &TokenStream) -> Span {
+    let first = tokens.clone().into_iter().next();
+    first.map_or_else(Span::call_site, |tree| tree.span())
 }
 
 impl Code {
