@@ -4,6 +4,8 @@ mod generate;
 mod parse;
 mod report;
 mod resolve;
+#[cfg(test)]
+mod robustness;
 mod tool;
 
 use proc_macro2::{TokenStream, TokenTree};

@@ -1,18 +1,55 @@
 //! Collects every mistake in a machine, so that one build shows them all.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 
-use proc_macro2::{Span, TokenStream};
+use agent_chart::Lint;
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::ToTokens;
 
 /// How many names an error lists when none is close.
 const LISTED: usize = 8;
+/// After this many errors, work that only makes them better is skipped, since it is quadratic.
+const POLISHED: usize = 100;
+/// Longer names are not compared for slips.
+const MAX_NAME: usize = 80;
+
+/// What a mistake took out of the graph. The checks that would only echo that are not run.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Loss {
+    /// Where an arm leads.
+    Target,
+    /// An arm for some event.
+    Event,
+    /// A call of some actor.
+    Call,
+    /// Arms of any kind.
+    Arms,
+    /// A state, its kind, or which one is initial.
+    States,
+    /// The chart is past a limit, so nothing about it is checked.
+    Everything,
+}
+
+impl Loss {
+    /// Whether the loss can make this check fail on a machine that is otherwise correct.
+    fn upsets(self, lint: Lint) -> bool {
+        match lint {
+            Lint::HiddenArm => false,
+            Lint::NeverDone => self == Loss::States,
+            Lint::UnusedEvent => matches!(self, Loss::Event | Loss::Arms),
+            Lint::UnusedActor => matches!(self, Loss::Call | Loss::Arms),
+            _ => true,
+        }
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Report {
     errors: Vec<syn::Error>,
-    /// Part of the graph was lost to a mistake, so the graph checks would only echo that.
-    pub(crate) incomplete: bool,
+    losses: Vec<Loss>,
+    /// The names in declarations that were reported and dropped. Their uses are no new mistake.
+    dropped: HashSet<String>,
     /// The user's types are such that no code for the machine could compile.
     pub(crate) fatal: bool,
     /// An attribute was not understood, and may have been meant as `#[initial]`.
@@ -29,53 +66,127 @@ impl Report {
     }
 
     /// Reports a mistake that leaves a hole in the graph.
-    pub(crate) fn hole(&mut self, tokens: impl ToTokens, message: impl Display) {
-        self.incomplete = true;
+    pub(crate) fn hole(&mut self, loss: Loss, tokens: impl ToTokens, message: impl Display) {
+        self.lose(loss);
         self.on(tokens, message);
+    }
+
+    pub(crate) fn lose(&mut self, loss: Loss) {
+        if !self.has_lost(loss) {
+            self.losses.push(loss);
+        }
+    }
+
+    pub(crate) fn has_lost(&self, loss: Loss) -> bool {
+        self.losses.contains(&loss)
+    }
+
+    /// The checks that the losses so far would upset.
+    pub(crate) fn excused(&self) -> impl Iterator<Item = Lint> {
+        let lints = Lint::ALL.into_iter().map(|(lint, _)| lint);
+        lints.filter(|&lint| self.losses.iter().any(|loss| loss.upsets(lint)))
+    }
+
+    /// Notes that these tokens, which may have declared anything that they name, are left out.
+    pub(crate) fn drop_tokens(&mut self, tokens: TokenStream) {
+        self.lose(Loss::Arms);
+        self.lose(Loss::States);
+        for tree in tokens {
+            match tree {
+                TokenTree::Ident(name) => self.dropped.extend([name.to_string()]),
+                TokenTree::Group(group) => self.drop_tokens(group.stream()),
+                _ => {}
+            }
+        }
+    }
+
+    pub(crate) fn is_flooded(&self) -> bool {
+        self.errors.len() > POLISHED
     }
 
     pub(crate) fn keep<T>(&mut self, result: syn::Result<T>) -> Option<T> {
         result.map_err(|error| self.errors.push(error)).ok()
     }
 
-    /// Reports a name that is not among `known`, and gives the position of the one that was
-    /// probably meant, so that the rest of the machine is checked as if it had been written.
+    /// Reports a syntax error in `tokens`. One at their end has no token of its own to be on.
+    pub(crate) fn syntax(&mut self, error: syn::Error, tokens: &[TokenTree]) {
+        let message = error.to_string();
+        match (
+            message.strip_prefix("unexpected end of input, "),
+            tokens.last(),
+        ) {
+            (Some(expected), Some(last)) => self.on(last, format!("{expected} after this")),
+            _ => self.errors.push(error),
+        }
+    }
+
+    /// Reports a name that is not among `known`. If it is plainly a slip for one of them, gives
+    /// the position of that, so that the machine is checked as if it had been written.
     pub(crate) fn unknown<'a>(
         &mut self,
         what: &str,
-        name: &syn::Ident,
+        name: &Ident,
         known: impl Iterator<Item = &'a str>,
     ) -> Option<usize> {
+        let typed = name.to_string();
+        if self.dropped.contains(&typed) || self.has_lost(Loss::Everything) {
+            return None;
+        }
+        if self.is_flooded() {
+            self.on(name, format!("there is no {what} `{name}`"));
+            return None;
+        }
         let known: Vec<&str> = known.collect();
-        let guess = closest(&name.to_string(), &known);
-        let help = match guess {
-            Some(index) => format!("did you mean `{}`?", known[index]),
-            None if known.is_empty() => format!("declare it; there is no {what} yet"),
-            None if known.len() > LISTED => {
-                format!(
-                    "declare it, or use one of {} and so on",
-                    list(&known[..LISTED])
-                )
-            }
-            None => format!("declare it, or use {}", list(&known)),
+        let guesses = nearest(&typed, &known);
+        let guessed: Vec<&str> = guesses.iter().take(3).map(|&at| known[at]).collect();
+        let help = if !guessed.is_empty() {
+            format!("did you mean {}?", list(&guessed))
+        } else if known.is_empty() {
+            format!("declare it; there is no {what} yet")
+        } else if known.len() > LISTED {
+            format!("declare it, or use one such as {}", list(&known[..LISTED]))
+        } else {
+            format!("declare it, or use {}", list(&known))
         };
         self.on(name, format!("there is no {what} `{name}`\nhelp: {help}"));
-        guess
+        guesses.first().copied().filter(|_| guesses.len() == 1)
     }
 
-    pub(crate) fn into_tokens(self) -> TokenStream {
+    /// The errors, from the top of the file down.
+    pub(crate) fn into_tokens(mut self) -> TokenStream {
+        if proc_macro::is_available() {
+            self.errors.sort_by_cached_key(|error| {
+                let span = error.span().unwrap();
+                (span.line(), span.column())
+            });
+        }
         let errors = self.errors.into_iter();
         errors.map(syn::Error::into_compile_error).collect()
     }
 }
 
-/// The name that `typed` is most likely a slip for.
-pub(crate) fn closest(typed: &str, known: &[&str]) -> Option<usize> {
+/// The names that `typed` is most likely a slip for, all equally near.
+fn nearest(typed: &str, known: &[&str]) -> Vec<usize> {
     let fold = |name: &str| name.to_lowercase().replace('_', "");
     let typed = fold(typed);
-    let distance = |name: &&str| strsim::osa_distance(&typed, &fold(name));
-    let (distance, index) = known.iter().map(distance).zip(0..).min()?;
-    (distance <= typed.len().div_ceil(3).min(typed.len().saturating_sub(1))).then_some(index)
+    let mut most = typed.len().div_ceil(3).min(typed.len().saturating_sub(1));
+    let mut nearest = Vec::new();
+    for (index, name) in known.iter().map(|name| fold(name)).enumerate() {
+        if name.len() > MAX_NAME || name.len().abs_diff(typed.len()) > most {
+            continue;
+        }
+        let distance = strsim::osa_distance(&typed, &name);
+        if distance < most {
+            (most, nearest) = (distance, Vec::new());
+        }
+        nearest.extend((distance == most).then_some(index));
+    }
+    nearest
+}
+
+/// The name that `typed` is most likely a slip for.
+pub(crate) fn closest(typed: &str, known: &[&str]) -> Option<usize> {
+    nearest(typed, known).first().copied()
 }
 
 /// `` `a`, `b` or `c` ``.

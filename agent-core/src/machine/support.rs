@@ -23,7 +23,7 @@ pub use super::rules::*;
 use super::select::any_active;
 pub use super::work::Agenda;
 pub use super::{Bind, Definition, EventError, Handle, Machine, Persist, SendError, SnapshotError};
-pub use crate::__verbatim as verbatim;
+
 use crate::schema::ToolDefinition;
 pub use std::option::Option::{None, Some};
 pub use std::result::Result::{Err, Ok};
@@ -103,13 +103,6 @@ pub fn show<M: Definition>(state: &M::State, f: &mut fmt::Formatter<'_>) -> fmt:
 /// Writes a state's name: `Debug` for an enum that does not derive it.
 pub fn name<M: Definition>(state: StateId, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     f.write_str(&M::chart().states[state].name)
-}
-
-/// Holds code that did not parse, so that rustc's error about it spoils no other code.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __verbatim {
-    ($($code:tt)*) => {{ $($code)* }};
 }
 
 /// The value of `now!()`. A machine that uses it stamps every input.

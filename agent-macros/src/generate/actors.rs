@@ -4,7 +4,7 @@ use agent_chart::{ActorId, WaitKind};
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{ReturnType, TraitItem, parse_quote};
+use syn::{Expr, ReturnType, Stmt, TraitItem, parse_quote};
 
 use super::Generator;
 use crate::resolve::model::{ActorCode, Code, WaitCode};
@@ -38,12 +38,13 @@ impl Generator<'_> {
                     ReturnType::Type(_, ty) => quote!(#ty),
                 };
                 method.sig.output = parse_quote!(-> impl ::core::future::Future<Output = #output> + ::core::marker::Send);
-                if let Some(body) = method.default.take() {
+                if let Some(body) = &mut method.default {
                     // A placeholder has no use for most arguments, and they keep their names for the docs.
                     method
                         .attrs
                         .push(parse_quote!(#[allow(unused_variables, clippy::manual_async_fn)]));
-                    method.default = Some(parse_quote!({ async move #body }));
+                    // The body may be half typed, so it is not parsed again.
+                    body.stmts = vec![Stmt::Expr(Expr::Verbatim(quote!(async move #body)), None)];
                 }
             }
         }
@@ -54,12 +55,8 @@ impl Generator<'_> {
     pub(super) fn call(&self, actor: ActorId, given: &[Code]) -> TokenStream {
         let (code, variant) = (&self.model.actors[actor], variant(actor));
         let (names, types) = (arguments(code), code.parameters.iter().map(|(_, ty)| ty));
-        let (values, extra) = given.split_at(names.len());
-        let (values, extra) = (
-            values.iter().map(|it| &it.tokens),
-            extra.iter().map(|it| &it.tokens),
-        );
-        quote!({ #(let #names: #types = #values;)* #(#extra;)* __Call::#variant(#(#names),*) })
+        let values = given.iter().map(|it| &it.tokens);
+        quote!({ #(let #names: #types = #values;)* __Call::#variant(#(#names),*) })
     }
 
     pub(super) fn actor_impls(&self) -> TokenStream {

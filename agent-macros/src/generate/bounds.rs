@@ -4,7 +4,7 @@
 //! on the user's own field types, generated code reaches them through `IfAble`, which compiles
 //! either way, and each of those types is asserted once, where it is written.
 
-use proc_macro2::{Ident, TokenStream, TokenTree};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Attribute, Field, Type};
@@ -46,7 +46,7 @@ impl Generator<'_> {
     ) -> Vec<&'f Type> {
         let own = [&self.model.context.ident, &self.model.event_enum.ident];
         // A bound on a type that holds its own owner would never finish being checked.
-        let is_circular = |word: &Ident| word == "Self" || word == "$crate" || own.contains(&word);
+        let is_circular = |word: &Ident| word == "Self" || own.contains(&word);
         let is_custom = |word: &Ident| !STANDARD.contains(&word.to_string().as_str());
         let is_doubtful = |field: &&Field| {
             let ty = field.ty.to_token_stream();
@@ -67,18 +67,29 @@ impl Generator<'_> {
         }
     }
 
-    /// The attribute that makes a derive conditional on `types`.
-    pub(super) fn bound(&self, need: Need, types: &[&Type]) -> Option<TokenStream> {
+    /// The attribute that makes the derives of `owner` conditional on `types`, and the aliases
+    /// that it uses, since serde takes a bound only as a string.
+    pub(super) fn bound(
+        &self,
+        owner: &Ident,
+        need: Need,
+        types: &[&Type],
+    ) -> (TokenStream, TokenStream) {
+        if types.is_empty() {
+            return Default::default();
+        }
         let (private, rule) = (&self.private, need.names().0);
+        let aliases = (0..types.len())
+            .map(|index| format_ident!("__{}Field{index}", owner, span = Span::call_site()));
+        let aliases: Vec<Ident> = aliases.collect();
         // Without `for`, rustc would check the bound at once.
-        let each = |ty: &&Type| format!("for<'any> {}: {private}::{rule},", ty.to_token_stream());
-        let bound: String = types.iter().map(each).collect();
-        (!types.is_empty()).then(|| match need {
-            Need::Save => quote!(#[serde(bound = #bound)]),
-            Need::Describe | Need::Both => {
-                quote!(#[serde(bound = #bound)] #[schemars(bound = #bound)])
-            }
-        })
+        let each = |alias| format!("for<'any> {alias}: {private}::{rule},");
+        let bound: String = aliases.iter().map(each).collect();
+        let schema = (!matches!(need, Need::Save)).then(|| quote!(#[schemars(bound = #bound)]));
+        (
+            quote!(#[serde(bound = #bound)] #schema),
+            quote!(#(#[allow(dead_code, non_camel_case_types)] type #aliases = #types;)*),
+        )
     }
 
     pub(super) fn assertions(need: Need, types: &[&Type]) -> TokenStream {

@@ -72,8 +72,9 @@ impl Generator<'_> {
         let fields = self.model.events.iter().flat_map(|event| &event.fields);
         // The user's own derives would read the bound too.
         let is_ours = serialize && !keeps_schemars && !self.user_derives("Deserialize");
-        let bound = self.bound(Need::Save, &self.doubtful(fields.filter(|_| is_ours)));
-        quote!(#derive #(#attrs)* #helper #bound #item)
+        let doubtful = self.doubtful(fields.filter(|_| is_ours));
+        let (bound, aliases) = self.bound(&item.ident, Need::Save, &doubtful);
+        quote!(#aliases #derive #(#attrs)* #helper #bound #item)
     }
 
     pub(super) fn event_impls(&self, chart: &Literal) -> TokenStream {
@@ -195,18 +196,14 @@ impl Generator<'_> {
             (true, false) => Need::Describe,
             (false, _) => Need::Save,
         };
-        let (bound, checks) = (
-            self.bound(need, &doubtful),
-            Self::assertions(need, &doubtful),
-        );
+        let (bound, aliases) = self.bound(&name, need, &doubtful);
+        let checks = Self::assertions(need, &doubtful);
         // schemars heeds a bound only on a generic type.
-        let generics = bound
-            .is_some()
-            .then(|| quote!(<const __BOUNDED: bool = true>));
+        let generics = (!doubtful.is_empty()).then(|| quote!(<const __BOUNDED: bool = true>));
         quote! {
             #derive #schema #helper #bound #[serde(#(#options),*)] #[allow(non_snake_case)]
             struct #name #generics { #(#fields),* }
-            #checks
+            #aliases #checks
         }
     }
 

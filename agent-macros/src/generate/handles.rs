@@ -21,10 +21,12 @@ impl Generator<'_> {
     /// The handle type, and the module of markers.
     fn handle_names(&self) -> (Ident, Ident) {
         let name = &self.model.chart.name;
-        (
-            format_ident!("{name}At"),
-            format_ident!("{}_states", name.to_snake_case()),
-        )
+        let snake = name.to_snake_case();
+        let module = match snake.starts_with(char::is_alphabetic) {
+            true => format_ident!("{snake}_states"),
+            false => format_ident!("_{snake}_states"),
+        };
+        (format_ident!("{name}At"), module)
     }
 
     fn holdable(&self) -> impl Iterator<Item = StateId> {
@@ -97,7 +99,7 @@ impl Generator<'_> {
             format!("the state `{name}` does not accept `{{Self}}`; it accepts {accepted}");
         let (label, rule) = (
             format!("not accepted in `{name}`"),
-            format_ident!("AcceptedIn{name}", span = at(name)),
+            format_ident!("AcceptedIn{}", name, span = at(name)),
         );
         // rustc shows a rule's message only if the rule is about another type than `Accepts` is.
         quote_spanned! {at(name)=>

@@ -54,7 +54,7 @@ pub(super) struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     pub(super) fn new(model: &'a Model, report: &mut Report) -> Self {
-        let (chart, machine) = (&model.chart, &model.context.ident);
+        let chart = &model.chart;
         let mut layout = Layout {
             model,
             enums: Vec::new(),
@@ -62,9 +62,7 @@ impl<'a> Layout<'a> {
             remembered: Vec::new(),
         };
         for (id, state) in chart.states.iter().enumerate() {
-            let infix = if id == ROOT { "" } else { &state.name };
-            let name =
-                || format_ident!("{machine}{infix}State", span = model.states[id].name.span());
+            let name = || model.state_enum(id);
             layout.enums.push((state.kind == Kind::Compound).then(name));
             if state
                 .children
@@ -87,7 +85,10 @@ impl<'a> Layout<'a> {
         let mut members = Vec::new();
         for (index, field) in code.fields.iter().enumerate() {
             let name = match &region {
-                Some(region) => format_ident!("{region}_{}", field.name, span = field.name.span()),
+                Some(region) => field_name(
+                    &format!("{region}_{}", field.name.unraw()),
+                    field.name.span(),
+                ),
                 None => field.name.clone(),
             };
             members.push((name, Member::Data(state, index)));

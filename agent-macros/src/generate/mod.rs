@@ -154,8 +154,9 @@ impl Generator<'_> {
         };
         let core = &self.core;
         let (derive, helper) = self.serde_derive(&self.context_derives());
-        let bound = self.bound(Need::Save, &self.doubtful_context());
+        let (bound, aliases) = self.bound(&item.ident, Need::Save, &self.doubtful_context());
         quote! {
+            #aliases
             #derive
             #(#attrs)*
             #helper

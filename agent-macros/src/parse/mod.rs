@@ -4,6 +4,7 @@
 //! costs nothing elsewhere and an editor can still complete inside it.
 
 mod arms;
+mod members;
 mod size;
 mod states;
 mod tokens;
@@ -11,9 +12,10 @@ mod tokens;
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use syn::{Attribute, ItemEnum, ItemStruct, ItemTrait};
 
-use crate::report::Report;
+use crate::report::{Loss, Report};
 pub(crate) use size::check_size;
-use tokens::{Tokens, is_brace, is_punct, is_word, stream};
+use tokens::{Tokens, is_word};
+pub(crate) use tokens::{is_brace, is_punct, stream};
 
 /// A machine as it was written.
 #[derive(Default)]
@@ -74,34 +76,41 @@ pub(crate) fn parse(input: TokenStream, report: &mut Report) -> Source {
         let whole = tokens.0;
         let attrs = tokens.attributes(report);
         let item = tokens.item();
-        let whole = || stream(&whole[..whole.len() - tokens.0.len()]);
+        let whole = &whole[..whole.len() - tokens.0.len()];
         let keywords = [
-            "fn", "struct", "enum", "trait", "impl", "const", "use", "type", "mod",
+            "fn", "struct", "enum", "trait", "impl", "const", "use", "type", "mod", "static",
         ];
         let is = |word: &&str| item.iter().take(5).any(|tree| is_word(tree, word));
         match keywords.into_iter().find(is) {
-            Some("fn") if !states::is_helper(item) => {
+            Some("fn") if !states::is_helper(&attrs, item) => {
                 source.states.extend(states::state(attrs, item, 1, report));
             }
             Some("struct") if source.context.is_none() => {
-                source.context = declaration(whole(), report);
+                source.context = members::context(whole, report);
             }
-            Some("enum") if source.events.is_none() => source.events = declaration(whole(), report),
-            Some("trait") if source.actors.is_none() => source.actors = declaration(whole(), report),
+            Some("enum") if source.events.is_none() => {
+                source.events = members::events(whole, report)
+            }
+            Some("trait") if source.actors.is_none() => {
+                source.actors = members::actors(whole, report)
+            }
             Some(keyword) => {
                 stray(keyword, item, report);
-                if syn::parse2::<syn::Item>(whole()).is_ok() {
-                    source.strays.extend(whole());
+                if syn::parse2::<syn::Item>(stream(whole)).is_ok() {
+                    source.strays.extend(stream(whole));
                 }
             }
             None if matches!(item, [only] if is_punct(only, ';')) => {}
-            None => report.hole(
-                if item.is_empty() { whole() } else { stream(&item[..1]) },
-                "expected a `struct` (the context), an `enum` (the events), a `trait` (the actors) or an `fn` (a state)",
-            ),
+            None => {
+                report.on(
+                    stream(item.get(..1).unwrap_or(whole)),
+                    "expected a `struct` (the context), an `enum` (the events), a `trait` (the actors) or an `fn` (a state)",
+                );
+                report.drop_tokens(stream(whole));
+            }
         }
     }
-    if source.context.is_none() && !report.incomplete {
+    if source.context.is_none() && !report.has_lost(Loss::Arms) {
         report.at(
             trees.first().map_or_else(Span::call_site, TokenTree::span),
             "a machine needs a struct, which names it and holds its context\nhelp: add one, such as `struct Door;`",
@@ -110,37 +119,12 @@ pub(crate) fn parse(input: TokenStream, report: &mut Report) -> Source {
     source
 }
 
-/// Parses the struct, the enum or the trait. If its members do not parse, it is kept without them.
-fn declaration<T: syn::parse::Parse>(tokens: TokenStream, report: &mut Report) -> Option<T> {
-    report.keep(syn::parse2(tokens.clone())).or_else(|| {
-        report.incomplete = true;
-        let mut trees: Vec<TokenTree> = tokens.into_iter().collect();
-        let TokenTree::Group(body) = trees.pop().filter(is_brace)? else {
-            return None;
-        };
-        let members: Vec<TokenTree> = body.stream().into_iter().collect();
-        let with = |members: &[TokenTree]| {
-            let mut item = stream(&trees);
-            item.extend([TokenTree::from(Group::new(
-                body.delimiter(),
-                stream(members),
-            ))]);
-            syn::parse2::<T>(item).ok()
-        };
-        let ends_member = |tree: &TokenTree| is_punct(tree, ',') || is_punct(tree, ';');
-        let sound = members
-            .split_inclusive(ends_member)
-            .filter(|each| with(each).is_some());
-        with(&sound.flatten().cloned().collect::<Vec<_>>()).or_else(|| with(&[]))
-    })
-}
-
 fn stray(keyword: &str, item: &[TokenTree], report: &mut Report) {
     let rule = match keyword {
         "struct" => "a machine has one struct, its context",
         "enum" => "a machine has one enum, its events",
         "trait" => "a machine has one trait, its actors",
-        "fn" => "every `fn` in a machine is a state, and a state has no return type",
+        "fn" => "every `fn` in a machine is a state, and this is an ordinary function",
         _ => "a machine holds only its context, events, actors and states",
     };
     let from_keyword = item.iter().skip_while(|tree| !is_word(tree, keyword));

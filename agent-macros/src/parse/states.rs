@@ -1,21 +1,51 @@
 //! Parses a state: its data, and the states, hooks and clauses in its body.
 
 use proc_macro2::{Delimiter, Group, TokenTree};
-use syn::parse::{ParseStream, Parser};
-use syn::{Attribute, Field, Token};
+use syn::Attribute;
 
 use super::arms::arms;
 use super::tokens::{Tokens, find_pair, inside, is_brace, is_punct, is_word, stream};
-use super::{ArmSource, Clause, Hook, StateSource};
-use crate::report::Report;
+use super::{ArmSource, Clause, Hook, StateSource, members};
+use crate::report::{Loss, Report};
 
 const MAX_DEPTH: usize = 32;
 
-/// Whether this `fn` is plainly an ordinary function: a lower-case name and a return type.
-pub(super) fn is_helper(item: &[TokenTree]) -> bool {
+/// Names that other libraries give to `entry` and `exit`.
+const HOOKS: [(&str, &str); 7] = [
+    ("entry", "entry"),
+    ("exit", "exit"),
+    ("enter", "entry"),
+    ("on_entry", "entry"),
+    ("on_enter", "entry"),
+    ("on_exit", "exit"),
+    ("leave", "exit"),
+];
+
+fn name_of(item: &[TokenTree]) -> String {
     let name = item.iter().skip_while(|tree| !is_word(tree, "fn")).nth(1);
+    name.map(TokenTree::to_string).unwrap_or_default()
+}
+
+/// Whether this `fn` is plainly an ordinary function, and not a state with a lower-case name.
+pub(super) fn is_helper(attrs: &[Attribute], item: &[TokenTree]) -> bool {
+    let name = name_of(item);
+    if !name.starts_with(char::is_lowercase)
+        || name.starts_with("r#")
+        || name == "entry"
+        || name == "exit"
+    {
+        return false;
+    }
+    let body = item.last().map(inside).unwrap_or_default();
+    let waits = |tree| {
+        ["event", "await", "fn"]
+            .iter()
+            .any(|word| is_word(tree, word))
+    };
     find_pair(item, ['-', '>']).is_some()
-        && name.is_some_and(|name| name.to_string().starts_with(char::is_lowercase))
+        || (attrs.iter().all(|attr| attr.path().is_ident("doc"))
+            && body.iter().any(|tree| is_punct(tree, ';'))
+            && !body.iter().any(waits))
 }
 
 pub(super) fn state(
@@ -26,10 +56,11 @@ pub(super) fn state(
 ) -> Option<StateSource> {
     let (name, parameters, body) = signature(item, report)?;
     if depth > MAX_DEPTH {
-        report.hole(
+        report.on(
             name,
             format!("states can be nested {MAX_DEPTH} deep at most"),
         );
+        report.drop_tokens(stream(item));
         return None;
     }
     if name == "entry" || name == "exit" {
@@ -39,7 +70,9 @@ pub(super) fn state(
     let mut state = StateSource {
         attrs,
         name,
-        fields: parameters.map(|it| fields(it, report)).unwrap_or_default(),
+        fields: parameters
+            .map(|it| members::data(it, report))
+            .unwrap_or_default(),
         children: Vec::new(),
         entry: None,
         exit: None,
@@ -62,7 +95,8 @@ fn signature<'a>(
     let (before, after) = (&item[..keyword], &item[keyword + 1..]);
     let name = after.first().map(|name| syn::parse2(name.clone().into()));
     let Some(Ok::<syn::Ident, _>(name)) = name else {
-        report.hole(&item[keyword], "expected the state's name after `fn`");
+        report.on(&item[keyword], "expected the state's name after `fn`");
+        report.drop_tokens(stream(item));
         return None;
     };
     if !before.is_empty() {
@@ -88,39 +122,12 @@ fn signature<'a>(
     Some((name, parameters, body))
 }
 
-fn fields(parameters: &Group, report: &mut Report) -> Vec<Field> {
-    if parameters.stream().is_empty() {
-        return Vec::new();
-    }
-    let field = |input: ParseStream<'_>| {
-        let mut attrs = input.call(Attribute::parse_outer)?;
-        // All state data is mutable, so this is harmless.
-        input.parse::<Option<Token![mut]>>()?;
-        let mut field = Field::parse_named(input).map_err(|error| {
-            syn::Error::new(error.span(), "a state's data is written `name: Type`")
-        })?;
-        attrs.append(&mut field.attrs);
-        field.attrs = attrs;
-        syn::Result::Ok(field)
-    };
-    let mut parsed = Vec::new();
-    let all = |input: ParseStream<'_>| {
-        while !input.is_empty() {
-            parsed.push(field(input)?);
-            if !input.is_empty() {
-                input.parse::<Token![,]>()?;
-            }
-        }
-        Ok(())
-    };
-    let outcome = all.parse2(parameters.stream());
-    report.incomplete |= report.keep(outcome).is_none();
-    parsed
-}
-
 fn statement(state: &mut StateSource, tokens: &mut Tokens<'_>, depth: usize, report: &mut Report) {
     let attrs = tokens.attributes(report);
     let Some(first) = tokens.0.first() else {
+        if let Some(attr) = attrs.last() {
+            report.on(attr, "expected a state after this");
+        }
         return;
     };
     let starts_fn = ["fn", "pub", "async"]
@@ -128,12 +135,10 @@ fn statement(state: &mut StateSource, tokens: &mut Tokens<'_>, depth: usize, rep
         .any(|word| is_word(first, word));
     if starts_fn && tokens.0.iter().take(4).any(|tree| is_word(tree, "fn")) {
         let item = tokens.item();
-        if item
-            .iter()
-            .any(|it| is_word(it, "entry") || is_word(it, "exit"))
-        {
-            hook(state, attrs, item, report);
-        } else if is_helper(item) {
+        let name = name_of(item);
+        if let Some((_, meant)) = HOOKS.iter().find(|(written, _)| *written == name) {
+            hook(state, meant, attrs, item, report);
+        } else if is_helper(&attrs, item) {
             super::stray("fn", item, report);
         } else {
             state
@@ -148,7 +153,7 @@ fn statement(state: &mut StateSource, tokens: &mut Tokens<'_>, depth: usize, rep
         let (head, block) = tokens.head_and_block();
         match block {
             Some(block) => state.clauses.extend(wait(first, head, block, report)),
-            None => report.hole(first, "this `match` has no arms"),
+            None => report.hole(Loss::Arms, first, "this `match` has no arms"),
         }
     } else if is_word(first, "if") {
         choice(state, attrs, tokens, report);
@@ -168,6 +173,14 @@ fn statement(state: &mut StateSource, tokens: &mut Tokens<'_>, depth: usize, rep
         if !names_a_state {
             let message = "a state's body lists what it waits for: `match event`, `match actor(..).await`, `if`, or the next state\nhelp: put code that runs on entry in `fn entry() { .. }`";
             report.on(stream(body), message);
+            if body.iter().any(|tree| {
+                is_word(tree, "await")
+                    || is_word(tree, "match")
+                    || is_word(tree, "return")
+                    || is_brace(tree)
+            }) {
+                report.lose(Loss::Arms);
+            }
             return;
         }
         state.clauses.push(Clause::Eventless(ArmSource {
@@ -184,7 +197,13 @@ fn statement(state: &mut StateSource, tokens: &mut Tokens<'_>, depth: usize, rep
     }
 }
 
-fn hook(state: &mut StateSource, attrs: Vec<Attribute>, item: &[TokenTree], report: &mut Report) {
+fn hook(
+    state: &mut StateSource,
+    meant: &str,
+    attrs: Vec<Attribute>,
+    item: &[TokenTree],
+    report: &mut Report,
+) {
     let Some((name, parameters, body)) = signature(item, report) else {
         return;
     };
@@ -195,7 +214,13 @@ fn hook(state: &mut StateSource, attrs: Vec<Attribute>, item: &[TokenTree], repo
         let message = format!("`{name}` takes no parameters: it sees `ctx` and the state's data");
         report.on(parameters, message);
     }
-    let slot = if name == "entry" {
+    if name != meant {
+        report.on(
+            &name,
+            format!("a state's hooks are `entry` and `exit`\nhelp: call this `{meant}`"),
+        );
+    }
+    let slot = if meant == "entry" {
         &mut state.entry
     } else {
         &mut state.exit
@@ -219,6 +244,18 @@ fn wait(
     report: &mut Report,
 ) -> Option<Clause> {
     let arms = arms(&inside(block), report);
+    let head = match head {
+        [owner, dot, call @ ..]
+            if is_word(owner, "self") && is_punct(dot, '.') && call.len() > 1 =>
+        {
+            report.on(
+                stream(&head[..2]),
+                "a state calls an actor by its name alone\nhelp: remove this",
+            );
+            call
+        }
+        _ => head,
+    };
     match head {
         [only] if is_word(only, "event") => Some(Clause::Events(arms)),
         [
@@ -244,8 +281,7 @@ fn wait(
             })
         }
         _ => {
-            report.hole(
-                if head.is_empty() { keyword.clone().into() } else { stream(head) },
+            report.hole(Loss::Arms, if head.is_empty() { keyword.clone().into() } else { stream(head) },
                 "a state matches on `event` or on `actor(..).await`\nhelp: to choose by a value, write `if .. { Target } else { Other }`",
             );
             None
@@ -270,7 +306,7 @@ fn choice(
         };
         let Some(block) = block.filter(|_| condition.is_none_or(|it| !it.is_empty())) else {
             let message = "expected `if condition { Target } else { Other }`";
-            return report.hole(&keyword[0], message);
+            return report.hole(Loss::Target, &keyword[0], message);
         };
         state.clauses.push(Clause::Eventless(ArmSource {
             attrs: attrs.clone(),

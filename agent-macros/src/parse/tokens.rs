@@ -4,21 +4,21 @@ use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 use syn::Attribute;
 use syn::parse::Parser;
 
-use crate::report::Report;
+use crate::report::{Loss, Report};
 
 pub(super) fn is_word(tree: &TokenTree, word: &str) -> bool {
     matches!(tree, TokenTree::Ident(ident) if ident == word)
 }
 
-pub(super) fn is_punct(tree: &TokenTree, symbol: char) -> bool {
+pub(crate) fn is_punct(tree: &TokenTree, symbol: char) -> bool {
     matches!(tree, TokenTree::Punct(punct) if punct.as_char() == symbol)
 }
 
-pub(super) fn is_brace(tree: &TokenTree) -> bool {
+pub(crate) fn is_brace(tree: &TokenTree) -> bool {
     matches!(tree, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace)
 }
 
-pub(super) fn stream(trees: &[TokenTree]) -> TokenStream {
+pub(crate) fn stream(trees: &[TokenTree]) -> TokenStream {
     trees.iter().cloned().collect()
 }
 
@@ -37,6 +37,27 @@ pub(super) fn find_pair(trees: &[TokenTree], pair: [char; 2]) -> Option<usize> {
             if first.as_char() == pair[0] && first.spacing() == Spacing::Joint)
             && is_punct(&window[1], pair[1])
     })
+}
+
+fn attribute(trees: &[TokenTree], report: &mut Report) -> Vec<Attribute> {
+    let error = match Attribute::parse_outer.parse2(stream(trees)) {
+        Ok(attrs) => return attrs,
+        Err(error) => error,
+    };
+    // The name that other statechart tools use is a keyword in Rust.
+    if let [word] = &inside(&trees[1])[..]
+        && is_word(word, "final")
+    {
+        report.on(
+            word,
+            "`#[final]` has no meaning here\nhelp: did you mean `#[terminal]`?",
+        );
+        return vec![syn::parse_quote_spanned!(word.span()=> #[terminal])];
+    }
+    report.syntax(error, trees);
+    report.lose(Loss::States);
+    report.lost_attribute = true;
+    Vec::new()
 }
 
 pub(super) struct Tokens<'a>(pub(super) &'a [TokenTree]);
@@ -71,8 +92,7 @@ impl<'a> Tokens<'a> {
                 let message = "an inner attribute has no place here\nhelp: write it as `#[..]` or `///` on the struct or the state";
                 report.on(stream(self.take(3)), message);
             } else {
-                let parsed = Attribute::parse_outer.parse2(stream(self.take(2)));
-                attrs.extend(report.keep(parsed).into_iter().flatten());
+                attrs.extend(attribute(self.take(2), report));
             }
         }
         attrs

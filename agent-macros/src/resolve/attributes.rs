@@ -2,14 +2,23 @@
 
 use agent_chart::Lint;
 use proc_macro2::Ident;
+use quote::ToTokens;
 use syn::punctuated::Punctuated;
-use syn::{Attribute, LitBool, LitInt, Meta, Path, Token, parse_quote};
+use syn::{Attribute, LitBool, LitInt, Meta, MetaList, MetaNameValue, Path, Token, parse_quote};
 
 use super::model::Options;
-use crate::report::{Report, closest};
+use crate::report::{Loss, Report, closest, list};
 
 /// Those that rustc knows, and that make sense on a generated variant or field.
 const PASSED_ON: [&str; 6] = ["doc", "allow", "expect", "warn", "deny", "rustfmt"];
+/// What other libraries call our attributes.
+const SYNONYMS: [(&str, &str); 4] = [
+    ("start", "initial"),
+    ("default", "initial"),
+    ("end", "terminal"),
+    ("done", "terminal"),
+];
+const OPTIONS: [&str; 4] = ["version", "serde", "handles", "state_derive"];
 
 /// Removes and gives the attributes called `name`.
 pub(super) fn take(attrs: &mut Vec<Attribute>, name: &str) -> Vec<Attribute> {
@@ -85,27 +94,39 @@ pub(super) fn allowed(attrs: &mut Vec<Attribute>, report: &mut Report) -> Vec<Li
     lints
 }
 
-/// Reports and removes all that are left but docs and lint levels.
-pub(super) fn reject_rest(attrs: &mut Vec<Attribute>, known: &[&str], report: &mut Report) {
-    attrs.retain(|attr| {
+/// Reports each attribute that is not `known`, a doc or a lint level, and puts the one that was
+/// meant in its place, or removes it.
+pub(super) fn admit(attrs: &mut Vec<Attribute>, known: &[&str], report: &mut Report) {
+    attrs.retain_mut(|attr| {
         let Some(first) = attr.path().segments.first().map(|segment| &segment.ident) else {
             return false;
         };
-        if PASSED_ON.iter().any(|name| first == name) {
-            return first != "rustfmt";
+        let typed = first.to_string();
+        let is_word = attr.path().get_ident().is_some();
+        if PASSED_ON.contains(&typed.as_str()) || (is_word && known.contains(&typed.as_str())) {
+            return typed != "rustfmt";
         }
-        let help = match closest(&first.to_string(), known) {
-            Some(guess) => format!("did you mean `#[{}]`?", known[guess]),
-            None if first == "final" || first == "end" => "did you mean `#[terminal]`?".to_owned(),
-            None if first == "cfg" => "put `#[cfg]` on the whole `machine!`".to_owned(),
-            None => format!("here there can be {}", crate::report::list(known)),
+        let synonym = SYNONYMS.iter().find(|(word, meant)| *word == typed && known.contains(meant));
+        let meant = synonym.map(|it| it.1).or_else(|| Some(known[closest(&typed, known)?]));
+        let help = match meant {
+            Some(meant) => format!("did you mean `#[{meant}]`?"),
+            None if typed == "cfg" => "put `#[cfg]` on the whole `machine!`".to_owned(),
+            None if typed == "derive" => "the state enums take the struct's derives, or those in `#[machine(state_derive(..))]`".to_owned(),
+            None => format!("here there can be {}", list(known)),
         };
-        report.lost_attribute = true;
-        report.hole(
-            attr.path(),
-            format!("`#[{first}]` has no meaning here\nhelp: {help}"),
-        );
-        false
+        report.on(attr.path(), format!("`#[{typed}]` has no meaning here\nhelp: {help}"));
+        let Some(meant) = meant else {
+            report.lost_attribute |= known.contains(&"initial");
+            report.lose(Loss::States);
+            return false;
+        };
+        let meant = Ident::new(meant, first.span()).into();
+        match &mut attr.meta {
+            Meta::Path(path)
+            | Meta::List(MetaList { path, .. })
+            | Meta::NameValue(MetaNameValue { path, .. }) => *path = meant,
+        }
+        true
     });
 }
 
@@ -118,25 +139,44 @@ pub(super) fn options(attrs: &mut Vec<Attribute>, report: &mut Report) -> (Optio
     };
     let mut version = 1;
     for attr in take(attrs, "machine") {
-        report.keep(attr.parse_nested_meta(|meta| {
-            if meta.path.is_ident("serde") {
-                options.serde = meta.value()?.parse::<LitBool>()?.value;
-            } else if meta.path.is_ident("version") {
-                version = meta.value()?.parse::<LitInt>()?.base10_parse()?;
-            } else if meta.path.is_ident("handles") {
-                options.handles = true;
-            } else if meta.path.is_ident("state_derive") {
-                let listed;
-                syn::parenthesized!(listed in meta.input);
-                let paths = listed.parse_terminated(Path::parse_mod_style, Token![,])?;
-                options.state_derives = Some(paths.into_iter().collect());
-            } else {
-                return Err(meta.error(
-                    "there is no such option\nhelp: the options are `version = N`, `serde = false`, `handles` and `state_derive(..)`",
-                ));
+        let listed = attr.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated);
+        for meta in report.keep(listed).into_iter().flatten() {
+            let typed = meta.path().to_token_stream().to_string();
+            let meant = closest(&typed, &OPTIONS).map(|guess| OPTIONS[guess]);
+            let value = meta
+                .require_name_value()
+                .map(|pair| pair.value.to_token_stream());
+            let is_sound = match (meant, &meta) {
+                (Some("version"), _) => value
+                    .and_then(|it| syn::parse2::<LitInt>(it)?.base10_parse())
+                    .map(|number| version = number)
+                    .is_ok(),
+                (Some("serde"), _) => value
+                    .and_then(syn::parse2::<LitBool>)
+                    .map(|flag| options.serde = flag.value)
+                    .is_ok(),
+                (Some("handles"), _) => {
+                    options.handles = true;
+                    matches!(meta, Meta::Path(_))
+                }
+                (Some(_), Meta::List(paths)) => paths
+                    .parse_args_with(Punctuated::<Path, Token![,]>::parse_terminated)
+                    .map(|paths| options.state_derives = Some(paths.into_iter().collect()))
+                    .is_ok(),
+                _ => false,
+            };
+            match meant {
+                Some(meant) if meant != typed => report.on(
+                    meta.path(),
+                    format!("there is no option `{typed}`\nhelp: did you mean `{meant}`?"),
+                ),
+                _ if is_sound => {}
+                _ => report.on(
+                    &meta,
+                    "expected `version = N`, `serde = false`, `handles` or `state_derive(..)`",
+                ),
             }
-            Ok(())
-        }));
+        }
     }
     (options, version)
 }

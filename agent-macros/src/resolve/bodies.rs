@@ -1,15 +1,16 @@
 //! Splits an arm's body into its action and its target, and checks the data that it passes.
 
 use agent_chart::StateId;
-use proc_macro2::{Ident, TokenStream, TokenTree};
-use quote::{ToTokens, quote};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::Parser;
 use syn::{Block, Expr, ExprStruct, Member, Stmt};
 
 use super::code::Site;
 use super::model::{Code, Target};
 use super::{Resolver, misuse, own_name};
-use crate::report::{closest, list};
+use crate::parse::stream;
+use crate::report::{Loss, closest, list};
 
 impl Resolver<'_> {
     pub(super) fn body(&mut self, trees: Vec<TokenTree>) -> (Code, Option<Target>) {
@@ -18,13 +19,14 @@ impl Resolver<'_> {
         {
             return (Code::default(), self.target(name, None));
         }
-        let tokens: TokenStream = trees.into_iter().collect();
-        let Ok(mut statements) = Block::parse_within.parse2(tokens.clone()) else {
-            self.report.incomplete = true;
-            let mut code = self.unparsed(tokens, Site::Action);
-            code.tokens.extend(quote!(;));
-            return (code, None);
+        // `ctx.` on the line above the target would parse, as a field.
+        let parsed = Block::parse_within.parse2(stream(&trees)).ok();
+        let Some(mut statements) =
+            parsed.filter(|_| trees.len() < 2 || !self.dangles(&trees, trees.len() - 2))
+        else {
+            return self.unfinished_body(&trees);
         };
+        let mut offer = TokenStream::new();
         let (mut target, mut last) = (None, TokenStream::new());
         if let Some(Stmt::Expr(tail, semicolon)) = statements.last() {
             if let Some(name) = self.target_name(tail) {
@@ -36,12 +38,16 @@ impl Resolver<'_> {
                     );
                 }
                 target = self.target(&name, Some(tail));
+                if !self.state_ids.contains_key(&name.to_string()) {
+                    offer = self.offer_states(&name);
+                }
                 statements.pop();
             } else if semicolon.is_none() && self.chosen_state(tail).is_none() {
                 // A value here is either a slip or a state that was computed, so it must be `()`.
                 last = match tail {
                     Expr::Call(_) | Expr::MethodCall(_) | Expr::Path(_) | Expr::Field(_) => {
-                        quote!(__m::stay(#tail);)
+                        let at = Span::call_site().located_at(trees[trees.len() - 1].span());
+                        quote_spanned!(at=> __m::stay(#tail);)
                     }
                     Expr::If(_) | Expr::Match(_) | Expr::Block(_) => quote!(let () = #tail;),
                     _ => quote!(#tail;),
@@ -53,12 +59,11 @@ impl Resolver<'_> {
             _ => None,
         });
         if let Some(name) = &chosen {
-            self.report.hole(name, format!(
-                "an arm has one next state, named at its very end, so that the compiler knows the graph\nhelp: give `{name}` an arm of its own, with the condition as its guard",
+            self.report.hole(Loss::Target, name, format!(
+"an arm has one next state, named at its very end, so that the compiler knows the graph\nhelp: give `{name}` an arm of its own, with the condition as its guard",
             ));
         }
         if misuse::in_statements(&statements, self.report) || chosen.is_some() {
-            self.report.incomplete = true;
             return (Code::default(), target);
         }
         if !last.is_empty() {
@@ -66,10 +71,9 @@ impl Resolver<'_> {
         } else if let Some(Stmt::Macro(call)) = statements.last_mut() {
             call.semi_token.get_or_insert_default();
         }
-        (
-            self.code(quote!(#(#statements)* #last), Site::Action),
-            target,
-        )
+        let mut code = self.code(quote!(#(#statements)* #last), Site::Action);
+        code.tokens.extend((!offer.is_empty()).then_some(offer));
+        (code, target)
     }
 
     /// The name in `Name`, `Name { .. }` or `Name(..)`, if that is meant as a state.
@@ -126,20 +130,28 @@ impl Resolver<'_> {
         if let Some(&state) = self.state_ids.get(&written) {
             return Some(state);
         }
-        if self.too_large {
-            return None;
-        }
-        let states = &self.model.chart.states[1..];
-        let names: Vec<&str> = states.iter().map(|state| state.name.as_str()).collect();
-        if self.event_ids.contains_key(&written) && closest(&written, &names).is_none() {
-            self.report.hole(name, format!(
-                "`{name}` is an event, and an arm's value is a state\nhelp: to send it to the machine itself, write `raise!({name})`",
-            ));
-            return None;
-        }
-        let guess = self.report.unknown("state", name, names.into_iter());
-        self.report.incomplete = true;
-        Some(guess? + 1)
+        let states = self.model.chart.states[1..].iter();
+        let names = states.map(|state| state.name.as_str());
+        let is_slip = || {
+            self.report.is_flooded() || closest(&written, &Vec::from_iter(names.clone())).is_some()
+        };
+        let mistake = if self.event_ids.contains_key(&written) && !is_slip() {
+            format!(
+                "`{name}` is an event, and an arm's value is a state\nhelp: to send it to the machine itself, write `raise!({name})`"
+            )
+        } else if written.starts_with(char::is_lowercase) && !is_slip() {
+            format!(
+                "an arm's value is the next state, named directly, so that the compiler knows the graph, and `{name}` is not a state\nhelp: write an arm for each next state, with guards to choose among them"
+            )
+        } else {
+            let guess = self.report.unknown("state", name, names);
+            if guess.is_none() {
+                self.report.lose(Loss::Target);
+            }
+            return Some(guess? + 1);
+        };
+        self.report.hole(Loss::Target, name, mistake);
+        None
     }
 
     fn target(&mut self, name: &Ident, expression: Option<&Expr>) -> Option<Target> {

@@ -4,14 +4,16 @@ use agent_chart::{ActorId, Arm, Kind, Outcome, ROOT, StateId, Trigger, Wait, Wai
 use proc_macro2::{Group, Ident, TokenStream};
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
-use syn::{Expr, Pat, Token, TraitItem};
+use syn::{Expr, Pat, Token, TraitItem, Type};
 
 use super::code::Site;
 use super::model::{ArmCode, Code, Pattern, WaitCode};
 use super::patterns::{self, Cue};
 use super::states::Body;
 use super::{Resolver, attributes, text};
+use crate::parse::stream;
 use crate::parse::{ArmSource, Clause, Hook};
+use crate::report::Loss;
 
 /// One alternative of an arm's pattern.
 struct Alternative {
@@ -49,7 +51,8 @@ impl Resolver<'_> {
         (code.entry, code.exit) = (entry, exit);
         if let Some(clause) = body.clauses.first().filter(|_| kind == Kind::Terminal) {
             let name = &self.model.states[state].name;
-            return self.report.hole(place(clause, name), format!(
+            self.report.lose(Loss::States);
+            return self.report.hole(Loss::Arms, place(clause, name), format!(
                 "`{name}` is terminal, so it waits for nothing and has no arms\nhelp: remove them, or remove `#[terminal]`",
             ));
         }
@@ -76,7 +79,7 @@ impl Resolver<'_> {
     fn hook(&mut self, hook: Hook) -> Code {
         let (code, target) = self.body(hook.body);
         if let Some(target) = target {
-            self.report.incomplete = true;
+            self.report.lose(Loss::Target);
             self.report.at(target.span, format!(
                 "`{}` cannot choose the next state\nhelp: write this in the state's own body, as an eventless arm",
                 hook.name,
@@ -96,16 +99,19 @@ impl Resolver<'_> {
         match clauses.next() {
             Some(Clause::Eventless(arm)) if arm.guard.is_none() => {
                 let (code, target) = self.body(arm.body);
-                if !code.tokens.is_empty() {
+                if !code.names.is_empty() {
                     self.report.on(code.tokens, &only_default);
                 }
                 default = target;
             }
-            Some(other) => self.report.hole(place(&other, &name), &only_default),
+            Some(other) => self
+                .report
+                .hole(Loss::Arms, place(&other, &name), &only_default),
             None => {}
         }
         if let Some(other) = clauses.next() {
-            self.report.hole(place(&other, &name), &only_default);
+            self.report
+                .hole(Loss::Arms, place(&other, &name), &only_default);
         } else if let Some(hook) = body.entry.or(body.exit) {
             self.report.on(hook.name, &only_default);
         }
@@ -116,7 +122,7 @@ impl Resolver<'_> {
         if let Some(target) = default.take_if(|it| {
             it.state == parent || !chart.contains(parent, it.state) || is_own_history(it.state)
         }) {
-            self.report.incomplete = true;
+            self.report.lose(Loss::States);
             self.report.at(
                 target.span,
                 format!(
@@ -172,13 +178,14 @@ impl Resolver<'_> {
 
     fn call(&mut self, state: StateId, name: &Ident, arguments: &Group, arms: Vec<ArmSource>) {
         let Some(actor) = self.actor_id(name) else {
-            self.report.incomplete = true;
+            self.report.lose(Loss::Call);
             return arms
                 .into_iter()
                 .for_each(|arm| self.arm(state, arm, Vec::new()));
         };
         let declared = &self.model.actors[actor];
-        let mut sound = declared.name == *name && !declared.broken;
+        let mut typed = declared.name == *name;
+        let mut sound = typed && !declared.broken;
         let arguments = if sound {
             self.arguments(actor, arguments)
         } else {
@@ -198,17 +205,23 @@ impl Resolver<'_> {
                 && (bare.ident == "Ok" || bare.ident == "Err")
             {
                 self.report.hole(
+                    Loss::Target,
                     bare,
                     format!("expected `{0}(value)` or `{0}(_)`", bare.ident),
                 );
                 sound = false;
                 continue;
             }
+            if typed && outcome != Outcome::Any && is_no_result(&self.model.actors[actor].output) {
+                self.report.on(&written, format!(
+                    "`{name}` returns `{}`, not a `Result`\nhelp: take its value with one arm, `value => ..`, or have it return a `Result`",
+                    self.model.chart.actors[actor].output,
+                ));
+                (typed, sound) = (false, false);
+            }
             outcomes.push((outcome, arm.guard.is_none()));
             unguarded.extend(pattern.tokens.clone().filter(|_| arm.guard.is_none()));
-            pattern
-                .tokens
-                .take_if(|_| self.model.actors[actor].name != *name);
+            pattern.tokens.take_if(|_| !typed);
             let only = Alternative {
                 trigger: Trigger::Actor(wait, outcome),
                 pattern: Some(pattern),
@@ -244,8 +257,7 @@ impl Resolver<'_> {
                 } else {
                     ""
                 };
-                self.report.hole(name, format!(
-                    "`{outcome:?}` from `{name}` is not handled{when}, so the machine would wait for ever\nhelp: add an arm with no guard: `{example} => ..`",
+                self.report.hole(Loss::Target, name, format!( "`{outcome:?}` from `{name}` is not handled{when}, so the machine would wait for ever\nhelp: add an arm with no guard: `{example} => ..`",
                 ));
                 handled = false;
             }
@@ -266,7 +278,7 @@ impl Resolver<'_> {
             );
             return None;
         }
-        self.report.incomplete = true;
+
         self.report.unknown(
             "actor",
             name,
@@ -277,12 +289,17 @@ impl Resolver<'_> {
     fn arguments(&mut self, actor: ActorId, group: &Group) -> Option<Vec<Code>> {
         let declared = &self.model.actors[actor];
         let wanted = declared.parameters.len();
-        let Ok(given) = Punctuated::<Expr, Token![,]>::parse_terminated.parse2(group.stream())
-        else {
-            let mut codes = vec![Code::stub(); wanted.max(1)];
-            codes[0] = self.unparsed(group.stream(), Site::Value);
-            return Some(codes);
-        };
+        let parse = |tokens| Punctuated::<Expr, Token![,]>::parse_terminated.parse2(tokens);
+        let given = parse(group.stream()).or_else(|error| {
+            let trees = Vec::from_iter(group.stream());
+            let mended = self
+                .mend_dots(&trees)
+                .and_then(|it| parse(stream(&it)).ok());
+            mended.ok_or((error, trees))
+        });
+        let given = given
+            .map_err(|(error, trees)| self.report.syntax(error, &trees))
+            .ok()?;
         if given.len() != wanted {
             let described = &self.model.chart.actors[actor];
             let fields = described
@@ -315,12 +332,14 @@ impl Resolver<'_> {
 
     /// Adds an arm to the chart, once for each alternative of its pattern.
     fn arm(&mut self, state: StateId, mut source: ArmSource, alternatives: Vec<Alternative>) {
+        attributes::admit(&mut source.attrs, &["reason", "allow"], self.report);
         let reason = attributes::take(&mut source.attrs, "reason").pop();
         let allow = attributes::allowed(&mut source.attrs, self.report);
-        attributes::reject_rest(&mut source.attrs, &["reason", "allow"], self.report);
+
         let guard: Option<TokenStream> = source.guard.map(|trees| trees.into_iter().collect());
         let patterns = || alternatives.iter().filter_map(|each| each.pattern.as_ref());
         let payload: Vec<Ident> = patterns().flat_map(|it| it.bindings.clone()).collect();
+        self.require_bound_in_all(&alternatives, &payload);
         let can_refuse = guard.is_some() || patterns().any(|it| it.refutable);
         let is_sent = alternatives
             .iter()
@@ -361,6 +380,17 @@ impl Resolver<'_> {
         }
     }
 
+    fn require_bound_in_all(&mut self, alternatives: &[Alternative], payload: &[Ident]) {
+        for each in alternatives.iter().filter(|_| alternatives.len() > 1) {
+            let bound = each.pattern.as_ref().map_or(&[][..], |it| &it.bindings);
+            if let Some(name) = payload.iter().find(|name| !bound.contains(name)) {
+                return self.report.on(&each.place, format!(
+                    "this does not bind `{name}`, and another pattern of the arm does\nhelp: give it an arm of its own",
+                ));
+            }
+        }
+    }
+
     fn reject_crossing(&mut self, state: StateId, code: &mut ArmCode) {
         let chart = &self.model.chart;
         let Some(target) = code
@@ -370,7 +400,7 @@ impl Resolver<'_> {
             return;
         };
         let name = |state: StateId| &chart.states[state].name;
-        self.report.incomplete = true;
+        self.report.lose(Loss::Target);
         self.report.at(target.span, format!(
             "`{}` is in another region of `{}` than `{}`, and regions move by themselves\nhelp: `raise!` an event here, and take it in the other region",
             name(target.state),
@@ -387,6 +417,19 @@ impl ArmCode {
         self.body = Code::default();
         let data = self.target.iter_mut().flat_map(|target| &mut target.data);
         data.for_each(|(_, value)| *value = Code::stub());
+    }
+}
+
+/// Whether a type is known not to be a `Result`, as an alias could be.
+fn is_no_result(output: &Type) -> bool {
+    const OTHERS: [&str; 10] = [
+        "String", "Vec", "Option", "bool", "u8", "u32", "u64", "usize", "i32", "i64",
+    ];
+    match output {
+        Type::Path(ty) => OTHERS
+            .iter()
+            .any(|name| attributes::ends_in(&ty.path, name)),
+        other => matches!(other, Type::Tuple(_)),
     }
 }
 

@@ -8,6 +8,8 @@ use syn::Expr;
 
 use super::model::Code;
 use super::{Resolver, misuse};
+use crate::parse::stream;
+use crate::report::Loss;
 
 /// Stands among a piece of code's names when it holds a `$fragment` of the user's own macro.
 const FRAGMENT: &str = "$";
@@ -25,10 +27,21 @@ pub(super) enum Site {
 impl Resolver<'_> {
     /// Checks and expands one expression.
     pub(super) fn expression(&mut self, tokens: TokenStream, site: Site) -> Code {
-        match syn::parse2::<Expr>(tokens.clone()) {
+        match self.parse_expression(tokens) {
             Ok(parsed) => self.parsed(&parsed, site),
-            Err(_) => self.unparsed(tokens, site),
+            Err(trees) => self.unparsed(trees, site),
         }
+    }
+
+    /// Gives the tokens back if they are no expression, even with their dots mended.
+    pub(super) fn parse_expression(&self, tokens: TokenStream) -> Result<Expr, Vec<TokenTree>> {
+        syn::parse2(tokens.clone()).or_else(|_| {
+            let trees = Vec::from_iter(tokens);
+            let mended = self.mend_dots(&trees);
+            mended
+                .and_then(|it| syn::parse2(stream(&it)).ok())
+                .ok_or(trees)
+        })
     }
 
     pub(super) fn parsed(&mut self, expression: &Expr, site: Site) -> Code {
@@ -36,15 +49,6 @@ impl Resolver<'_> {
             true => Code::stub(),
             false => self.code(expression.to_token_stream(), site),
         }
-    }
-
-    /// Code with a syntax error. It goes to rustc through a macro of its own, so that the error
-    /// is rustc's and spoils nothing else, and an editor can complete inside it.
-    pub(super) fn unparsed(&mut self, tokens: TokenStream, site: Site) -> Code {
-        let mut code = self.code(tokens, site);
-        let tokens = code.tokens;
-        code.tokens = quote!(__m::verbatim!(#tokens));
-        code
     }
 
     pub(super) fn code(&mut self, tokens: TokenStream, site: Site) -> Code {
@@ -162,11 +166,14 @@ impl Resolver<'_> {
 
     fn raise(&mut self, name: &Ident, inner: &Group, site: Site, code: &mut Code) -> TokenStream {
         if site != Site::Action {
-            self.report
-                .hole(name, "`raise!` belongs in an arm's body, `entry` or `exit`");
+            self.report.hole(
+                Loss::Target,
+                name,
+                "`raise!` belongs in an arm's body, `entry` or `exit`",
+            );
             return Code::stub().tokens;
         }
-        let (path, fields) = match syn::parse2::<Expr>(inner.stream()) {
+        let (path, fields) = match self.parse_expression(inner.stream()) {
             Ok(Expr::Path(event)) => (Some(event.path), TokenStream::new()),
             Ok(Expr::Struct(event)) => (Some(event.path), event.fields.into_token_stream()),
             _ => (None, TokenStream::new()),
@@ -177,14 +184,14 @@ impl Resolver<'_> {
             .and_then(|path| super::own_name(path, &enum_name))
         else {
             let message = "`raise!` names its event, so that the compiler can follow it\nhelp: write `raise!(Event)` or `raise!(Event { field: value })`";
-            self.report.hole(inner, message);
+            self.report.hole(Loss::Target, inner, message);
             return quote!(());
         };
         let Some(event) = self.event_id(written) else {
             return quote!(());
         };
         if self.model.chart.events[event].host {
-            self.report.hole(written, format!(
+            self.report.on(written, format!(
                 "`{written}` is `#[host]`, so only the host can send it\nhelp: raise another event, or remove `#[host]`",
             ));
             return quote!(());

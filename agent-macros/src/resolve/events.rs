@@ -117,7 +117,7 @@ fn event(variant: &mut Variant, shared: &Shared, report: &mut Report) -> (Event,
 }
 
 /// Whether the payload can stand beside `"type"` in one JSON object.
-fn payload_fits(variant: &Variant, report: &mut Report) -> bool {
+fn payload_fits(variant: &mut Variant, report: &mut Report) -> bool {
     let name = &variant.ident;
     if let Fields::Unnamed(fields) = &variant.fields {
         let ty = fields.unnamed.first().map(|field| text::of_type(&field.ty));
@@ -131,7 +131,7 @@ fn payload_fits(variant: &Variant, report: &mut Report) -> bool {
         return false;
     }
     let mut fits = true;
-    for field in &variant.fields {
+    for field in &mut variant.fields {
         let options = serde_options(&field.attrs, report);
         let renamed = options
             .iter()
@@ -142,11 +142,12 @@ fn payload_fits(variant: &Variant, report: &mut Report) -> bool {
             let message = "\"type\" is where JSON names the event\nhelp: call this field something else, such as `kind`";
             report.on(&field.ident, message);
             fits = false;
-        } else if let syn::Type::Reference(_) = field.ty {
+        } else if let syn::Type::Reference(borrowed) = &mut field.ty {
             report.on(
-                &field.ty,
+                &borrowed,
                 "an event owns its payload\nhelp: use an owned type, such as `String`",
             );
+            borrowed.lifetime = Some(parse_quote!('static));
             fits = false;
         }
     }

@@ -16,8 +16,15 @@ impl Resolver<'_> {
         tokens: TokenStream,
         payload: &[Ident],
     ) -> (Option<Code>, Option<Code>) {
-        let Ok(guard) = syn::parse2::<Expr>(tokens.clone()) else {
-            return (None, Some(self.unparsed(tokens, Site::Guard)));
+        let guard = match self.parse_expression(tokens) {
+            Ok(guard) => guard,
+            Err(trees) => {
+                let code = self.unparsed(trees, Site::Guard);
+                return match payload.iter().any(|name| code.mentions(name)) {
+                    true => (None, Some(code)),
+                    false => (Some(code), None),
+                };
+            }
         };
         if misuse::in_expression(&guard, Site::Guard, self.report) {
             return (Some(Code::stub()), None);

@@ -6,9 +6,27 @@ use syn::visit::{self, Visit};
 use syn::{BinOp, Expr, Stmt, Token};
 
 use super::code::Site;
-use crate::report::Report;
+use crate::report::{Loss, Report};
 
 const MUTATES: &str = "a guard only looks: `can` runs it too, and a refused event changes nothing\nhelp: make the change in the arm's body";
+
+/// Methods of the standard collections that change them.
+const MUTATORS: [&str; 14] = [
+    "pop",
+    "pop_front",
+    "pop_back",
+    "pop_first",
+    "pop_last",
+    "push",
+    "push_back",
+    "push_str",
+    "insert",
+    "remove",
+    "drain",
+    "retain",
+    "get_mut",
+    "iter_mut",
+];
 
 /// Reports each misuse in an expression, and says whether there was one.
 pub(super) fn in_expression(expression: &Expr, site: Site, report: &mut Report) -> bool {
@@ -81,6 +99,12 @@ fn is_in_context(place: &Expr) -> bool {
     }
 }
 
+fn mutates(call: &syn::ExprMethodCall) -> bool {
+    let method = call.method.to_string();
+    let changes = MUTATORS.contains(&method.as_str()) || (method == "take" && call.args.is_empty());
+    changes && matches!(*call.receiver, Expr::Field(_)) && is_in_context(&call.receiver)
+}
+
 struct Finder<'a> {
     site: Site,
     report: &'a mut Report,
@@ -112,14 +136,25 @@ impl<'ast> Visit<'ast> for Finder<'_> {
                 inner.question_token,
                 "a step cannot fail, so `?` has nowhere to go\nhelp: do what can fail in an actor, and give its `Err` an arm; or rule the failure out in a guard",
             ),
-            Expr::Return(inner) => self.found(
-                inner.return_token,
-                "a step cannot be cut short with `return`\nhelp: write an arm for each case, with guards; an arm's last expression is its next state",
+            Expr::Return(inner) => {
+                self.report.lose(Loss::Target);
+                self.found(
+                    inner.return_token,
+                    "a step cannot be cut short with `return`\nhelp: write an arm for each case, with guards; an arm's last expression is its next state",
+                );
+            }
+            Expr::Await(inner) => {
+                self.report.lose(Loss::Call);
+                self.found(
+                    inner.await_token,
+                    "a step is synchronous, so it cannot `.await`\nhelp: declare an actor, and wait for it in a state with `match actor(..).await`",
+                );
+            }
+            Expr::Path(name) if name.path.is_ident("self") => self.found(
+                name,
+                "a state has no `self`\nhelp: the machine's struct is `ctx`",
             ),
-            Expr::Await(inner) => self.found(
-                inner.await_token,
-                "a step is synchronous, so it cannot `.await`\nhelp: declare an actor, and wait for it in a state with `match actor(..).await`",
-            ),
+            Expr::MethodCall(call) if in_guard && mutates(call) => self.found(call, MUTATES),
             Expr::Assign(assign) if in_guard && is_in_context(&assign.left) => self.found(assign, MUTATES),
             Expr::Binary(change) if in_guard && is_assignment(&change.op) && is_in_context(&change.left) => {
                 self.found(change, MUTATES);

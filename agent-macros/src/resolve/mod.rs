@@ -12,15 +12,17 @@ pub(crate) mod model;
 mod patterns;
 mod states;
 mod text;
+mod unfinished;
 
 use std::collections::HashMap;
 
-use agent_chart::{Chart, EventId, Kind, Place, ROOT, State, StateId};
+use agent_chart::{Chart, EventId, Kind, Place, ROOT, State, StateId, Trigger};
 use quote::format_ident;
+use syn::ext::IdentExt;
 use syn::{Generics, Ident, ItemStruct, Path, parse_quote};
 
 use crate::parse::Source;
-use crate::report::Report;
+use crate::report::{Loss, Report};
 use model::{Model, StateCode};
 
 /// Ids must fit the packed table, and the numbers of its signals.
@@ -32,8 +34,8 @@ struct Resolver<'a> {
     report: &'a mut Report,
     state_ids: HashMap<String, StateId>,
     event_ids: HashMap<String, EventId>,
-    /// States past the limit were dropped, so a name that is not known may be one of them.
-    too_large: bool,
+    /// The events that a name was taken to be a slip for.
+    guessed: Vec<EventId>,
 }
 
 pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Report) -> Model {
@@ -46,6 +48,7 @@ pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Repo
     });
     if event_enum.variants.len() > MAX_EVENTS {
         report.hole(
+            Loss::Everything,
             &event_enum.ident,
             format!("a machine has {MAX_EVENTS} events at most"),
         );
@@ -56,7 +59,7 @@ pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Repo
     let actors = actor_trait.as_mut().map(|it| actors::actors(it, report));
     let (actors, actor_codes) = actors.unwrap_or_default();
     let root = State {
-        name: name.to_string(),
+        name: name.unraw().to_string(),
         doc: text::docs(&context.attrs),
         kind: Kind::Compound,
         allow: attributes::allowed(&mut context.attrs, report),
@@ -69,11 +72,11 @@ pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Repo
             .map(|it| it.name.to_string())
             .zip(0..)
             .collect(),
-        too_large: false,
+        guessed: Vec::new(),
         report,
         model: Model {
             chart: Chart {
-                name: name.to_string(),
+                name: name.unraw().to_string(),
                 version,
                 states: vec![root],
                 events,
@@ -107,29 +110,44 @@ impl Resolver<'_> {
     fn event_id(&mut self, name: &Ident) -> Option<EventId> {
         let known = self.event_ids.get(&name.to_string()).copied();
         known.or_else(|| {
-            self.report.incomplete = true;
             let events = self.model.chart.events.iter();
-            self.report
-                .unknown("event", name, events.map(|event| event.name.as_str()))
+            let guess = self
+                .report
+                .unknown("event", name, events.map(|event| event.name.as_str()));
+            match guess {
+                Some(event) => self.guessed.push(event),
+                None => self.report.lose(Loss::Event),
+            }
+            guess
         })
     }
 
     fn check_graph(&mut self) {
-        let (model, report) = (&self.model, &mut *self.report);
+        let (model, report) = (&mut self.model, &mut *self.report);
         if model.arms.len().max(model.waits.len()) > MAX_ARMS {
             report.hole(
+                Loss::Everything,
                 &model.context.ident,
                 format!("a machine has {MAX_ARMS} arms at most"),
             );
         }
-        if report.incomplete || report.fatal {
+        if report.has_lost(Loss::Everything) || report.fatal {
             return;
         }
-        for finding in agent_chart::check(&model.chart) {
+        let chart = &mut model.chart;
+        chart.states[ROOT].allow.extend(report.excused());
+        // A proof that fails names a path, which holds whatever arms were lost, but not if states were.
+        if report.has_lost(Loss::States) {
+            chart.states.iter_mut().for_each(|it| it.only_after.clear());
+        }
+        for finding in agent_chart::check(chart) {
             match finding.place {
                 Place::State(state) => report.on(&model.states[state].name, finding.message),
                 Place::Event(event) => report.on(&model.events[event].name, finding.message),
                 Place::Actor(actor) => report.on(&model.actors[actor].name, finding.message),
+                // The clash shows that the name was not a slip for this event after all.
+                Place::Arm(arm) if matches!(model.chart.arms[arm].trigger, Trigger::Event(event) if self.guessed.contains(&event)) =>
+                    {}
                 Place::Arm(arm) => report.on(&model.arms[arm].place, finding.message),
                 Place::OnlyAfter(state, event) => {
                     let listed = model.chart.states[state].only_after.iter();

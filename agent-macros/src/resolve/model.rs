@@ -139,6 +139,17 @@ pub(crate) fn first_span(tokens: &TokenStream) -> Span {
     first.map_or_else(Span::call_site, |tree| tree.span())
 }
 
+impl Model {
+    /// The name of the enum of the states inside `compound`.
+    pub(crate) fn state_enum(&self, compound: StateId) -> Ident {
+        let (machine, state) = (&self.context.ident, &self.states[compound].name);
+        match compound {
+            agent_chart::ROOT => quote::format_ident!("{}State", machine, span = state.span()),
+            _ => quote::format_ident!("{}{}State", machine, state, span = state.span()),
+        }
+    }
+}
+
 impl Code {
     pub(crate) fn mentions(&self, name: &Ident) -> bool {
         !self.names.is_empty() && self.names.contains(&name.to_string())

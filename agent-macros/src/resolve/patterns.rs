@@ -7,8 +7,9 @@ use syn::parse::Parser;
 use syn::visit::{self, Visit};
 use syn::{Pat, PatIdent};
 
-use super::model::Pattern;
+use super::model::{EventCode, Pattern};
 use super::{Resolver, attributes, own_name};
+use crate::report::Loss;
 
 /// One alternative of a pattern in `match event`.
 pub(super) enum Cue {
@@ -35,8 +36,12 @@ impl Resolver<'_> {
 
     pub(super) fn pattern(&mut self, trees: &[TokenTree]) -> Option<Pat> {
         let parsed = Pat::parse_multi_with_leading_vert.parse2(trees.iter().cloned().collect());
-        self.report.incomplete |= parsed.is_err();
-        self.report.keep(parsed)
+        parsed
+            .map_err(|error| {
+                self.report.lose(Loss::Event);
+                self.report.syntax(error, trees);
+            })
+            .ok()
     }
 
     fn cue(&mut self, pattern: &Pat) -> Option<Cue> {
@@ -54,23 +59,25 @@ impl Resolver<'_> {
             }
             Pat::Wild(_) => {
                 let message = "a state lists the events that it takes, and refuses the rest by itself\nhelp: remove this arm, or name the events: `A | B => ..`";
-                self.report.hole(pattern, message);
+                self.report.hole(Loss::Event, pattern, message);
                 return None;
             }
             _ => None,
         };
         let Some(name) = name else {
             let message = "expected an event, `after!(duration)` or `done!()`";
-            self.report.hole(pattern, message);
+            self.report.hole(Loss::Event, pattern, message);
             return None;
         };
         let event = self.event_id(name)?;
         let declared = &self.model.events[event];
-        let bindings = bindings(pattern);
+        let (bindings, pattern_name) = (bindings(pattern), name.span());
         let tokens = match pattern {
             Pat::Ident(_) | Pat::Path(_) => return Some(Cue::Event(event, None)),
             _ if declared.broken => None,
-            Pat::Struct(fields) if declared.name == *name => {
+            Pat::Struct(fields) if declared.name == *name || has_all(declared, fields) => {
+                let mut name = declared.name.clone();
+                name.set_span(pattern_name);
                 let mut path = enum_name;
                 path.set_span(name.span());
                 let mut tokens = quote!(#path::#name);
@@ -108,6 +115,19 @@ impl Resolver<'_> {
         };
         Some(Cue::Event(event, Some(pattern)))
     }
+}
+
+/// Whether an event that was only guessed has the fields that the pattern names.
+fn has_all(event: &EventCode, pattern: &syn::PatStruct) -> bool {
+    let has = |name: &Ident| {
+        event
+            .fields
+            .iter()
+            .any(|it| it.ident.as_ref() == Some(name))
+    };
+    let is_declared =
+        |field: &syn::FieldPat| matches!(&field.member, syn::Member::Named(name) if has(name));
+    pattern.fields.iter().all(is_declared)
 }
 
 /// The results that an actor's arm is for, and its pattern.

@@ -3,7 +3,8 @@
 use agent_chart::table::MAX_REGIONS;
 use agent_chart::{Kind, ROOT, State, StateId};
 use heck::ToUpperCamelCase;
-use quote::quote_spanned;
+use quote::{ToTokens, quote_spanned};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Attribute, Ident, Meta};
 
@@ -11,6 +12,7 @@ use super::code::Site;
 use super::model::{Code, DataField, StateCode};
 use super::{Resolver, attributes, text};
 use crate::parse::{Clause, Hook, StateSource};
+use crate::report::{Loss, Report};
 
 const MAX_STATES: usize = 4000;
 const ATTRIBUTES: [&str; 7] = [
@@ -42,20 +44,23 @@ impl Resolver<'_> {
         for mut source in sources {
             let (name, id) = (source.name.clone(), self.model.states.len());
             if id > MAX_STATES {
-                if !std::mem::replace(&mut self.too_large, true) {
+                if !self.report.has_lost(Loss::Everything) {
                     let message = format!(
                         "a machine has {MAX_STATES} states at most\nhelp: make part of it a machine of its own, run as an actor"
                     );
-                    self.report.hole(&name, message);
+                    self.report.hole(Loss::Everything, &name, message);
                 }
                 return;
             }
             if self.state_ids.contains_key(&name.to_string()) {
-                self.report.hole(&name, format!(
+                self.report.on(&name, format!(
                     "the state `{name}` is declared twice\nhelp: rename one; names are unique in a machine, at every depth",
                 ));
+                self.report.lost_attribute = true;
+                drop_state(&source, self.report);
                 continue;
             }
+            attributes::admit(&mut source.attrs, &ATTRIBUTES, self.report);
             if let Some(attr) = attributes::flag(&mut source.attrs, "initial", self.report) {
                 self.set_initial(parent, id, &attr);
             }
@@ -80,13 +85,13 @@ impl Resolver<'_> {
 
     fn state(&mut self, parent: StateId, source: &mut StateSource) -> (State, StateCode) {
         let name = source.name.clone();
-        let written = name.to_string();
+        let written = name.unraw().to_string();
         if !written.starts_with(char::is_uppercase) {
             self.report.on(&name, format!(
                 "every `fn` in a machine is a state, whose name starts with a capital\nhelp: call it `{}`, or move it out of `machine!`",
                 written.to_upper_camel_case(),
             ));
-            self.report.incomplete = true;
+            self.report.lose(Loss::States);
         }
         let kind = self.kind(parent, source);
         let attrs = &mut source.attrs;
@@ -95,7 +100,7 @@ impl Resolver<'_> {
         let mut proved = Vec::new();
         only_after.retain(|event| self.event_id(event).map(|id| proved.push(id)).is_some());
         let allow = attributes::allowed(attrs, self.report);
-        attributes::reject_rest(attrs, &ATTRIBUTES, self.report);
+
         let fields = self.data(kind, source);
         let state = State {
             name: written,
@@ -142,6 +147,7 @@ impl Resolver<'_> {
         }
         if let Some((_, second)) = marked.get(1) {
             report.hole(
+                Loss::States,
                 second,
                 "a state is only one of `#[terminal]`, `#[parallel]` and `#[history]`",
             );
@@ -166,7 +172,7 @@ impl Resolver<'_> {
             }
             _ => return kind,
         };
-        report.hole(attr, mistake);
+        report.hole(Loss::States, attr, mistake);
         source.clauses.retain(|_| !kind.is_history());
         plain
     }
@@ -182,9 +188,10 @@ impl Resolver<'_> {
             } else if fields.iter().any(|other| other.name == name) {
                 format!("`{name}` is declared twice in `{}`", source.name)
             } else {
+                attributes::admit(&mut field.attrs, &["default"], self.report);
                 let default = attributes::take(&mut field.attrs, "default").pop();
                 let default = default.map(|attr| self.default(&attr, &field.ty));
-                attributes::reject_rest(&mut field.attrs, &["default"], self.report);
+
                 if let syn::Type::Reference(borrowed @ syn::TypeReference { lifetime: None, .. }) =
                     &field.ty
                 {
@@ -233,8 +240,7 @@ impl Resolver<'_> {
                 attr,
                 format!("all the regions of `{name}` are entered together, so none is initial\nhelp: remove this"),
             ),
-            Some(first) => self.report.hole(attr, format!(
-                "`{name}` already starts in `{}`\nhelp: keep `#[initial]` on one state",
+            Some(first) => self.report.hole(Loss::States, attr, format!( "`{name}` already starts in `{}`\nhelp: keep `#[initial]` on one state",
                 states[first].name,
             )),
             None => states[parent].initial = Some(child),
@@ -243,18 +249,19 @@ impl Resolver<'_> {
 
     pub(super) fn require_initial(&mut self, parent: StateId) {
         let (chart, name) = (&mut self.model.chart, &self.model.states[parent].name);
-        let first = chart.substates(parent).next();
+        let unfinished = chart
+            .substates(parent)
+            .find(|&it| chart.states[it].kind != Kind::Terminal);
+        let first = unfinished.or_else(|| chart.substates(parent).next());
         let state = &chart.states[parent];
         match first {
             // A mistake that lost the state, or its attribute, has been reported.
-            None if self.report.incomplete => {}
-            None => self.report.hole(name, format!(
-                "`{name}` has no states to be in\nhelp: declare one, such as `#[initial] fn Idle() {{ .. }}`",
+            None if parent == ROOT && self.report.has_lost(Loss::States) => {}
+            None => self.report.hole(Loss::States, name, format!( "`{name}` has no states to be in\nhelp: declare one, such as `#[initial] fn Idle() {{ .. }}`",
             )),
             Some(_) if state.initial.is_some() || state.kind == Kind::Parallel => return,
-            Some(_) if self.report.lost_attribute => {}
-            Some(first) => self.report.hole(name, format!(
-                "`{name}` has no initial state\nhelp: put `#[initial]` on the state to start in, such as `{}`",
+            Some(_) if self.report.lost_attribute => self.report.lose(Loss::States),
+            Some(first) => self.report.hole(Loss::States, name, format!( "`{name}` has no initial state\nhelp: put `#[initial]` on the state to start in, such as `{}`",
                 chart.states[first].name,
             )),
         }
@@ -268,11 +275,16 @@ impl Resolver<'_> {
             usize::from(self.model.chart.states[state].kind != Kind::Compound)
         });
         if widest > MAX_REGIONS {
-            self.report.hole(&self.model.context.ident, format!(
+            self.report.hole(Loss::Everything, &self.model.context.ident, format!(
                 "this machine has {widest} regions and parallel states active at once, and the most is {MAX_REGIONS}\nhelp: fan out from an actor instead",
             ));
         }
     }
+}
+
+fn drop_state(state: &StateSource, report: &mut Report) {
+    report.drop_tokens(state.name.to_token_stream());
+    state.children.iter().for_each(|it| drop_state(it, report));
 }
 
 impl StateCode {
