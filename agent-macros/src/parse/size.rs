@@ -130,7 +130,8 @@ impl Run {
             (_, ';', _) | (Last::Joint('='), '>', _) | (Last::Braces, '#', _) => self.restart(),
             (_, ',', Some((_, depth))) => self.depth = depth,
             (_, ',', None) => self.restart(),
-            (Last::Joint('-'), '>', _) | (Last::Value | Last::Joint('<'), '<', _) => {}
+            (Last::Joint('-'), '>', _) => self.depth += LEVEL,
+            (Last::Value | Last::Joint('<'), '<', _) => {}
             (_, '>', Some(('<', _))) => drop(self.open.pop()),
             (_, '|', Some(('|', _))) => return self.open.pop().is_some(),
             (Last::Name | Last::Value | Last::Braces | Last::Joint('|'), '|', _) => {}
