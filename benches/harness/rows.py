@@ -68,16 +68,30 @@ ROWS = {
         ],
         slow=("ours, 1,000 states",),
     ),
-    "decision": model_row("one decision among three events", "decide", 2, script="decide", count=1500),
+    "decision": model_row(
+        "one decision among three events", "decide", 2, script="decide", count=1500
+    ),
     "loop": model_row(
-        "tool loop, 8 turns, 2 KB results", "loop", 3, script="loop/8", turns=8, bytes=2048, count=150
+        "tool loop, 8 turns, 2 KB results",
+        "loop",
+        3,
+        script="loop/8",
+        turns=8,
+        bytes=2048,
+        count=150,
     ),
     "loop-long": model_row(
-        "tool loop, 200 turns, 2 KB results", "loop", 15, script="loop/200", turns=200, bytes=2048, count=2
+        "tool loop, 200 turns, 2 KB results",
+        "loop",
+        15,
+        script="loop/200",
+        turns=200,
+        bytes=2048,
+        count=2,
     ),
-    "stream": model_row("200 chunks in a burst", "stream", 8, script="stream/0", count=100),
+    "stream": model_row("200 chunks in a burst", "stream", 8, script="stream/200/0", count=100),
     "stream-paced": model_row(
-        "200 chunks, 1 ms apart", "stream", 2, rounds=7, script="stream/1000", count=4
+        "200 chunks, 1 ms apart", "stream", 2, rounds=7, script="stream/200/1000", count=4
     ),
     "heap": Row(
         "100,000 live runs, each waiting for an event",
@@ -95,7 +109,10 @@ ROWS = {
         steps=1000,
     ),
     "durable-many": durable_row(
-        "64 runs at once, every step synced", lambda peer: Target(peer, at_least=50), runs=64, steps=30
+        "64 runs at once, every step synced",
+        lambda peer: Target(peer, at_least=50),
+        runs=64,
+        steps=30,
     ),
     "clean-build": Row(
         "cargo build of a small machine, with nothing compiled yet",

@@ -28,21 +28,34 @@ def loop(turns, result_bytes=2048):
 
 OPERATIONS = {
     "regions": Operation("1,000 events, each taken by N regions", (3, 30), 500),
+    "offer": Operation("the tools on offer, in a machine of N states", (30, 300), 500_000),
     "parse": Operation("an event of N bytes from JSON", (200, 2000), 50_000),
     "snapshot": Operation("to JSON and back, with N lines of 200 bytes", (100, 1000), 1000),
     "explore": Operation("explore N states", (10_000, 100_000), 5),
     "svg": Operation("SVG of N states", (30, 300), 10),
     "mermaid": Operation("Mermaid of N states", (30, 300), 1000),
     "handle": Operation("N events through a run's handle", (10_000, 100_000), 10),
-    "observe": Operation("the same, with an observer", (10_000, 100_000), 5),
+    "observe": Operation("N events through a handle, with an observer", (10_000, 100_000), 5),
+    "queued": Operation("N events, all sent before any is awaited", (10_000, 100_000), 10),
+    "keys": Operation("N journalled events, each with a key", (1000, 10_000), 10),
     "actors": Operation("N actor calls in a run", (10_000, 100_000), 5),
+    "children": Operation("fan out over N child machines", (1000, 10_000), 10),
     "conversation": Operation("N journalled events, each adding 200 bytes", (1000, 10_000), 10),
     "resume": Operation("resume a run of N steps from SQLite", (1000, 10_000), 200),
     "replay": Operation("read and verify a run of N steps", (1000, 10_000), 30),
+    "inspector": Operation("the inspector's page for N steps of a chat", (1000, 10_000), 10),
     "service": Operation("start, send to and list N runs in a service", (100, 1000), 10),
     "tools": Operation("a loop of 8 turns with N tools", (13, 128), 200, loop(8)),
-    "result": Operation("a loop with one result of N bytes", (100_000, 1_000_000), 100, loop(2, "{}")),
+    "result": Operation(
+        "a loop with one result of N bytes", (100_000, 1_000_000), 100, loop(2, "{}")
+    ),
     "loops": Operation("N loops of 8 turns at once", (100, 1000), 5, loop(8)),
+    "watch": Operation(
+        "N streamed chunks to a run's observer",
+        (200, 2000),
+        100,
+        {"script": "stream/{}/0", "turns": 1},
+    ),
     "durable-loop": Operation("a journalled loop of N turns", (20, 200), 30, loop("{}")),
 }
 

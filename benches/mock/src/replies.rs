@@ -8,16 +8,14 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-const CHUNKS: usize = 200;
-
 /// The first segments of the base URL's path.
 pub enum Script {
     /// `/decide`: calls `send_event_Revise`.
     Decide,
     /// `/loop/TURNS`: calls `read_page` on each turn but the last.
     Loop { turns: usize },
-    /// `/stream/MICROSECONDS`: streams 200 chunks of text this far apart.
-    Stream { pause: Duration },
+    /// `/stream/CHUNKS/MICROSECONDS`: streams so many chunks of text, this far apart.
+    Stream { chunks: usize, pause: Duration },
 }
 
 pub enum Reply {
@@ -51,9 +49,10 @@ impl Script {
         match segments[1..] {
             ["decide"] => Some(Self::Decide),
             ["loop", turns] => turns.parse().ok().map(|turns| Self::Loop { turns }),
-            ["stream", pause] => {
+            ["stream", chunks, pause] => {
+                let chunks = chunks.parse().ok()?;
                 let pause = Duration::from_micros(pause.parse().ok()?);
-                Some(Self::Stream { pause })
+                Some(Self::Stream { chunks, pause })
             }
             _ => None,
         }
@@ -63,8 +62,8 @@ impl Script {
         let request: Request = serde_json::from_slice(body)?;
         let results = request.messages.iter().filter(|m| m.role == "tool").count();
         let (message, finish) = match *self {
-            Self::Stream { pause } => {
-                let words = (1..CHUNKS).map(|n| json!({ "content": format!(" word{n}") }));
+            Self::Stream { chunks, pause } => {
+                let words = (1..chunks).map(|n| json!({ "content": format!(" word{n}") }));
                 let first = json!({ "role": "assistant", "content": request.summary()? });
                 let events = events([first].into_iter().chain(words), "stop");
                 return Ok(Reply::Events { events, pause });

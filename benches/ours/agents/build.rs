@@ -43,7 +43,7 @@ fn stages(states: usize) -> String {
         .collect();
     format!(
         "pub mod states_{states} {{ agent_core::machine!(
-            pub struct Process {{ ready: bool }}
+            #[derive(Default)] pub struct Process {{ ready: bool }}
             pub enum ProcessEvent {{ Next, Back, Fail }}
             {stages}
         ); }}"

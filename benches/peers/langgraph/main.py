@@ -40,7 +40,9 @@ def on_threads():
         saver.setup()
         graph = compiled(saver, add_one, after)
         clock = time.perf_counter()
-        list(pool.map(lambda config: graph.invoke({"count": 0}, config, durability="sync"), CONFIGS))
+        list(
+            pool.map(lambda config: graph.invoke({"count": 0}, config, durability="sync"), CONFIGS)
+        )
         return time.perf_counter() - clock
 
 

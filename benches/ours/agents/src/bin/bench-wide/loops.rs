@@ -6,6 +6,7 @@ use agent_core::{Invocation, OpenAi, Run, Tool, ToolLoop, machine};
 use bench_agents::{answer, model, reader};
 use bench_work::chat::QUESTION;
 use bench_work::setting;
+use futures::StreamExt;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
@@ -95,6 +96,22 @@ pub async fn durable(size: usize) {
             panic!("the run ended early");
         };
         assert_all_was_sent(answer, 1);
+    })
+    .await;
+}
+
+/// A turn streamed from an actor to an observer of its run.
+pub async fn watch(size: usize) {
+    let actors = Reader(reader(), model());
+    time(|| async {
+        let run = Run::new(Research {}.start(), actors.clone());
+        let mut updates = run.handle().observe();
+        tokio::spawn(run.into_future());
+        let mut shown = String::new();
+        while let Some(update) = updates.next().await {
+            shown.extend(update.text());
+        }
+        assert_eq!(shown.matches(" word").count(), size - 1);
     })
     .await;
 }

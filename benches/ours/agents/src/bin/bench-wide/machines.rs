@@ -89,6 +89,20 @@ pub async fn regions(size: usize) {
     .await;
 }
 
+pub async fn offer(size: usize) {
+    let small = states_30::Process::default().start();
+    let large = states_300::Process::default().start();
+    time(|| async {
+        let tools = if size == 30 {
+            black_box(&small).tools()
+        } else {
+            black_box(&large).tools()
+        };
+        assert_eq!(tools.len(), 2);
+    })
+    .await;
+}
+
 pub async fn parse(size: usize) {
     let json = json!({ "type": "Say", "line": "x".repeat(size) }).to_string();
     time(|| async {

@@ -26,6 +26,7 @@ async fn main() {
     let size = setting("size");
     let task = match bench_work::task().as_str() {
         "regions" => tokio::spawn(machines::regions(size)),
+        "offer" => tokio::spawn(machines::offer(size)),
         "parse" => tokio::spawn(machines::parse(size)),
         "snapshot" => tokio::spawn(machines::snapshot(size)),
         "explore" => tokio::spawn(machines::exploration(size)),
@@ -33,14 +34,19 @@ async fn main() {
         "mermaid" => tokio::spawn(machines::mermaid(size)),
         "handle" => tokio::spawn(runs::handle(size)),
         "observe" => tokio::spawn(runs::observe(size)),
+        "queued" => tokio::spawn(runs::queued(size)),
+        "keys" => tokio::spawn(runs::keys(size)),
         "actors" => tokio::spawn(runs::actors(size)),
         "conversation" => tokio::spawn(runs::conversation(size)),
         "resume" => tokio::spawn(runs::resume(size)),
         "replay" => tokio::spawn(runs::replay(size)),
+        "inspector" => tokio::spawn(runs::inspector(size)),
+        "children" => tokio::spawn(runs::children(size)),
         "service" => tokio::spawn(runs::service(size)),
         "tools" => tokio::spawn(loops::tools(size)),
         "result" => tokio::spawn(loops::result(size)),
         "loops" => tokio::spawn(loops::at_once(size)),
+        "watch" => tokio::spawn(loops::watch(size)),
         "durable-loop" => tokio::spawn(loops::durable(size)),
         task => panic!("no task {task}"),
     };

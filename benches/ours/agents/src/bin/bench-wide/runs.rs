@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use agent_core::Run;
 use agent_core::run::store::{Filter, MemoryStore};
 use agent_core::run::{History, RunHandle, Runnable, Service, Update};
 use agent_core::sqlite::SqliteStore;
+use agent_core::{Invocation, Run, inspect};
 use bench_agents::{Counter, count};
 use bench_send::{Job, JobEvent};
 use bench_work::setting;
@@ -53,6 +53,33 @@ pub async fn observe(size: usize) {
     .await;
 }
 
+pub async fn queued(size: usize) {
+    time(|| async {
+        let job = running_job().await;
+        let sent: Vec<_> = (0..size).map(|_| job.send(JobEvent::Tick)).collect();
+        for reply in sent {
+            reply.await.unwrap();
+        }
+    })
+    .await;
+}
+
+pub async fn keys(size: usize) {
+    time(|| async {
+        let job =
+            spawn(Run::new(Job::default().start(), ()).durable(MemoryStore::default(), "job"));
+        job.send(JobEvent::Start).await.unwrap();
+        for key in 0..size {
+            assert!(
+                job.send_once(&key.to_string(), JobEvent::Tick)
+                    .await
+                    .unwrap()
+            );
+        }
+    })
+    .await;
+}
+
 pub async fn actors(size: usize) {
     let steps = size as u32;
     time(|| async {
@@ -62,20 +89,42 @@ pub async fn actors(size: usize) {
     .await;
 }
 
-/// In memory, to show the journal's own work as the context grows.
-pub async fn conversation(size: usize) {
+/// Child machines of two steps each, sixteen at a time.
+pub async fn children(size: usize) {
     time(|| async {
-        let run = Run::new(Chat::default().start(), ());
-        let chat = spawn(run.durable(MemoryStore::default(), "chat"));
-        for _ in 0..size {
-            chat.send(ChatEvent::Say { line: line() }).await.unwrap();
-        }
-        assert_eq!(
-            chat.read(|chat| chat.context().lines.len()).await.unwrap(),
-            size
-        );
+        let child = |_, call| async move {
+            let run = Run::new(Counter { count: 0, steps: 2 }.start(), ());
+            Ok(run.within(&call).await?.context().count)
+        };
+        let counts = Invocation::new().fan_out(0..size, 16, child).await;
+        assert_eq!(counts, vec![Ok(2); size]);
     })
     .await;
+}
+
+/// In memory, to show the journal's own work as the context grows.
+async fn stored_chat(lines: usize) -> MemoryStore {
+    let store = MemoryStore::default();
+    let chat = spawn(Run::new(Chat::default().start(), ()).durable(store.clone(), "chat"));
+    for _ in 0..lines {
+        chat.send(ChatEvent::Say { line: line() }).await.unwrap();
+    }
+    assert_eq!(
+        chat.read(|chat| chat.context().lines.len()).await.unwrap(),
+        lines
+    );
+    store
+}
+
+pub async fn conversation(size: usize) {
+    time(|| async { drop(stored_chat(size).await) }).await;
+}
+
+pub async fn inspector(size: usize) {
+    let history = History::<Chat>::read(&stored_chat(size).await, "chat")
+        .await
+        .unwrap();
+    time(|| async { assert!(inspect::page(&history).len() > size * line().len()) }).await;
 }
 
 async fn store() -> SqliteStore {
