@@ -31,3 +31,15 @@ mod diagrams {}
 #[doc = include_str!("../docs/testing.md")]
 #[cfg(doctest)]
 mod testing {}
+
+#[doc = include_str!("../docs/tutorial.md")]
+#[cfg(doctest)]
+mod tutorial {}
+
+#[doc = include_str!("../docs/language.md")]
+#[cfg(doctest)]
+mod language {}
+
+#[doc = include_str!("../README.md")]
+#[cfg(doctest)]
+mod readme {}
