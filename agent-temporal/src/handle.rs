@@ -1,0 +1,327 @@
+//! Reaching a run from any process.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use agent_core::invocation::{Answer, Budget, HostRequest, Spend};
+use agent_core::machine::Persist;
+use agent_core::run::Runnable;
+use agent_core::{Event, Machine};
+use temporalio_client::errors::{
+    WorkflowGetResultError, WorkflowInteractionError, WorkflowQueryError, WorkflowUpdateError,
+};
+use temporalio_client::tonic::Code;
+use temporalio_client::{QueryRejectCondition, WorkflowExecutionStatus, WorkflowQueryOptions};
+
+use crate::client::Execution;
+use crate::protocol::{Answered, Delivery, Ending, View, check_size};
+use crate::workflow::MachineWorkflow;
+use crate::{Error, Stop};
+
+/// The waits between two looks at a run grow from the first of these to the second.
+const PAUSES: (Duration, Duration) = (Duration::from_millis(25), Duration::from_secs(2));
+
+/// Sends a run events, answers its requests and reads it. Clones are cheap, and dropping one does
+/// nothing to the run.
+///
+/// A worker answers for a run that has not finished. While there is none, [`status`](Self::status)
+/// fails and the other calls wait.
+pub struct RunHandle<M: Runnable + Persist> {
+    run: Arc<Execution>,
+    machine: PhantomData<fn() -> M>,
+}
+
+/// A run at one moment. It derefs to a copy of its [`Machine`], for the state, the context and the
+/// events that it accepts.
+pub struct Status<M: Runnable + Persist> {
+    machine: Machine<M>,
+    /// Whether no actor or decision is running.
+    pub is_idle: bool,
+    /// When the next timer falls due.
+    pub deadline: Option<SystemTime>,
+    /// The approvals and other requests that wait for an [`answer`](RunHandle::answer).
+    pub requests: Vec<HostRequest>,
+    /// Why an actor or a decision cannot go on, if one cannot.
+    pub stopped: Option<Stop>,
+    /// What the model said in place of an event, if it has declined to decide since the last step.
+    pub reply: Option<String>,
+    /// What the run has spent.
+    pub spent: Spend,
+}
+
+impl<M: Runnable + Persist> Status<M> {
+    fn read(view: View) -> Result<Self, Error> {
+        Ok(Status {
+            machine: Machine::restore(view.machine)?,
+            is_idle: view.is_idle,
+            deadline: view.deadline,
+            requests: view.requests,
+            stopped: view.stopped,
+            reply: view.reply,
+            spent: view.spent,
+        })
+    }
+
+    /// The machine alone.
+    pub fn into_machine(self) -> Machine<M> {
+        self.machine
+    }
+}
+
+impl<M: Runnable + Persist> Deref for Status<M> {
+    type Target = Machine<M>;
+
+    fn deref(&self) -> &Machine<M> {
+        &self.machine
+    }
+}
+
+impl<M: Runnable + Persist> RunHandle<M> {
+    pub(crate) fn new(run: Execution) -> Self {
+        let (run, machine) = (Arc::new(run), PhantomData);
+        RunHandle { run, machine }
+    }
+
+    /// The run's id.
+    pub fn id(&self) -> &str {
+        &self.run.info().workflow_id
+    }
+
+    /// Sends an event, which the machine takes or refuses now. `Ok` means that the step is in the
+    /// history; [`Error::Refused`] has the machine's reason.
+    pub async fn send(&self, event: M::Event) -> Result<(), Error> {
+        self.deliver(event, None).await.map(drop)
+    }
+
+    /// As [`send`](Self::send), but the event counts once for each `key`, such as a webhook's id.
+    ///
+    /// Gives `false` if the key is among the last 1,000 that the run took. A refusal does not use
+    /// the key up.
+    pub async fn send_once(&self, key: &str, event: M::Event) -> Result<bool, Error> {
+        self.deliver(event, Some(key)).await
+    }
+
+    async fn deliver(&self, event: M::Event, key: Option<&str>) -> Result<bool, Error> {
+        let delivery = Delivery {
+            event: event.to_json()?,
+            key: key.map(str::to_owned),
+            machine: Some(M::chart().name.clone()),
+        };
+        check_size("the event", &delivery)?;
+        let sent = (self.run).execute_update(MachineWorkflow::send, delivery, Default::default());
+        let error = match sent.await {
+            Ok(is_new) => return Ok(is_new),
+            Err(error) => error,
+        };
+        let ending = self.explain(error).await?;
+        if key.is_some_and(|key| ending.event_keys.iter().any(|taken| taken == key)) {
+            return Ok(false);
+        }
+        let refusal = Machine::<M>::restore(ending.view.machine)?
+            .check(&event)
+            .err();
+        Err(refusal.map_or_else(|| self.too_late(), |it| Error::Refused(it.to_string())))
+    }
+
+    /// Answers the request with this key, and the work that asked goes on.
+    pub async fn answer(&self, key: &str, answer: Answer) -> Result<(), Error> {
+        let key = key.to_owned();
+        let answered = Answered { key, answer };
+        check_size("the answer", &answered)?;
+        let update = MachineWorkflow::answer;
+        let answered = self
+            .run
+            .execute_update(update, answered, Default::default());
+        self.acknowledge(answered.await).await
+    }
+
+    /// Runs whatever has [stopped](Stop) again, and starts the count of the call limit anew.
+    pub async fn resume(&self) -> Result<(), Error> {
+        self.go_on(None).await
+    }
+
+    /// As [`resume`](Self::resume), and this run has `budget` from now on in place of the worker's.
+    pub async fn resume_with(&self, budget: Budget) -> Result<(), Error> {
+        self.go_on(Some(budget)).await
+    }
+
+    async fn go_on(&self, budget: Option<Budget>) -> Result<(), Error> {
+        let resumed =
+            (self.run).execute_update(MachineWorkflow::resume, budget, Default::default());
+        self.acknowledge(resumed.await).await
+    }
+
+    /// Asks Temporal to end the run where it is, and to cancel its actors. No exit action runs.
+    pub async fn cancel(&self) -> Result<(), Error> {
+        let cancelled = self.run.cancel(Default::default()).await;
+        cancelled.map_err(|error| match error {
+            WorkflowInteractionError::NotFound(_) => Error::NotFound(self.id().to_owned()),
+            error => Error::temporal(format!("cancel run `{}`", self.id()), error),
+        })
+    }
+
+    /// The run as it is now.
+    pub async fn status(&self) -> Result<Status<M>, Error> {
+        let status = self.look().await?;
+        status.ok_or_else(|| self.unserved("read", "no worker answered"))
+    }
+
+    /// Gives `None` if no worker answered in time.
+    async fn look(&self) -> Result<Option<Status<M>>, Error> {
+        // To query a closed workflow would take a worker, and a replay of its history.
+        let options =
+            WorkflowQueryOptions::builder().reject_condition(QueryRejectCondition::NotOpen);
+        let options = options.build();
+        let view = loop {
+            match (self.run.query(MachineWorkflow::status, (), options.clone())).await {
+                Ok(view) => break view,
+                Err(WorkflowQueryError::Rejected {
+                    status: Some(WorkflowExecutionStatus::ContinuedAsNew),
+                }) => {}
+                Err(WorkflowQueryError::Rejected { .. }) => break self.ending().await?.view,
+                Err(WorkflowQueryError::NotFound(_)) => {
+                    return Err(Error::NotFound(self.id().to_owned()));
+                }
+                Err(WorkflowQueryError::Rpc(status))
+                    if matches!(status.code(), Code::DeadlineExceeded | Code::Cancelled)
+                        || status.message().contains("no poller") =>
+                {
+                    return Ok(None);
+                }
+                Err(error) => return Err(self.unserved("read", error)),
+            }
+        };
+        Status::read(view).map(Some)
+    }
+
+    /// Waits until no actor or decision is running: the machine has finished, or waits for a
+    /// timer, an event or an answer. If some work has stopped, it gives that as an error.
+    pub async fn idle(&self) -> Result<Status<M>, Error> {
+        self.watch(|status| status.is_idle && status.stopped.is_none())
+            .await
+    }
+
+    /// Waits until `holds` is true of the machine. It looks at intervals of up to two seconds, so
+    /// use it for states that last.
+    pub async fn wait_for(
+        &self,
+        mut holds: impl FnMut(&Machine<M>) -> bool,
+    ) -> Result<Status<M>, Error> {
+        self.watch(|status| holds(&status.machine)).await
+    }
+
+    /// Waits until the machine has finished, through timers and events from elsewhere. If some
+    /// work has stopped, it gives that as an error.
+    pub async fn until_finished(&self) -> Result<Status<M>, Error> {
+        self.wait_for(Machine::is_finished).await
+    }
+
+    /// Watches by query, which writes nothing to the history however long it goes on.
+    async fn watch(&self, mut holds: impl FnMut(&Status<M>) -> bool) -> Result<Status<M>, Error> {
+        let mut ending = std::pin::pin!(self.ending());
+        let mut pause = Duration::ZERO;
+        loop {
+            let look = async {
+                tokio::time::sleep(pause).await;
+                self.look().await
+            };
+            let status = tokio::select! {
+                ending = &mut ending => Some(Status::read(ending?.view)?),
+                status = look => status?,
+            };
+            pause = (pause * 3 / 2).clamp(PAUSES.0, PAUSES.1);
+            let Some(status) = status else {
+                continue;
+            };
+            if holds(&status) {
+                return Ok(status);
+            }
+            if let Some(stop) = status.stopped {
+                return Err(Error::Stopped(stop));
+            }
+            if status.machine.is_finished() {
+                return Err(Error::Finished(self.id().to_owned()));
+            }
+        }
+    }
+
+    /// Waits for the workflow to close.
+    async fn ending(&self) -> Result<Ending, Error> {
+        let id = self.id().to_owned();
+        let ending = self.run.get_result(Default::default()).await;
+        ending.map_err(|error| match error {
+            WorkflowGetResultError::NotFound(_) => Error::NotFound(id),
+            WorkflowGetResultError::Failed(failure) => {
+                let reason = failure.failure().message.clone();
+                Error::Ended { id, reason }
+            }
+            error if error.is_workflow_outcome() => {
+                let reason = error.to_string().to_lowercase();
+                Error::Ended { id, reason }
+            }
+            error => Error::temporal(format!("wait for run `{id}`"), error),
+        })
+    }
+
+    /// Says why an update failed, or gives the ending if it was because the machine had finished.
+    async fn explain(&self, error: WorkflowUpdateError) -> Result<Ending, Error> {
+        match error {
+            WorkflowUpdateError::Failed(failure) => Err(Error::Refused(failure.message)),
+            // The server says this of a closed workflow too.
+            WorkflowUpdateError::NotFound(_) => self.ending().await,
+            error => Err(self.unserved("update", error)),
+        }
+    }
+
+    async fn acknowledge(&self, updated: Result<(), WorkflowUpdateError>) -> Result<(), Error> {
+        let Err(error) = updated else {
+            return Ok(());
+        };
+        self.explain(error).await?;
+        Err(self.too_late())
+    }
+
+    fn unserved(
+        &self,
+        verb: &str,
+        cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Error {
+        let (id, name) = (self.id(), &M::chart().name);
+        let hint = format!("is a worker with this version of {name} running on its task queue?");
+        Error::temporal(format!("{verb} run `{id}` ({hint})"), cause)
+    }
+
+    fn too_late(&self) -> Error {
+        Error::Refused(format!("run `{}` has finished", self.id()))
+    }
+}
+
+impl<M: Runnable + Persist> Clone for RunHandle<M> {
+    fn clone(&self) -> Self {
+        let (run, machine) = (self.run.clone(), PhantomData);
+        RunHandle { run, machine }
+    }
+}
+
+impl<M: Runnable + Persist> fmt::Debug for RunHandle<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "RunHandle<{}>({:?})", M::chart().name, self.id())
+    }
+}
+
+impl<M: Runnable + Persist> fmt::Debug for Status<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Status")
+            .field("machine", &self.machine)
+            .field("is_idle", &self.is_idle)
+            .field("deadline", &self.deadline)
+            .field("requests", &self.requests)
+            .field("stopped", &self.stopped)
+            .field("reply", &self.reply)
+            .field("spent", &self.spent)
+            .finish()
+    }
+}

@@ -1,0 +1,113 @@
+//! The process that steps machines and runs their actors.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent_core::machine::Persist;
+use agent_core::run::Runnable;
+use temporalio_client::Client;
+use temporalio_sdk::{Runtime, WorkerOptions};
+
+use crate::activity::{Activities, HEARTBEAT};
+use crate::definition::{Registry, Served};
+use crate::workflow::MachineWorkflow;
+use crate::{Error, Workflow};
+
+/// Serves the runs of one task queue. Start as many as you like, each with the same machines.
+///
+/// The SDK's worker is not `Send`: await it in `main` or on a thread of its own.
+#[must_use]
+pub struct Worker {
+    client: Client,
+    options: WorkerOptions,
+    machines: Vec<Arc<dyn Served>>,
+    heartbeat_timeout: Duration,
+}
+
+impl Worker {
+    pub(crate) fn new(client: Client, task_queue: &str) -> Self {
+        let options = WorkerOptions::new(task_queue)
+            .max_heartbeat_throttle_interval(HEARTBEAT)
+            .graceful_shutdown_period(Duration::from_secs(20));
+        Worker {
+            client,
+            options: options.build(),
+            machines: Vec::new(),
+            heartbeat_timeout: Duration::from_secs(30),
+        }
+    }
+
+    /// Adds a machine. Runs find it by the name of its context struct.
+    pub fn register<M: Runnable + Persist>(mut self, workflow: Workflow<M>) -> Self {
+        self.machines.push(Arc::new(workflow));
+        self
+    }
+
+    /// Sets how long a worker may be silent before its actors start again on another: 30 seconds
+    /// by default, and at least 2.
+    pub fn heartbeat_timeout(mut self, timeout: Duration) -> Self {
+        self.heartbeat_timeout = timeout.max(2 * HEARTBEAT);
+        self
+    }
+
+    /// Changes the SDK's own options, such as concurrency and versioning, or registers other
+    /// workflows and activities beside the machines.
+    pub fn configure(mut self, change: impl FnOnce(&mut WorkerOptions)) -> Self {
+        change(&mut self.options);
+        self
+    }
+
+    /// Works until `done` resolves, such as `tokio::signal::ctrl_c()`, and gives its output.
+    ///
+    /// Running actors then have 20 seconds to finish. The rest go on in another worker, from
+    /// their last finished sub-step.
+    pub async fn run_until<T>(mut self, done: impl Future<Output = T>) -> Result<T, Error> {
+        let mut machines = HashMap::new();
+        for machine in self.machines {
+            if let Some(twin) = machines.insert(machine.name(), machine) {
+                let name = twin.name();
+                return Err(Error::Setup(format!(
+                    "two machines are named {name}; rename one, or give it another task queue"
+                )));
+            }
+        }
+        if machines.is_empty() {
+            return Err(Error::Setup("it has no machine; `register` one".to_owned()));
+        }
+        let registry = Arc::new(Registry {
+            machines,
+            heartbeat_timeout: self.heartbeat_timeout,
+        });
+        (self.options)
+            .register_activities(Activities(registry.clone()))
+            .register_workflow_with_factory(move || MachineWorkflow::new(registry.clone()))
+            .map_err(|error| Error::Setup(error.to_string()))?;
+
+        let runtime = Runtime::from_current_tokio(Default::default());
+        let runtime = runtime.map_err(|error| Error::temporal("start the worker", error))?;
+        let worker = temporalio_sdk::Worker::new(&runtime, self.client, self.options);
+        let mut worker = worker.map_err(|error| Error::temporal("start the worker", error))?;
+        let shut_down = worker.shutdown_handle();
+        let mut working = pin!(worker.run());
+        let failed = |error| Error::temporal("keep the worker running", error);
+        let output = tokio::select! {
+            output = done => output,
+            ended = &mut working => {
+                ended.map_err(failed)?;
+                return Err(Error::temporal("keep the worker running", "the SDK shut it down"));
+            }
+        };
+        shut_down();
+        working.await.map_err(failed)?;
+        Ok(output)
+    }
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Worker({:?})", self.options.task_queue)
+    }
+}
