@@ -1,4 +1,21 @@
 //! Typed agent machines: statecharts that the compiler checks and a model drives.
+//!
+//! [`machine!`] declares a machine, and its page has an example. The result is a [`Machine`], a
+//! plain value that says which events it accepts and offers them to a model as tools.
+//!
+//! | to | use | feature |
+//! | --- | --- | --- |
+//! | step a machine by hand | [`Machine`] | none |
+//! | drive it with actors, timers and a model | `Run` | `run` |
+//! | have a model pick one legal event | `decide` | `run` |
+//! | have a model call tools until it can answer | `ToolLoop`, `#[tool]` | `run` |
+//! | reach an OpenAI-compatible server | `OpenAi` | `openai`, the default |
+//! | keep runs across crashes and days | `Run::durable`, `sqlite` | `sqlite` |
+//! | use or serve tools over MCP | `mcp` | `mcp` |
+//! | step through a run in a browser | `inspect` | `inspect` |
+//! | test everything that a model could do | `testing` | `testing` |
+//!
+//! The manual is the `docs` folder of the repository.
 
 // Lets generated code name this crate from inside it.
 extern crate self as agent_core;

@@ -1,6 +1,8 @@
 //! Saving and restoring, also across edits to the declaration.
 
-use agent_core::machine::{Snapshot, SnapshotError};
+use std::time::{Duration, UNIX_EPOCH};
+
+use agent_core::machine::{Definition, Input, Snapshot, SnapshotError};
 use agent_core::{Machine, machine};
 use serde_json::{Value, json};
 
@@ -47,7 +49,7 @@ fn a_snapshot_is_names_and_values() {
         "context": {"tare": null},
         "states": {"Weighing": {"grams": 0.30000000000000004}},
         "pending": [{
-            "id": 1, "state": "Weighing", "nth": 0,
+            "id": 1, "state": "Weighing", "nth": 0, "targets": ["Empty"],
             "job": {"actor": {"name": "weigh", "arguments": {"grams": 0.30000000000000004}}},
         }],
         "started": 1,
@@ -84,7 +86,11 @@ fn a_snapshot_that_does_not_fit_names_the_cause() {
         ),
         ("/states/Weighing", json!(7), "`grams` of Weighing"),
         ("/pending/0/state", json!("Empty"), "not active"),
-        ("/pending/0/nth", json!(1), "no longer waits"),
+        (
+            "/pending/0/job/actor/name",
+            json!("beep"),
+            "no longer waits",
+        ),
         ("/pending/0/id", json!(2), "past `started`"),
     ] {
         let mut snapshot = saved();
@@ -131,4 +137,51 @@ fn a_snapshot_outlives_a_new_state_a_new_parent_and_a_new_field_with_a_default()
     let machine = Machine::<Scale>::restore(snapshot).unwrap();
     assert!(matches!(machine.state(), ScaleState::On { battery: 3, .. }));
     assert_eq!(machine.key(&machine.pending()[0]), "Weighing/1");
+}
+
+#[test]
+fn a_pending_timer_keeps_its_arm_when_timers_are_added_moved_or_retimed() {
+    const HOUR: Duration = Duration::from_secs(3600);
+    macro_rules! offer {
+        ($($arms:tt)*) => {
+            machine!(
+                #[allow(unreachable_state)]
+                struct Offer;
+
+                #[initial]
+                fn Open() {
+                    match event { $($arms)* }
+                }
+
+                #[terminal]
+                fn Reminded();
+
+                #[terminal]
+                fn Lapsed();
+            );
+        };
+    }
+    fn first_timer_leads_to<M: Definition>(saved: &Snapshot) -> Result<String, SnapshotError> {
+        let mut machine = Machine::<M>::restore(saved.clone())?;
+        let (timer, deadline) = machine.next_timer().unwrap();
+        assert_eq!(deadline, UNIX_EPOCH + HOUR);
+        machine.step(Input::Timer(timer), deadline).unwrap();
+        Ok(machine.to_string())
+    }
+
+    offer!(after!(HOUR) => Reminded, after!(HOUR * 2) => Lapsed);
+    let saved = Machine::start_at(Offer, UNIX_EPOCH).snapshot().unwrap();
+    {
+        offer!(after!(HOUR / 2) => {}, after!(HOUR * 2) => Lapsed, after!(HOUR) => Reminded);
+        assert_eq!(first_timer_leads_to::<Offer>(&saved).unwrap(), "Reminded");
+    }
+    {
+        offer!(after!(HOUR * 4) => Lapsed, after!(HOUR * 2) => Reminded);
+        assert_eq!(first_timer_leads_to::<Offer>(&saved).unwrap(), "Reminded");
+    }
+    {
+        offer!(after!(HOUR * 2) => Lapsed);
+        let error = first_timer_leads_to::<Offer>(&saved).unwrap_err();
+        assert!(error.to_string().contains("no longer waits"), "{error}");
+    }
 }

@@ -13,6 +13,7 @@ mod input_json;
 mod page;
 mod refusal;
 mod rules;
+mod saved_work;
 mod select;
 mod snapshot;
 mod stepper;
@@ -27,7 +28,8 @@ pub use handle::Handle;
 #[doc(hidden)]
 pub use refusal::panic_message;
 pub use refusal::{Poison, Refusal, SendError, StepError};
-pub use snapshot::{SavedJob, SavedWork, Snapshot, SnapshotError};
+pub use saved_work::{SavedJob, SavedWork};
+pub use snapshot::{Snapshot, SnapshotError};
 pub use stepper::SETTLE_LIMIT;
 pub use value::{Machine, Offer};
 pub use work::{Effect, Input, Job, Move, Step, Work, WorkId};

@@ -33,29 +33,36 @@ impl Selection for One {
 
 /// Each region gives an arm, and for eventless arms so may each parallel state around it.
 #[derive(Default)]
-pub(super) struct Many(ArrayVec<ArmId, MAX_REGIONS>);
+pub(super) struct Many {
+    arms: ArrayVec<ArmId, MAX_REGIONS>,
+    /// No arm so far leaves this state or a later one. Regions are asked in order, so most arms
+    /// lie past it and need no comparing with the others.
+    reach: StateId,
+}
 
 impl Selection for Many {
     fn add<M: Definition>(&mut self, arm: ArmId) {
-        let (table, earlier) = (M::TABLE, &mut self.0);
+        let (table, earlier) = (M::TABLE, &mut self.arms);
         let leaves = table.leaves(arm);
         let overlaps = |&other: &ArmId| {
             let other = table.leaves(other);
             other.start < leaves.end && leaves.start < other.end
         };
-        if earlier.iter().any(overlaps) {
+        if leaves.end > 0 && leaves.start < self.reach && earlier.iter().any(overlaps) {
             return;
         }
         // An arm that stays and uses state data must run while that data still exists.
-        let takes_its_data = |&other: &ArmId| {
-            table.uses_data(arm) && table.leaves(other).contains(&table.source(arm))
-        };
-        let place = earlier.iter().position(takes_its_data);
+        let source = table.source(arm);
+        let takes_its_data = |&other: &ArmId| table.leaves(other).contains(&source);
+        let place = (table.uses_data(arm) && source < self.reach)
+            .then(|| earlier.iter().position(takes_its_data))
+            .flatten();
         earlier.insert(place.unwrap_or(earlier.len()), arm);
+        self.reach = self.reach.max(leaves.end);
     }
 
     fn arms(&self) -> &[ArmId] {
-        &self.0
+        &self.arms
     }
 }
 

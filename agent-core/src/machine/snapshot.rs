@@ -1,9 +1,8 @@
 //! A machine as JSON, by name, so that it outlives edits to the declaration.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
 
-use agent_chart::{Chart, ROOT, StateId, WaitId, WaitKind};
+use agent_chart::ROOT;
 use serde::de::Error as _;
 use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -12,8 +11,9 @@ use serde_json::{Map, Value};
 use super::codec::{Loader, Saver};
 use super::definition::{Definition, Persist};
 use super::refusal::Poison;
+use super::saved_work::SavedWork;
 use super::value::Machine;
-use super::work::{Agenda, Job, Work, WorkId};
+use super::work::Agenda;
 use crate::Failure;
 
 /// A saved machine. The fields are public so that a migration can edit them.
@@ -36,40 +36,6 @@ pub struct Snapshot {
     /// How many actor calls and timers the machine has ever started.
     #[serde(default)]
     pub started: u64,
-}
-
-/// Pending work in a [`Snapshot`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SavedWork {
-    /// Its number.
-    pub id: WorkId,
-    /// The name of the state that started it.
-    pub state: String,
-    /// Which of that state's timers, or of its calls to this actor, it is, from 0.
-    #[serde(default)]
-    pub nth: usize,
-    /// What it is.
-    pub job: SavedJob,
-}
-
-/// A [`Job`] in a [`Snapshot`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SavedJob {
-    /// An actor call.
-    Actor {
-        /// The actor's method.
-        name: String,
-        /// Its arguments, by name.
-        arguments: Value,
-    },
-    /// A timer.
-    Timer {
-        /// Its duration.
-        after: Duration,
-        /// When it falls due, if a driver has started it.
-        deadline: Option<SystemTime>,
-    },
 }
 
 /// Why a machine, or a value that it holds, could not be saved or read back.
@@ -128,12 +94,6 @@ impl From<SnapshotError> for Failure {
     fn from(error: SnapshotError) -> Self {
         Failure::new("snapshot", error)
     }
-}
-
-/// The waits of `state` that go by `name`, which [`SavedWork::nth`] counts.
-fn namesakes<'a>(chart: &'a Chart, state: StateId, name: &'a str) -> impl Iterator<Item = WaitId> {
-    let waits = chart.waits_of(state);
-    waits.filter(move |&wait| chart.wait_name(wait) == name)
 }
 
 impl<M: Definition> Machine<M> {
@@ -195,57 +155,6 @@ impl<M: Definition> Machine<M> {
             machine.parts.agenda.work.push(work);
         }
         Ok(machine)
-    }
-
-    fn save_work(work: &Work<M>) -> Result<SavedWork, SnapshotError> {
-        let chart = M::chart();
-        let name = chart.wait_name(work.wait);
-        let earlier = namesakes(chart, work.state, name).take_while(|&wait| wait != work.wait);
-        Ok(SavedWork {
-            id: work.id,
-            state: chart.states[work.state].name.clone(),
-            nth: earlier.count(),
-            job: match work.job {
-                Job::Timer { after, deadline } => SavedJob::Timer { after, deadline },
-                Job::Actor(ref call) => SavedJob::Actor {
-                    name: name.to_owned(),
-                    arguments: M::save_call(call)?,
-                },
-            },
-        })
-    }
-
-    fn load_work(&self, saved: &SavedWork) -> Result<Work<M>, SnapshotError> {
-        let chart = M::chart();
-        let name = match &saved.job {
-            SavedJob::Actor { name, .. } => name,
-            SavedJob::Timer { .. } => "after",
-        };
-        let unfit = |why| SnapshotError::unfit(format!("`{name}` in {}", saved.state), why);
-        let state = chart.state_named(&saved.state);
-        let state = state.filter(|&state| self.any_active(|at| at == state));
-        let state = state.ok_or_else(|| unfit("that state is not active"))?;
-        let wait = namesakes(chart, state, name).nth(saved.nth);
-        let wait = wait.ok_or_else(|| unfit("that state no longer waits for it"))?;
-        let twice = |work: &Work<M>| work.id == saved.id || work.wait == wait;
-        if saved.id.0 > self.parts.agenda.started || self.pending().iter().any(twice) {
-            return Err(unfit("it is listed twice, or its id is past `started`"));
-        }
-        let job = match (&saved.job, &chart.waits[wait].kind) {
-            (SavedJob::Actor { arguments, .. }, &WaitKind::Actor(actor)) => {
-                Job::Actor(M::load_call(actor, arguments)?)
-            }
-            (&SavedJob::Timer { after, deadline }, WaitKind::Timer(_)) => {
-                Job::Timer { after, deadline }
-            }
-            _ => return Err(unfit("that state no longer waits for it")),
-        };
-        Ok(Work {
-            id: saved.id,
-            state,
-            wait,
-            job,
-        })
     }
 }
 
