@@ -32,9 +32,13 @@ fn truth(runs: &Runs) -> Verdict {
     }
 }
 
+fn cases() -> u64 {
+    std::env::var("CHECK_CASES").map_or(1500, |it| it.parse().unwrap())
+}
+
 /// Runs `test` on random charts, and checks that each verdict came up, on a state that is entered.
 fn for_random_charts(size: usize, nested: bool, test: impl Fn(&Chart, &Runs, &str)) {
-    let cases = std::env::var("CHECK_CASES").map_or(1500, |it| it.parse().unwrap());
+    let cases = cases();
     let mut verdicts = [0; 3];
     for seed in 0..cases {
         let text = random::outline(&mut fastrand::Rng::with_seed(seed), size, nested);
@@ -106,4 +110,43 @@ fn on_flat_charts_the_proof_and_reachability_are_exact() {
         whole.states[ROOT].allow = pruned.states[ROOT].allow.clone();
         assert_eq!(reported(&whole).is_empty(), lost.is_empty(), "\n{text}");
     });
+}
+
+/// Few random charts come near to passing the proof. This starts with every arm on the approval,
+/// and gives each its own trigger back unless the verdict gets worse than `worst`. So any gap in the
+/// proof is walked into.
+fn as_lax_as_passes(text: &str, worst: Verdict) -> String {
+    let approved = |line: &str| match line.split_once("- ") {
+        Some((indent, arm)) => format!(
+            "{indent}- Sign!{}",
+            &arm[arm.find(' ').unwrap_or(arm.len())..]
+        ),
+        None => line.replace("=Go", "=Sign!"),
+    };
+    let mut lines: Vec<_> = text.lines().map(approved).collect();
+    for (index, line) in text.lines().enumerate().filter(|it| it.1.contains("- ")) {
+        let strict = std::mem::replace(&mut lines[index], line.to_owned());
+        if verdict(&check(&outline::chart(&lines.join("\n")))) > worst {
+            lines[index] = strict;
+        }
+    }
+    lines.join("\n")
+}
+
+#[test]
+fn no_run_refutes_a_proof_that_only_just_passes() {
+    let mut entered = 0;
+    for seed in 0..cases() {
+        let text = random::outline(&mut fastrand::Rng::with_seed(seed), 7, true);
+        let worst = [Verdict::Proved, Verdict::ModelAfterApproval][seed as usize % 2];
+        let text = as_lax_as_passes(&text, worst);
+        let chart = outline::chart(&text);
+        if chart.states.len() <= 24 && verdict(&check(&chart)) <= worst {
+            let runs = run_all(&chart);
+            assert_no_false_finding(&chart, &runs, &text);
+            let guarded = chart.states.iter().position(|it| !it.only_after.is_empty());
+            entered += u64::from(has(runs.entered, guarded.unwrap()));
+        }
+    }
+    assert!(entered > cases() / 10, "{entered}");
 }
