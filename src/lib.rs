@@ -43,3 +43,7 @@ mod language {}
 #[doc = include_str!("../README.md")]
 #[cfg(doctest)]
 mod readme {}
+
+#[doc = include_str!("../docs/inspector.md")]
+#[cfg(doctest)]
+mod inspector {}

@@ -48,8 +48,8 @@ mod diff;
 mod glance;
 mod timeline;
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use serde::Serialize;
 
@@ -71,7 +71,7 @@ const SCRIPT: &str = concat!(
 );
 
 /// Why [`save`] failed.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The run could not be read.
@@ -85,6 +85,13 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+}
+
+/// In words, since this is what `main` prints when it returns one.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl From<Error> for Failure {

@@ -82,9 +82,12 @@ struct Footing {
 
 pub(super) fn to_json<M: Persist + Serialize>(history: &History<M>) -> String {
     let (chart, summary) = (M::chart(), history.summary());
+    // A fork is created after the steps that it inherits.
+    let first = history.steps().next().map(|step| step.at);
+    let began = first.map_or(summary.created, |at| at.min(summary.created));
     let mut steps = Vec::new();
     for step in [None].into_iter().chain(history.steps().map(Some)) {
-        let (number, at) = step.map_or((0, summary.created), |it| (it.number, it.at));
+        let (number, at) = step.map_or((0, began), |it| (it.number, it.at));
         steps.push(Entry {
             at: millis(at),
             recorded: step.map(|step| Recorded {

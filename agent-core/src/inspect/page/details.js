@@ -61,7 +61,7 @@ function changeViews(step) {
 
 function footingViews(step) {
   const states = activeIn(step).map((id) => chart.states[id]);
-  const docs = states.filter((state) => state.doc && !state.children).map((state) => el("p.faint", text(state.doc)));
+  const docs = states.filter((state) => state.doc && !state.children).map((state) => el("p.faint", text(`${state.name}: ${state.doc}`)));
   return [
     section("Now in", eventChips("good", states.map((state) => state.name)), docs, (hasEntries(now.data) || !isContainer(now.data)) && tree(now.data, 2, "data")),
     section("Waiting for", pendingViews(step), acceptedViews(step)),
@@ -72,7 +72,7 @@ function footingViews(step) {
 function pendingViews(step) {
   return (step.pending ?? []).map(([visit, , deadline]) => {
     const note = deadline === null ? `visit ${visit}` : `due ${moment(deadline)}`;
-    return el("div.chips", el(`span.chip.${deadline === null ? "actor" : "timer"}`, visits.get(visit).name), el("span.faint", note));
+    return el("div.chips", el(`span.chip.${deadline === null ? "actor" : "timer"}`, visits.get(visit)), el("span.faint", note));
   });
 }
 

@@ -4,7 +4,8 @@ const stage = byId("diagram");
 const drawing = stage.querySelector("svg");
 const { width: drawnWidth, height: drawnHeight } = drawing.viewBox.baseVal;
 /** Below this the labels cannot be read, so a large chart opens scrolled, not fitted. */
-const LEGIBLE = 0.7;
+const LEGIBLE = 0.55;
+const SCROLLED = 0.75;
 const MARGIN = 40;
 
 let scale = 1;
@@ -72,7 +73,7 @@ function watchDiagram(current, onPick) {
   };
 
   new ResizeObserver(() => {
-    if (!isZoomed) zoom(Math.max(fittingScale(), LEGIBLE));
+    if (!isZoomed) zoom(fittingScale() < LEGIBLE ? SCROLLED : fittingScale());
     revealActive(current());
   }).observe(byId("stage"));
 }

@@ -78,7 +78,7 @@ function showHeader() {
   byId("status").textContent = run.status;
   byId("status").classList.add({ finished: "good", waiting: "host", running: "decision" }[run.status]);
   const length = duration(steps.at(-1).at - steps[0].at);
-  byId("totals").textContent = dotted(count(lastStep, "step"), count(totals.calls, "model call"), spending(totals), length);
+  byId("totals").textContent = dotted(count(lastStep, "step"), totals.calls > 0 && count(totals.calls, "model call"), spending(totals), length);
 }
 
 const addressed = () => steps[Number(location.hash.slice(1))];

@@ -20,7 +20,7 @@ if (Object.keys(run.since).length) {
   steps.push({ ...run.since, at: run.updated, footing, pending, isUnfinished: true });
 }
 
-/** The name of each visit's actor or timer, and the state that started it. */
+/** The name of each visit's actor or timer. */
 const visits = new Map();
 const answers = new Map(steps.flatMap((step) => step.answers ?? []));
 const totals = { calls: 0, input_tokens: 0, output_tokens: 0, cost: 0 };
@@ -29,9 +29,9 @@ for (const [number, step] of steps.entries()) {
   step.number = number;
   step.reports = (step.reports ?? []).map(([visit, key, progress]) => ({ visit, key, ...progress }));
   for (const [visit, wait] of step.pending ?? []) {
-    const { state = 0, kind } = chart.waits[wait];
+    const { kind } = chart.waits[wait];
     const name = kind.timer ? `after ${kind.timer}` : chart.actors[kind.actor].name;
-    visits.set(visit, { name, state: chart.states[state].name });
+    visits.set(visit, name);
   }
   step.spend = { calls: 0, input_tokens: 0, output_tokens: 0, cost: 0 };
   for (const { spend } of step.reports.filter((report) => report.spend)) {
@@ -60,7 +60,7 @@ function sourceOf(step) {
 function titleOf({ input, isUnfinished }) {
   if (!input) return isUnfinished ? "Since the last step" : "Start";
   if (input.event) return input.event.type;
-  const name = visits.get(input.timer ?? input.visit)?.name ?? `visit ${input.timer ?? input.visit}`;
+  const name = visits.get(input.timer ?? input.visit) ?? `visit ${input.timer ?? input.visit}`;
   return isError(input.result) ? `${name} failed` : name;
 }
 

@@ -13,7 +13,7 @@ function rowView(step, index, current) {
     `div.row.${sourceOf(step)}`,
     el("span.number", (step.isUnfinished ? "…" : String(step.number)).padStart(digits)),
     el("span.title", titleOf(step)),
-    el("span.faint", gap >= 1 && `+${duration(gap)}`),
+    el("span.faint.gap", gap >= 1 && `+${duration(gap)}`),
     el("span.faint", placeOf(step)),
     el("span.flag", step.problems > 0 && count(step.problems, "problem")),
   );
@@ -62,8 +62,9 @@ function drawOverview() {
   const [width, height] = [canvas.clientWidth * devicePixelRatio, canvas.clientHeight * devicePixelRatio];
   Object.assign(canvas, { width, height });
   const pen = canvas.getContext("2d");
-  const gap = width / Math.max(steps.length - 1, 1);
-  const size = Math.min(Math.max(gap - 2, 1), 10);
+  const widest = 10 * devicePixelRatio;
+  const gap = (width - widest) / Math.max(steps.length - 1, 1);
+  const size = Math.min(Math.max(gap - 2, 1), widest);
   for (const tone of ["plain", "timer", "host", "actor", "decision", "bad"]) {
     canvas.className = tone;
     canvas.style.color = "var(--tone)";
@@ -72,7 +73,7 @@ function drawOverview() {
     const [top, tall] = tone === "bad" ? [0, 1] : gap < 4 && lane ? [lane, 0.2] : [0.35, 0.3];
     for (const step of listed) {
       if (tone !== (step.problems ? "bad" : sourceOf(step))) continue;
-      pen.fillRect(Math.min(Math.max(step.number * gap - size / 2, 0), width - size), top * height, size, tall * height);
+      pen.fillRect(step.number * gap + (widest - size) / 2, top * height, size, tall * height);
     }
   }
 }

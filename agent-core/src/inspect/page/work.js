@@ -81,7 +81,7 @@ function byWorker(reports) {
 }
 
 function workerTitle(step, visit) {
-  if (visit !== null) return `Actor · ${visits.get(visit)?.name ?? "unknown"} · visit ${visit}`;
+  if (visit !== null) return dotted("Actor", visits.get(visit), `visit ${visit}`);
   return step.isUnfinished || sourceOf(step) === "decision" ? "Decision" : "Decision · did not lead to this step";
 }
 
