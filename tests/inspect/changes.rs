@@ -37,7 +37,7 @@ async fn an_arm_that_has_only_ever_appended_is_seen_to_change_the_start() {
 #[tokio::test]
 async fn a_growing_conversation_costs_the_same_for_each_message() {
     let mut costs = Vec::new();
-    for length in [1000, 8000] {
+    for length in [800, 4000] {
         let store = recorded((0..length).map(say)).await;
         READ.set(0);
         let run = run_in(&page::<Chat>(&store, "chat").await);

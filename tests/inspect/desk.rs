@@ -3,7 +3,7 @@
 use agent_core::invocation::Answer;
 use agent_core::model::{Scripted, Turn};
 use agent_core::run::store::MemoryStore;
-use agent_core::{Failure, Invocation, Prompt, Run, ToolLoop, machine, tool};
+use agent_core::{Failure, Invocation, Machine, Prompt, Run, ToolLoop, machine, tool};
 use serde_json::{Value, json};
 
 pub const HOSTILE: &str = "</script><!--<script><img src=x onerror=alert(1)> \"q\" 'a' | `b` ${c} &amp; \\ /* script */ 日本語 مرحبا 🦀";
@@ -87,19 +87,22 @@ pub fn pay(cents: u32) -> Turn {
     Turn::call("send_event_Pay", json!({"cents": cents, "memo": HOSTILE})).with_usage(30, 5)
 }
 
-/// A run whose decision gets these replies.
+/// A new run, kept in `store`, whose decision gets these replies.
 pub fn desk(store: &MemoryStore, replies: impl IntoIterator<Item = Turn>) -> Run<Desk> {
-    let researcher = Researcher(Scripted::new([
-        Turn::call("look_up", json!({"query": HOSTILE})).with_usage(11, 4),
-        Turn::text(HOSTILE).with_usage(20, 7),
-    ]));
     let extra = json!({"__proto__": {"a": 1}, HOSTILE: u64::MAX});
     let desk = Desk {
         extra,
         ..Desk::default()
     };
-    let run = Run::new(desk.start(), researcher).durable(store.clone(), ID);
-    run.decide(Scripted::new(replies), |machine| {
+    deciding(desk.start(), replies).durable(store.clone(), ID)
+}
+
+pub fn deciding(machine: Machine<Desk>, replies: impl IntoIterator<Item = Turn>) -> Run<Desk> {
+    let researcher = Researcher(Scripted::new([
+        Turn::call("look_up", json!({"query": HOSTILE})).with_usage(11, 4),
+        Turn::text(HOSTILE).with_usage(20, 7),
+    ]));
+    Run::new(machine, researcher).decide(Scripted::new(replies), |machine| {
         matches!(machine.state(), DeskState::Deciding).then(|| Prompt::new(HOSTILE).attempts(2))
     })
 }

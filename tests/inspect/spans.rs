@@ -5,6 +5,8 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 
 use agent_core::Run;
+use agent_core::model::Turn;
+use agent_core::run::Service;
 use agent_core::run::store::MemoryStore;
 use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id, Record};
@@ -12,7 +14,7 @@ use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::desk::{Desk, ID, desk, finish, pay};
+use crate::desk::{Desk, DeskEvent, HOSTILE, ID, approved, deciding, desk, finish, pay};
 
 /// A span or an event.
 #[derive(Clone, Debug, Default)]
@@ -58,14 +60,22 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Capture {
     }
 }
 
-async fn traced(set_up: fn(Run<Desk>) -> Run<Desk>) -> Vec<Seen> {
+async fn captured(work: impl Future<Output = ()>) -> Vec<Seen> {
     let capture = Capture::default();
     // With one subscriber alone, tracing lets another test's thread mark these spans as never wanted.
     let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let subscriber = tracing_subscriber::registry().with(capture.clone());
     let _default = tracing::subscriber::set_default(subscriber);
-    finish(set_up(desk(&MemoryStore::new(), [pay(500), pay(40)]))).await;
+    work.await;
     capture.0.lock().unwrap().clone()
+}
+
+async fn traced(set_up: fn(Run<Desk>) -> Run<Desk>) -> Vec<Seen> {
+    captured(finish(set_up(desk(
+        &MemoryStore::new(),
+        [pay(500), pay(40)],
+    ))))
+    .await
 }
 
 fn field<'a>(spans: &'a [Seen], path: &str, name: &str) -> Vec<&'a str> {
@@ -150,4 +160,34 @@ async fn a_run_that_asks_for_content_gets_it_in_actors_and_decisions() {
             "{name} of {path}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_refused_event_and_a_failed_run_are_marked() {
+    let spans = captured(async {
+        let mut run = approved(desk(&MemoryStore::new(), [pay(500), pay(600)])).await;
+        run.send(DeskEvent::Close).await.unwrap_err();
+        run.await.unwrap_err();
+    })
+    .await;
+    assert_eq!(field(&spans, "run/step", "refused"), ["true"]);
+    assert_eq!(field(&spans, "run", "error.type"), ["rejected"]);
+    assert_eq!(field(&spans, "run", "otel.status_code"), ["error"]);
+}
+
+#[tokio::test]
+async fn a_service_logs_a_failed_decision_without_what_the_model_sent() {
+    let spans = captured(async {
+        let store = MemoryStore::new();
+        approved(desk(&store, [])).await.await.unwrap_err();
+        let unfit = || Turn::call("send_event_Pay", serde_json::json!({"cents": HOSTILE}));
+        let service = Service::new(store, move |_, machine| {
+            deciding(machine, [unfit(), unfit()])
+        });
+        let error = service.get(ID).await.unwrap().idle().await.unwrap_err();
+        assert!(error.to_string().contains(CONTENT), "{error}");
+    })
+    .await;
+    assert_eq!(field(&spans, "", "error"), ["a decision failed: rejected"]);
+    assert!(!format!("{spans:?}").contains(CONTENT));
 }

@@ -134,6 +134,21 @@ impl Error {
         matches!(self, Error::Store(StoreError::Conflict { .. }))
     }
 
+    /// What a span may say of it. The message can quote a model's reply.
+    pub(super) fn code(&self) -> String {
+        let code = match self {
+            Error::Decision(error) => return Failure::from((**error).clone()).code,
+            Error::Budget(_) => "budget",
+            Error::Panicked { .. } => "panicked",
+            Error::Poisoned(_) => "poisoned",
+            Error::Store(_) => "store",
+            Error::Diverged { .. } => "diverged",
+            Error::Version { .. } => "version",
+            _ => "run",
+        };
+        code.to_owned()
+    }
+
     pub(super) fn panicked(what: impl Into<String>, panic: Box<dyn std::any::Any + Send>) -> Self {
         let message = crate::machine::panic_message(&*panic);
         let what = what.into();

@@ -293,7 +293,14 @@ async fn tend<M: Runnable>(mut run: Run<M>) {
     let driver = &mut *run.driver;
     driver.unpause();
     while let Err(error) = driver.drive(Until::Unleased).await {
-        tracing::error!(run = &*driver.id, %error, "the run stopped");
+        // A failed decision's message quotes what the model sent.
+        let is_private = matches!(error, Error::Decision(_)) && !driver.traces_content;
+        let why = if is_private {
+            format!("a decision failed: {}", error.code())
+        } else {
+            error.to_string()
+        };
+        tracing::error!(run = &*driver.id, error = why, "the run stopped");
         Box::pin(driver.pause(&error)).await;
         if !driver.has_machine() {
             let (machine, error) = (None, Some(error));

@@ -77,7 +77,8 @@ function entries(value, depth, path) {
 
 function entry(key, value, depth, path) {
   const label = el("span.key", `${key}: `);
-  if (!hasEntries(value)) return el("div", label, leaf(value));
+  const isFewNumbers = Array.isArray(value) && value.length <= 16 && value.every((item) => typeof item === "number");
+  if (!hasEntries(value) || isFewNumbers) return el("div", label, leaf(value));
   const size = Array.isArray(value) ? count(value.length, "item") : count(Object.keys(value).length, "field");
   const fold = el("details", el("summary", label, el("span.faint", size)));
   const fill = () => fold.children[1] ?? fold.append(el("div", entries(value, depth, path)));

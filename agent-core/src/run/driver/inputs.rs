@@ -85,7 +85,14 @@ impl<M: Runnable> Driver<M> {
             Input::Reply(..) | Input::Timer(_) => (None, false),
         };
         let number = self.ledger.steps + 1;
-        let span = info_span!("step", step = number, ?source, event, states = Empty);
+        let span = info_span!(
+            "step",
+            step = number,
+            ?source,
+            event,
+            states = Empty,
+            refused = Empty
+        );
         let mut json = None;
         if self.journal.is_some() {
             // The machine takes what a replay would read, so the two cannot differ.
@@ -97,6 +104,7 @@ impl<M: Runnable> Driver<M> {
             Ok(step) => step.moves,
             Err(StepError::Stale(_)) => return Ok(()),
             Err(StepError::Refused { refusal, event }) => {
+                span.record("refused", true);
                 return Err(SendError::Refused { refusal, event });
             }
             Err(StepError::Poisoned(poison)) => {

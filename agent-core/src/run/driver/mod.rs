@@ -14,11 +14,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, SystemTime};
 
+use futures::TryFutureExt;
 use futures::future::BoxFuture;
 use jobs::Jobs;
 pub(super) use link::Signal;
 use tokio::task::coop::consume_budget;
 use tokio::time::Sleep;
+use tracing::field::Empty;
 use tracing::{Instrument, Span, info_span};
 
 use super::journal::{DECISION, Hook, Journal, Ledger, Source};
@@ -146,6 +148,8 @@ impl<M: Runnable> Driver<M> {
             gen_ai.operation.name = "invoke_agent",
             gen_ai.agent.name = machine,
             gen_ai.conversation.id = &*self.id,
+            otel.status_code = Empty,
+            "error.type" = Empty,
         )
     }
 
@@ -174,7 +178,12 @@ impl<M: Runnable> Driver<M> {
             }
             Ok(())
         };
-        driven.instrument(span)
+        driven
+            .instrument(span.clone())
+            .inspect_err(move |error: &Error| {
+                span.record("error.type", error.code())
+                    .record("otel.status_code", "error");
+            })
     }
 
     /// Does all that can be done now, and says whether it is time to return.
