@@ -64,6 +64,7 @@ impl Generator<'_> {
         let machine = &model.context.ident;
         let Some(item) = model.actor_trait.as_ref().filter(|_| !actors.is_empty()) else {
             return quote! {
+                #[doc(hidden)]
                 impl<__A, __I> __m::Bind<__A, __I> for #machine {
                     fn call(_: &__A, call: __m::Never, _: &__I) -> impl ::core::future::Future<Output = __m::Never> + ::core::marker::Send {
                         ::core::future::ready(call)
@@ -121,6 +122,7 @@ impl Generator<'_> {
             }
 
             #[diagnostic::do_not_recommend]
+            #[doc(hidden)]
             impl<__A: #name, #generic> __m::Bind<__A, #invocation> for #machine {
                 async fn call(__actors: &__A, __call: __Call, __invocation: &#invocation) -> __Reply {
                     match __call { #(#calls)* }
