@@ -76,7 +76,7 @@ pub mod chart {
 
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::machine::support::{EventField, Saveable, ToolParameter};
+
     pub use agent_macros::{draw, machine};
     pub use {schemars, serde, serde_json};
 }

@@ -126,7 +126,7 @@ impl Report {
         &mut self,
         what: &str,
         name: &Ident,
-        known: impl Iterator<Item = &'a str>,
+        known: impl Iterator<Item = &'a Ident>,
     ) -> Option<usize> {
         let typed = name.to_string();
         if self.dropped.contains(&typed) || self.has_lost(Loss::Everything) {
@@ -136,7 +136,8 @@ impl Report {
             self.on(name, format!("there is no {what} `{name}`"));
             return None;
         }
-        let known: Vec<&str> = known.collect();
+        let known: Vec<String> = known.map(Ident::to_string).collect();
+        let known: Vec<&str> = known.iter().map(String::as_str).collect();
         let guesses = nearest(&typed, &known);
         let guessed: Vec<&str> = guesses.iter().take(3).map(|&at| known[at]).collect();
         let help = if !guessed.is_empty() {
@@ -167,7 +168,11 @@ impl Report {
 
 /// The names that `typed` is most likely a slip for, all equally near.
 fn nearest(typed: &str, known: &[&str]) -> Vec<usize> {
-    let fold = |name: &str| name.to_lowercase().replace('_', "");
+    let fold = |name: &str| {
+        name.trim_start_matches("r#")
+            .to_lowercase()
+            .replace('_', "")
+    };
     let typed = fold(typed);
     let mut most = typed.len().div_ceil(3).min(typed.len().saturating_sub(1));
     let mut nearest = Vec::new();

@@ -6,6 +6,8 @@ mod events;
 mod guards;
 mod handles;
 mod hierarchy;
+mod near_misses;
+mod oddities;
 mod placement;
 mod poison;
 mod snapshots;

@@ -19,7 +19,8 @@ impl Generator<'_> {
         let ctx = &self.model.ctx;
         let arms = (0..self.model.arms.len()).map(|arm| {
             let (id, code) = (number(arm), self.act(arm));
-            quote!(#id => { #code })
+            let allows = &self.model.arms[arm].allows;
+            quote!(#(#allows)* #id => { #code })
         });
         quote! {
             #[cfg_attr(not(debug_assertions), inline(always))]
@@ -132,10 +133,15 @@ impl Generator<'_> {
             return TokenStream::new();
         };
         let ((input, whole, name), tokens) = (self.payload(arm), &pattern.tokens);
-        if !pattern.bindings.is_empty() && !self.shares_payload(arm) {
+        if pattern.bindings.is_empty() {
+            // Only so that rustc checks the pattern. Another region may have taken the payload.
+            let place = quote_spanned!(name.span()=> *#name);
+            return quote!(if let #whole = &__cargo.#input { match #place { #tokens => {} _ => {} } });
+        }
+        if !self.shares_payload(arm) {
             return quote! {
                 let #whole = __cargo.#input.take() else { __m::astray() };
-                let #tokens = #name else { __m::astray() };
+                let (#tokens) = #name else { __m::astray() };
             };
         }
         let names = &pattern.bindings;
@@ -171,7 +177,10 @@ impl Generator<'_> {
                 .zip(&self.model.arms)
                 .any(|(other, code)| {
                     other.trigger == ours.trigger
-                        && code.pattern.is_some()
+                        && code
+                            .pattern
+                            .as_ref()
+                            .is_some_and(|it| !it.bindings.is_empty())
                         && chart.are_orthogonal(ours.state, other.state)
                 })
     }
@@ -240,7 +249,8 @@ impl Generator<'_> {
     ) -> TokenStream {
         let states = (1..self.model.states.len()).filter_map(|state| {
             let (id, code) = (number(state), code_of(state));
-            (!code.is_empty()).then(|| quote!(#id => { #code }))
+            let allows = &self.model.states[state].allows;
+            (!code.is_empty()).then(|| quote!(#(#allows)* #id => { #code }))
         });
         let (ctx, states) = (&self.model.ctx, states.collect::<TokenStream>());
         if states.is_empty() {

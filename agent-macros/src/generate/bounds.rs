@@ -78,17 +78,21 @@ impl Generator<'_> {
         if types.is_empty() {
             return Default::default();
         }
-        let (private, rule) = (&self.private, need.names().0);
+        let (core, name) = (&self.core, format_ident!("{}", need.names().0));
+        let rule = format_ident!("__{}Rule", owner, span = Span::call_site());
         let aliases = (0..types.len())
             .map(|index| format_ident!("__{}Field{index}", owner, span = Span::call_site()));
         let aliases: Vec<Ident> = aliases.collect();
         // Without `for`, rustc would check the bound at once.
-        let each = |alias| format!("for<'any> {alias}: {private}::{rule},");
+        let each = |alias| format!("for<'any> {alias}: {rule},");
         let bound: String = aliases.iter().map(each).collect();
         let schema = (!matches!(need, Need::Save)).then(|| quote!(#[schemars(bound = #bound)]));
         (
             quote!(#[serde(bound = #bound)] #schema),
-            quote!(#(#[allow(dead_code, non_camel_case_types)] type #aliases = #types;)*),
+            quote! {
+                use #core::machine::support::#name as #rule;
+                #(#[allow(dead_code, non_camel_case_types)] type #aliases = #types;)*
+            },
         )
     }
 

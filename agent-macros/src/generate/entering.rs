@@ -61,7 +61,8 @@ impl Generator<'_> {
         let (field, ctx) = (self.layout.field(state, index), &self.model.ctx);
         if let Some(default) = &field.default {
             let (ty, value) = (&field.ty, &default.tokens);
-            return quote!({ let #ctx = &__p.context; let __value: #ty = #value; __value });
+            let allows = &self.model.states[state].allows;
+            return quote!({ let #ctx = &__p.context; #(#allows)* let __value: #ty = #value; __value });
         }
         if self.unfilled.borrow_mut().insert((state, index)) {
             let (name, state) = (&field.name, &self.model.states[state].name);

@@ -129,7 +129,8 @@ impl Generator<'_> {
         match field.default.as_ref().filter(|default| !default.uses_time) {
             Some(default) => {
                 let (ctx, ty, value) = (&self.model.ctx, &field.ty, &default.tokens);
-                quote!(if __from.has(#state, #name) { #saved } else { let #ctx = __context; let __value: #ty = #value; __value })
+                let allows = &self.model.states[state].allows;
+                quote!(if __from.has(#state, #name) { #saved } else { let #ctx = __context; #(#allows)* let __value: #ty = #value; __value })
             }
             None => saved,
         }

@@ -99,11 +99,12 @@ impl Generator<'_> {
 
     fn condition(&self, arm: ArmId) -> Option<TokenStream> {
         let (declared, code) = (&self.model.chart.arms[arm], &self.model.arms[arm]);
+        let allows = &code.allows;
         // On its own, a guard that is not a `bool` is reported as just that.
         let test = |code: &Code| {
             let guard = &code.tokens;
             let ty = Ident::new("bool", first_span(guard));
-            quote!({ let __holds: #ty = #guard; __holds })
+            quote!({ #(#allows)* let __holds: #ty = #guard; __holds })
         };
         let guard = code.guard.as_ref().map(test);
         let is_result = matches!(declared.trigger, Trigger::Actor(..));

@@ -39,6 +39,7 @@ pub(crate) struct StateSource {
 }
 
 pub(crate) struct Hook {
+    pub(crate) attrs: Vec<Attribute>,
     pub(crate) name: Ident,
     pub(crate) body: Vec<TokenTree>,
 }

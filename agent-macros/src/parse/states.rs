@@ -207,9 +207,7 @@ fn hook(
     let Some((name, parameters, body)) = signature(item, report) else {
         return;
     };
-    if let Some(attr) = attrs.iter().find(|attr| !attr.path().is_ident("doc")) {
-        report.on(attr, format!("`{name}` takes no attributes"));
-    }
+
     if let Some(parameters) = parameters.filter(|group| !group.stream().is_empty()) {
         let message = format!("`{name}` takes no parameters: it sees `ctx` and the state's data");
         report.on(parameters, message);
@@ -233,7 +231,7 @@ fn hook(
                 state.name
             ),
         ),
-        None => *slot = Some(Hook { name, body }),
+        None => *slot = Some(Hook { attrs, name, body }),
     }
 }
 

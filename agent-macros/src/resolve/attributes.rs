@@ -94,6 +94,21 @@ pub(super) fn allowed(attrs: &mut Vec<Attribute>, report: &mut Report) -> Vec<Li
     lints
 }
 
+/// The `#[allow]`s among `attrs`, after those `around` them. An `#[expect]` becomes one, since the
+/// code under it is spread over several functions.
+pub(super) fn allows(around: &[Attribute], attrs: &mut [Attribute]) -> Vec<Attribute> {
+    let mut allows = around.to_vec();
+    for attr in attrs {
+        if let Meta::List(list) = &mut attr.meta
+            && (list.path.is_ident("allow") || list.path.is_ident("expect"))
+        {
+            list.path = parse_quote!(allow);
+            allows.push(attr.clone());
+        }
+    }
+    allows
+}
+
 /// Reports each attribute that is not `known`, a doc or a lint level, and puts the one that was
 /// meant in its place, or removes it.
 pub(super) fn admit(attrs: &mut Vec<Attribute>, known: &[&str], report: &mut Report) {

@@ -45,11 +45,20 @@ impl Resolver<'_> {
             } else if semicolon.is_none() && self.chosen_state(tail).is_none() {
                 // A value here is either a slip or a state that was computed, so it must be `()`.
                 last = match tail {
-                    Expr::Call(_) | Expr::MethodCall(_) | Expr::Path(_) | Expr::Field(_) => {
+                    Expr::Binary(change) if misuse::is_assignment(&change.op) => quote!(#tail;),
+                    Expr::Call(_)
+                    | Expr::MethodCall(_)
+                    | Expr::Path(_)
+                    | Expr::Field(_)
+                    | Expr::Binary(_)
+                    | Expr::Lit(_)
+                    | Expr::Index(_) => {
                         let at = Span::call_site().located_at(trees[trees.len() - 1].span());
                         quote_spanned!(at=> __m::stay(#tail);)
                     }
-                    Expr::If(_) | Expr::Match(_) | Expr::Block(_) => quote!(let () = #tail;),
+                    Expr::If(_) | Expr::Match(_) | Expr::Block(_) | Expr::Tuple(_) => {
+                        quote!(let () = #tail;)
+                    }
                     _ => quote!(#tail;),
                 };
             }
@@ -144,7 +153,8 @@ impl Resolver<'_> {
                 "an arm's value is the next state, named directly, so that the compiler knows the graph, and `{name}` is not a state\nhelp: write an arm for each next state, with guards to choose among them"
             )
         } else {
-            let guess = self.report.unknown("state", name, names);
+            let known = self.model.states[1..].iter().map(|state| &state.name);
+            let guess = self.report.unknown("state", name, known);
             if guess.is_none() {
                 self.report.lose(Loss::Target);
             }

@@ -76,8 +76,13 @@ impl Resolver<'_> {
         }
     }
 
-    fn hook(&mut self, hook: Hook) -> Code {
-        let (code, target) = self.body(hook.body);
+    fn hook(&mut self, mut hook: Hook) -> Code {
+        let (mut code, target) = self.body(hook.body);
+        attributes::admit(&mut hook.attrs, &["allow"], self.report);
+        if let allows @ [_, ..] = &attributes::allows(&[], &mut hook.attrs)[..] {
+            let body = code.tokens;
+            code.tokens = quote::quote!(#(#allows)* { #body };);
+        }
         if let Some(target) = target {
             self.report.lose(Loss::Target);
             self.report.at(target.span, format!(
@@ -282,7 +287,7 @@ impl Resolver<'_> {
         self.report.unknown(
             "actor",
             name,
-            actors.iter().map(|actor| actor.name.as_str()),
+            self.model.actors.iter().map(|actor| &actor.name),
         )
     }
 
@@ -344,9 +349,15 @@ impl Resolver<'_> {
         let is_sent = alternatives
             .iter()
             .all(|it| matches!(it.trigger, Trigger::Event(_)));
-        let mut code = ArmCode::default();
+        let is_result = alternatives
+            .iter()
+            .any(|it| matches!(it.trigger, Trigger::Actor(..)));
+        let mut code = ArmCode {
+            allows: attributes::allows(&self.model.states[state].allows, &mut source.attrs),
+            ..ArmCode::default()
+        };
         if let Some(guard) = &guard {
-            (code.precondition, code.guard) = self.guard(guard.clone(), &payload);
+            (code.precondition, code.guard) = self.guard(guard.clone(), &payload, is_result);
         }
         match reason {
             Some(attr) if can_refuse && is_sent => code.reason = self.reason(&attr),

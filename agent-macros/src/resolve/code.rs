@@ -81,7 +81,7 @@ impl Resolver<'_> {
                     if name == "ctx" {
                         self.model.ctx = ident.clone();
                     }
-                    names.insert(name);
+                    names.insert(name.strip_prefix("r#").map(str::to_owned).unwrap_or(name));
                 }
                 TokenTree::Literal(literal) => {
                     // A format string captures the names in its braces.

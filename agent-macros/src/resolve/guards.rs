@@ -10,17 +10,19 @@ use super::{Resolver, misuse};
 
 impl Resolver<'_> {
     /// Splits a guard into what can be known without the payload, and the rest. The first part
-    /// decides whether a model is offered the event at all.
+    /// decides whether a model is offered the event at all. An actor's result is offered to nobody,
+    /// so as in Rust no part of its guard runs unless the pattern matches.
     pub(super) fn guard(
         &mut self,
         tokens: TokenStream,
         payload: &[Ident],
+        is_result: bool,
     ) -> (Option<Code>, Option<Code>) {
         let guard = match self.parse_expression(tokens) {
             Ok(guard) => guard,
             Err(trees) => {
                 let code = self.unparsed(trees, Site::Guard);
-                return match payload.iter().any(|name| code.mentions(name)) {
+                return match is_result || payload.iter().any(|name| code.mentions(name)) {
                     true => (None, Some(code)),
                     false => (Some(code), None),
                 };
@@ -32,7 +34,7 @@ impl Resolver<'_> {
         let (mut known, mut rest) = (None, None);
         for part in misuse::conjuncts(&guard) {
             let code = self.code(part.to_token_stream(), Site::Guard);
-            let needs_payload = payload.iter().any(|name| code.mentions(name));
+            let needs_payload = is_result || payload.iter().any(|name| code.mentions(name));
             // A later test may rely on an earlier one, so it moves ahead only if it cannot panic.
             let stays_behind = needs_payload || (rest.is_some() && !is_plain(part));
             let side: &mut Option<Code> = if stays_behind { &mut rest } else { &mut known };

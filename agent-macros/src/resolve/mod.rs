@@ -84,7 +84,10 @@ pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Repo
                 ..Chart::default()
             },
             ctx: Ident::new("ctx", name.span()),
-            states: vec![StateCode::named(name)],
+            states: vec![StateCode {
+                allows: attributes::allows(&[], &mut context.attrs.clone()),
+                ..StateCode::named(name)
+            }],
             events: event_codes,
             actors: actor_codes,
             arms: Vec::new(),
@@ -110,10 +113,8 @@ impl Resolver<'_> {
     fn event_id(&mut self, name: &Ident) -> Option<EventId> {
         let known = self.event_ids.get(&name.to_string()).copied();
         known.or_else(|| {
-            let events = self.model.chart.events.iter();
-            let guess = self
-                .report
-                .unknown("event", name, events.map(|event| event.name.as_str()));
+            let events = self.model.events.iter().map(|event| &event.name);
+            let guess = self.report.unknown("event", name, events);
             match guess {
                 Some(event) => self.guessed.push(event),
                 None => self.report.lose(Loss::Event),

@@ -34,7 +34,7 @@ pub(crate) struct Options {
 #[derive(Clone, Default)]
 pub(crate) struct Code {
     pub(crate) tokens: TokenStream,
-    /// Every name in it that could be a local variable.
+    /// Every name in it that could be a local variable, without any `r#`.
     pub(crate) names: BTreeSet<String>,
     pub(crate) raises: Vec<EventId>,
     pub(crate) uses_time: bool,
@@ -44,6 +44,8 @@ pub(crate) struct StateCode {
     pub(crate) name: Ident,
     /// The attributes for its variant.
     pub(crate) attrs: Vec<Attribute>,
+    /// The `#[allow]`s of rustc and clippy that cover its code: its own and those around it.
+    pub(crate) allows: Vec<Attribute>,
     pub(crate) fields: Vec<DataField>,
     pub(crate) tags: Vec<Ident>,
     /// The tokens of the chart's `only_after`.
@@ -99,6 +101,8 @@ pub(crate) enum WaitCode {
 pub(crate) struct ArmCode {
     /// The tokens to point an error at.
     pub(crate) place: TokenStream,
+    /// Its own `#[allow]`s of rustc and clippy, and its state's.
+    pub(crate) allows: Vec<Attribute>,
     pub(crate) pattern: Option<Pattern>,
     /// The part of the guard that needs no payload.
     pub(crate) precondition: Option<Code>,
@@ -152,7 +156,10 @@ impl Model {
 
 impl Code {
     pub(crate) fn mentions(&self, name: &Ident) -> bool {
-        !self.names.is_empty() && self.names.contains(&name.to_string())
+        !self.names.is_empty()
+            && self
+                .names
+                .contains(name.to_string().trim_start_matches("r#"))
     }
 }
 

@@ -117,6 +117,7 @@ impl Resolver<'_> {
             ..State::default()
         };
         let code = StateCode {
+            allows: attributes::allows(&self.model.states[parent].allows, &mut source.attrs),
             attrs: std::mem::take(&mut source.attrs),
             fields,
             tags,
@@ -292,6 +293,7 @@ impl StateCode {
         StateCode {
             name,
             attrs: Vec::new(),
+            allows: Vec::new(),
             fields: Vec::new(),
             tags: Vec::new(),
             only_after: Vec::new(),
