@@ -1,0 +1,20 @@
+agent_core::machine!(
+    struct Door;
+
+    enum DoorEvent {
+        Push,
+    }
+
+    #[terminal]
+    fn Open();
+
+    fn Closed() {
+        match event {
+            Push => Open,
+        }
+    }
+);
+
+fn main() {
+    Door.start().send(DoorEvent::Push).unwrap();
+}

@@ -1,0 +1,15 @@
+struct Socket;
+
+agent_core::machine!(
+    struct Link {
+        socket: Socket,
+    }
+
+    #[initial]
+    #[terminal]
+    fn Up();
+);
+
+fn main() {
+    assert!(Link { socket: Socket }.start().is_finished());
+}
