@@ -1,4 +1,4 @@
-// The pages come from tests/inspect/pages.rs.
+// The pages come from tests/inspect/pages.rs and the examples: see .ci/browser.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
@@ -82,6 +82,14 @@ test("a failed decision and a step that no longer replays are explained", async 
   await assertShows(diverged.locator("#details"), "Shown as recorded", "step 3", "Add");
   await diverged.keyboard.press("k");
   await assertShows(section(diverged, "Context"), "count: 2");
+});
+
+test("the examples' pages end where their runs did", async (t) => {
+  for (const [example, state] of [["writer", "Approved"], ["refund", "AwaitingSignOff"]]) {
+    const page = await open(t, path(`${example}.html`));
+    await page.keyboard.press("End");
+    assert.deepEqual(await lit(page, "active"), [state]);
+  }
 });
 
 test("the theme follows the reader's, and can be switched", async (t) => {

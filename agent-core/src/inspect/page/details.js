@@ -6,7 +6,7 @@ function showDetails(step) {
     !isReplayed && unreplayedNotice(),
     el(`h2.${sourceOf(step)}`, titleOf(step)),
     el("p.faint", originOf(step)),
-    el("p.faint", dotted(moment(step.at), step.number > 0 && `${duration(step.at - steps[step.number - 1].at)} after the step before`)),
+    el("p.faint", dotted(moment(step.at), step.number > 0 && `+${duration(step.at - steps[step.number - 1].at)}`)),
     step.spend.calls > 0 && el("p.faint", dotted(count(step.spend.calls, "model call"), spending(step.spend))),
     section("Input", inputView(step.input)),
     section("Arms taken", armViews(step)),

@@ -75,12 +75,18 @@ function entries(value, depth, path) {
   });
 }
 
+/** An object's first strings, so that a closed message says who wrote what. */
+function preview(value) {
+  const strings = Array.isArray(value) ? [] : Object.values(value).filter((it) => typeof it === "string");
+  return strings.slice(0, 3).map((string) => ` · ${string.slice(0, 120)}`);
+}
+
 function entry(key, value, depth, path) {
   const label = el("span.key", `${key}: `);
   const isFewNumbers = Array.isArray(value) && value.length <= 16 && value.every((item) => typeof item === "number");
   if (!hasEntries(value) || isFewNumbers) return el("div", label, leaf(value));
   const size = Array.isArray(value) ? count(value.length, "item") : count(Object.keys(value).length, "field");
-  const fold = el("details", el("summary", label, el("span.faint", size)));
+  const fold = el("details", el("summary", label, el("span.faint", size), el("span.preview", preview(value))));
   const fill = () => fold.children[1] ?? fold.append(el("div", entries(value, depth, path)));
   fold.open = folds.get(path) ?? (depth > 0 && !(value.length > ITEMS_SHOWN / 5));
   if (fold.open) fill();
