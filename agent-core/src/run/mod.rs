@@ -25,6 +25,8 @@ use futures::future::BoxFuture;
 pub use handle::RunHandle;
 pub use history::{History, HostEvents, Replay};
 use journal::Journal;
+#[doc(hidden)]
+pub use journal::check_id;
 pub use journal::{Migration, Report, Source, Step};
 use mailbox::Claim;
 pub use observer::{Observer, Transition, Update};

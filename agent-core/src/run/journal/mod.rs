@@ -66,7 +66,8 @@ pub(super) enum Occasion {
     Rest,
 }
 
-pub(super) fn check_id(id: &str) -> Result<(), Error> {
+/// Refuses text that cannot be a run's id.
+pub fn check_id(id: &str) -> Result<(), Error> {
     let is_plain = id == id.trim() && !id.contains(char::is_control);
     if !is_plain || !(1..=MAX_ID_BYTES).contains(&id.len()) {
         return Err(Error::InvalidId(id.chars().take(80).collect()));
