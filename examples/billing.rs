@@ -41,19 +41,14 @@ pub async fn answer(
         out.flush()?;
     }
     let transcript = stream.finish().await?;
-    for call in &transcript.calls {
+    for call in transcript.calls {
         let outcome = call
             .outcome
-            .as_ref()
-            .err()
-            .map_or("ok", |failure| &failure.code);
+            .map_or_else(|failure| failure.code, |_| "ok".into());
         writeln!(out, "tool {} → {outcome}", call.label)?;
     }
-    Ok(writeln!(
-        out,
-        "turns: {} — stop reason: {}",
-        transcript.turns, transcript.stop
-    )?)
+    let (turns, stop) = (transcript.turns, transcript.stop);
+    Ok(writeln!(out, "turns: {turns} — stop reason: {stop}")?)
 }
 
 #[tokio::main]

@@ -48,10 +48,10 @@ pub mod tool_loop;
 mod declare;
 mod exact;
 mod failure;
+#[cfg(any(feature = "openai", feature = "mcp"))]
+mod http;
 #[cfg(feature = "run")]
 pub mod invocation;
-#[cfg(any(feature = "openai", feature = "mcp"))]
-mod secret;
 
 #[cfg(feature = "run")]
 pub use agent_macros::tool;

@@ -58,7 +58,7 @@ async fn each_answer_resumes_the_loop_without_repeating_a_finished_call() {
     ] {
         let log = Log::default();
         let mut paused = run(&payments(&log), &script([big_payment()])).await;
-        let [request] = &paused.pending()[..] else {
+        let [request] = &paused.requests()[..] else {
             panic!("{paused:?}")
         };
         assert_eq!(
@@ -78,7 +78,7 @@ async fn each_answer_resumes_the_loop_without_repeating_a_finished_call() {
                 .collect::<Vec<_>>()
         );
         assert_eq!(
-            (codes(&done), done.turns, done.pending().len()),
+            (codes(&done), done.turns, done.requests().len()),
             (vec!["ok", code, "ok"], 2, 0)
         );
         assert!(
@@ -119,7 +119,7 @@ async fn requests_may_be_answered_in_any_order_but_run_in_theirs() {
     let log = Log::default();
     let turn = Turn::call("pay", r#"{"cents": 300}"#).and_call("pay", r#"{"cents": 400}"#);
     let mut paused = run(&payments(&log), &script([turn])).await;
-    let requests = paused.pending();
+    let requests = paused.requests();
     assert_eq!(
         paused
             .answer(&requests[1].key, Answer::Edit(json!(null)))
@@ -138,7 +138,7 @@ async fn requests_may_be_answered_in_any_order_but_run_in_theirs() {
 
     let mut paused = resume(&payments(&log), &paused).await;
     assert_eq!(
-        (paused.pending(), log.entries().len()),
+        (paused.requests(), log.entries().len()),
         (vec![requests[0].clone()], 0)
     );
     paused.answer(&requests[0].key, Answer::Approve).unwrap();
@@ -153,7 +153,7 @@ async fn a_tool_with_no_executor_takes_its_result_from_the_host() {
     let tool_loop =
         ToolLoop::new().tools(Tool::answered_by_host::<()>("locate", "Finds the user."));
     let mut paused = run(&tool_loop, &script([Turn::call("locate", "{}")])).await;
-    let key = paused.pending().remove(0).key;
+    let key = paused.requests().remove(0).key;
     assert_eq!(
         paused.answer(&key, Answer::Approve).unwrap_err().code,
         "wrong_answer"

@@ -402,7 +402,7 @@ async fn with_tools_the_model_works_first_and_an_event_beside_other_calls_waits(
         .unwrap_err();
     let mut transcript = paused.into_transcript().unwrap();
     transcript
-        .answer(&transcript.pending()[0].key, Answer::Approve)
+        .answer(&transcript.requests()[0].key, Answer::Approve)
         .unwrap();
     let decision = ask(&model, Prompt::new(transcript).tools(tools()))
         .await

@@ -3,7 +3,7 @@
 use agent_core::model::Model;
 use serde_json::json;
 
-use crate::fixtures::assert_valid;
+use crate::fixtures::{answers, assert_valid};
 use crate::server::{Reply, Server};
 
 #[allow(dead_code, reason = "its `main` is not called")]
@@ -62,9 +62,9 @@ async fn billing_runs_eight_rounds_at_most_and_finds_no_other_invoice() {
 #[path = "../../examples/support.rs"]
 mod support;
 
-async fn support_output(model: &impl Model, input: &str) -> String {
+async fn support_output(model: impl Model + 'static, input: &str) -> String {
     let mut output = Vec::new();
-    support::chat(model, input.as_bytes(), &mut output)
+    support::chat(model, Default::default(), input.as_bytes(), &mut output)
         .await
         .unwrap();
     String::from_utf8(output).unwrap()
@@ -79,7 +79,7 @@ async fn support_hands_over_and_refunds_only_when_approved() {
     ] {
         let model = support::scripted();
         let output = support_output(
-            &model,
+            model.clone(),
             &format!("Where is my order?\n\nI want a refund\n{reply}"),
         )
         .await;
@@ -106,6 +106,11 @@ async fn support_hands_over_and_refunds_only_when_approved() {
             .requests()
             .iter()
             .for_each(|request| assert_valid(&request.messages));
+        let last = model.requests().pop().unwrap();
+        assert!(
+            answers(&last.messages)[0].contains("a kettle"),
+            "billing sees the earlier look-up"
+        );
     }
 }
 
@@ -113,18 +118,23 @@ async fn support_hands_over_and_refunds_only_when_approved() {
 async fn support_outlives_a_server_error_and_desks_that_pass_the_customer_round() {
     let server =
         Server::replying([Reply::error(400, "not today"), Reply::text("Hello again.")]).await;
-    let output = support_output(&server.model(), "Hi\nHi\n").await;
+    let output = support_output(server.model(), "Hi\nHi\n").await;
     assert!(
         output.contains("not today") && output.contains("Hello again."),
         "{output}"
     );
 
-    let server =
-        Server::answering(|request| Reply::call(request.tool_names().last().unwrap(), "{}")).await;
+    let server = Server::answering(|request| {
+        Reply::call(
+            request.tool_names().last().unwrap(),
+            json!({"note": "Yours."}),
+        )
+    })
+    .await;
     assert!(
-        support_output(&server.model(), "Hi\n")
+        support_output(server.model(), "Hi\n")
             .await
-            .contains("12 model calls")
+            .contains("12 decisions and model calls")
     );
     assert_eq!(server.requests().len(), 12);
 }

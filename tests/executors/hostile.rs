@@ -93,7 +93,7 @@ async fn no_tool_runs_unapproved_and_every_stop_leaves_a_valid_history() {
                 break;
             }
             let request = random
-                .choice(transcript.pending())
+                .choice(transcript.requests())
                 .expect("a paused loop waits for something");
             let answer = if random.bool() {
                 Answer::Approve

@@ -1,10 +1,12 @@
 //! The executors under the real driver.
 
+use std::time::Duration;
+
 use agent_core::invocation::{Answer, Budget};
 use agent_core::model::{Scripted, Turn};
 use agent_core::run::Error;
 use agent_core::run::store::MemoryStore;
-use agent_core::{Failure, Invocation, Prompt, Run, ToolLoop, machine};
+use agent_core::{Failure, Invocation, Prompt, Run, Tool, ToolLoop, machine};
 
 use crate::fixtures::*;
 
@@ -133,4 +135,86 @@ async fn one_budget_spans_actors_and_decisions_and_no_retry_arm_sees_it() {
     }
     assert!(run.budget(Budget::new()).await.unwrap().is_finished());
     desk.assert_nothing_was_repeated(50);
+}
+
+/// An actor whose loop has a minute, and whose tool `delegate` has ten seconds for a loop of its own.
+struct Delegating {
+    outer: Turn,
+    inner: Turn,
+    log: Log,
+}
+
+impl CaseActors for Delegating {
+    async fn research(&self, call: &Invocation) -> Result<String, Failure> {
+        let model = script([self.inner.clone()]);
+        let inner = ToolLoop::new().tools([pay(self.log.clone()), wait(self.log.clone())]);
+        let delegate = Tool::new("delegate", "", move |(), call| {
+            let (inner, model) = (inner.clone(), model.clone());
+            async move { Ok(inner.run(&model, "Go.", &call).await?.text) }
+        });
+        let tools = [
+            delegate.timeout(Duration::from_secs(10)),
+            wait(self.log.clone()),
+        ];
+        let outer = ToolLoop::new()
+            .tools(tools.map(Tool::parallel))
+            .deadline(Duration::from_secs(60));
+        let transcript = outer
+            .run(&script([self.outer.clone()]), "Go.", call)
+            .await?;
+        self.log
+            .push(format!("{} {:?}", transcript.stop, codes(&transcript)));
+        Ok(transcript.text)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_for_the_host_stops_every_clock_around_it_and_no_other() {
+    let (delegate, pay) = (
+        Turn::call("delegate", "{}"),
+        Turn::call("pay", r#"{"cents": 500}"#),
+    );
+    let then_wait = |turn: &Turn, seconds: u32| {
+        turn.clone()
+            .and_call("wait", format!(r#"{{"seconds": {seconds}}}"#))
+    };
+    for (outer, inner, ending) in [
+        (delegate.clone(), then_wait(&pay, 9), r#"completed ["ok"]"#),
+        (
+            delegate.clone(),
+            then_wait(&pay, 11),
+            r#"completed ["timeout"]"#,
+        ),
+        (
+            then_wait(&delegate, 30),
+            pay.clone(),
+            r#"completed ["ok", "ok"]"#,
+        ),
+        (
+            then_wait(&delegate, 61),
+            pay.clone(),
+            r#"deadline ["deadline", "deadline"]"#,
+        ),
+    ] {
+        let log = Log::default();
+        let run = Run::new(
+            Case {}.start(),
+            Delegating {
+                outer,
+                inner,
+                log: log.clone(),
+            },
+        );
+        let handle = run.handle();
+        tokio::spawn(run.until_finished());
+        tokio::time::sleep(Duration::from_secs(3_600)).await;
+        for request in handle.requests() {
+            handle.answer(&request.key, Answer::Approve).await.unwrap();
+        }
+        handle
+            .wait_for(|case| matches!(case.state(), CaseState::Settling))
+            .await
+            .unwrap();
+        assert_eq!(log.entries().last().unwrap(), ending);
+    }
 }

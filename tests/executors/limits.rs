@@ -150,10 +150,10 @@ async fn stuck_is_three_passes_of_any_cycle() {
 
 #[tokio::test]
 async fn stuck_ignores_the_order_of_keys_and_of_calls() {
-    let mirror = Tool::from_definition(
-        echo(Log::default()).definition().clone(),
-        async |it: Value, _| Ok(it),
-    );
+    let mirror = Tool::from_schema("echo", "", serde_json::json!({}), async |it: Value, _| {
+        Ok(it)
+    })
+    .unwrap();
     let (one, same, other) = (
         r#"{"a":1,"b":{"c":2,"d":3}}"#,
         r#"{ "b": {"d":3,"c":2}, "a":1 }"#,

@@ -113,18 +113,36 @@ async fn every_kind_of_failure_is_a_value_that_the_model_reads() {
 }
 
 #[tokio::test]
-async fn a_tool_known_only_at_run_time_works() {
-    let schema = json!({"type": "object", "properties": {"n": {"type": "number"}}});
-    let definition = ToolDefinition::from_schema("first", "Takes n.", schema).unwrap();
-    let tool = Tool::from_definition(definition, async |arguments: Value, _| {
-        Ok(arguments["n"].clone())
-    });
-    let transcript = run(
-        &ToolLoop::new().tools(tool),
-        &script([Turn::call("first", r#"{"n": 7}"#)]),
-    )
-    .await;
-    assert_eq!(answers(&transcript.messages), ["7"]);
+async fn a_tool_known_only_at_run_time_runs_only_on_arguments_that_fit_its_schema() {
+    let schema = json!({"type": "object", "properties": {"n": {"type": "integer", "maximum": 9}}, "required": ["n"]});
+    let work = async |arguments: Value, _| Ok(arguments["n"].clone());
+    let tool = Tool::from_schema("first", "Takes n.", schema, work).unwrap();
+    let misfits = [r#"{"n": 10}"#, r#"{"n": "7"}"#, "{}", "[7]"].map(|it| Turn::call("first", it));
+    let turns = misfits
+        .clone()
+        .into_iter()
+        .chain([Turn::call("first", r#"{"n": 7}"#)]);
+    let transcript = run(&ToolLoop::new().tools(tool.clone()), &script(turns)).await;
+    assert_eq!(codes(&transcript)[..4], ["invalid_arguments"; 4]);
+    let answers = answers(&transcript.messages);
+    assert!(
+        answers[0].contains("/n") && answers[4] == "7",
+        "{answers:?}"
+    );
+
+    let asking = ToolLoop::new().tools(tool.needs_approval());
+    assert_eq!(
+        run(&asking, &script(misfits)).await.stop,
+        StopReason::Completed
+    );
+    for field in [json!({"type": "numeral"}), json!({"$ref": "other.json"})] {
+        let made = Tool::from_schema("bad", "", json!({"properties": {"n": field}}), work);
+        assert!(
+            made.unwrap_err()
+                .to_string()
+                .contains("not a valid JSON Schema")
+        );
+    }
 }
 
 #[tokio::test(start_paused = true)]

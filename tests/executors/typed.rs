@@ -96,3 +96,26 @@ async fn a_loop_with_tools_ends_in_a_type() {
             && first.tools.iter().all(|tool| tool.is_strict())
     );
 }
+
+#[tokio::test]
+async fn a_reply_is_never_read_as_another_value_than_it_says() {
+    async fn read<T: serde::de::DeserializeOwned + schemars::JsonSchema + Send>(
+        text: &str,
+    ) -> Option<T> {
+        let model = Scripted::new([Turn::text(text)]);
+        generate::typed(&model, "Go.", &Invocation::new())
+            .await
+            .ok()
+    }
+    assert_eq!(
+        read(r#"{"stars": 4}"#).await,
+        Some(Some(Review { stars: 4 }))
+    );
+    assert_eq!(
+        read(r#"{"value": {"stars": 4}}"#).await,
+        Some(Some(Review { stars: 4 }))
+    );
+    assert_eq!(read("null").await, Some(None::<Review>));
+    assert_eq!(read("[[]]").await, Some(vec![Vec::<u8>::new()]));
+    assert_eq!(read::<Review>("[4]").await, None);
+}

@@ -231,7 +231,7 @@ async fn a_tool_that_needs_approval_does_not_reach_the_server() {
         agent.run(&model, "Go.", &invocation),
         line.answer("tools/call", said("1"))
     );
-    assert_eq!(transcript.unwrap().pending().len(), 1);
+    assert_eq!(transcript.unwrap().requests().len(), 1);
     drop(agent);
     assert_eq!(
         line.receive().await,
@@ -322,4 +322,87 @@ async fn headers_reach_an_http_server_and_stay_out_of_errors() {
             Some("Bearer header-secret")
         );
     }
+}
+
+#[tokio::test]
+async fn a_key_is_in_no_log_line() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    // Global, since rmcp logs from tasks of its own.
+    tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::TRACE)
+        .with_writer(std::sync::Arc::new(log.reopen().unwrap()))
+        .init();
+    let keys = ["header-hidden", "query-hidden", "path-hidden-0123456789ab"];
+    let quoted = keys.join(" ");
+    let refusal = json!({"code": -32000, "message": quoted, "data": {"sent": quoted}});
+    let failures = [
+        Reply::silence().ending(crate::http::Ending::Cut),
+        Reply::new(400, &quoted),
+        Reply::new(401, "").header("www-authenticate", &quoted),
+        Reply::new(200, json!({"jsonrpc": "2.0", "id": 0, "error": refusal}))
+            .header("content-type", "application/json"),
+    ];
+    let mut shown = String::new();
+    for failure in failures {
+        for failing in ["initialize", "notifications/initialized", "tools/list"] {
+            let failure = failure.clone();
+            let server = Server::answering(move |request| {
+                let (method, id) = (request.body["method"].as_str().unwrap(), &request.body["id"]);
+                let info = json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "test", "version": "1"}});
+                let answer = match method {
+                    _ if method == failing => return failure.clone(),
+                    "initialize" => json!({"jsonrpc": "2.0", "id": id, "result": info}),
+                    "notifications/initialized" => return Reply::new(202, ""),
+                    _ => json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "Method not found"}}),
+                };
+                Reply::new(200, answer).header("content-type", "application/json")
+            })
+            .await;
+            let client = Client::http(
+                "db",
+                format!("{}/{}?key={}", server.url(), keys[2], keys[1]),
+            )
+            .header("Authorization", format!("Bearer {}", keys[0]))
+            .timeout(Duration::from_secs(1));
+            shown += &format!("{:?}\n", client.connect().await.unwrap_err());
+        }
+    }
+    let logged = std::fs::read_to_string(log.path()).unwrap();
+    assert!(
+        logged
+            .lines()
+            .any(|line| line.contains("rmcp") && line.contains("[redacted]"))
+    );
+    assert_eq!(
+        (shown + &logged)
+            .lines()
+            .find(|line| line.contains("-hidden")),
+        None
+    );
+}
+
+#[tokio::test]
+async fn a_redirect_is_followed_only_on_the_same_server() {
+    let elsewhere = Server::replying([Reply::new(404, "")]).await;
+    let away = elsewhere.url().to_owned();
+    let server = Server::answering(move |request| {
+        Reply::new(307, "").header(
+            "location",
+            if request.target == "/v1" {
+                "/v1/"
+            } else {
+                &away
+            },
+        )
+    })
+    .await;
+    Client::http("db", server.url())
+        .header("api-key", "header-secret")
+        .connect()
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (&*server.requests()[1].target, elsewhere.requests().len()),
+        ("/v1/", 0)
+    );
 }

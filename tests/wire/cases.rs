@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use agent_core::model::{ModelError, Turn};
 use agent_core::openai::Api;
@@ -18,13 +17,23 @@ use crate::{answered, ask, question};
 struct Case {
     #[serde(skip)]
     name: String,
-    api: Option<String>,
+    #[serde(default)]
+    api: Spoken,
     stream: bool,
     replies: Vec<Recorded>,
     expect: Expected,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Spoken {
+    #[default]
+    ChatCompletions,
+    Responses,
+}
+
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Recorded {
     status: u16,
     #[serde(default)]
@@ -41,12 +50,19 @@ struct Expected {
     text: Option<String>,
     reasoning: Option<String>,
     tool_calls: Option<Vec<ExpectedCall>>,
+    /// `null` means that the turn has none.
+    #[serde(default, deserialize_with = "present")]
     usage: Option<Value>,
     #[serde(default)]
     echo: Vec<String>,
     error: Option<String>,
     message_contains: Option<String>,
+    status: Option<u16>,
     requests: Option<usize>,
+}
+
+fn present<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(field).map(Some)
 }
 
 #[derive(Deserialize)]
@@ -64,9 +80,10 @@ fn load() -> Vec<Case> {
     let folder = std::env::var_os("WIRE_DIR").map_or(own, PathBuf::from);
     let entries =
         std::fs::read_dir(&folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
-    let files = entries
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|end| end == "json"));
+    let files = entries.map(|entry| entry.unwrap().path()).filter(|path| {
+        path.extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("json"))
+    });
     let cases: Vec<_> = files
         .map(|path| {
             let case = serde_json::from_slice(&std::fs::read(&path).unwrap());
@@ -94,17 +111,28 @@ fn same<T: PartialEq + std::fmt::Debug>(
 
 impl Case {
     fn model(&self, server: &Server) -> OpenAi {
-        let api = if self.api.as_deref() == Some("responses") {
-            Api::Responses
-        } else {
-            Api::ChatCompletions
+        let api = match self.api {
+            Spoken::ChatCompletions => Api::ChatCompletions,
+            Spoken::Responses => Api::Responses,
         };
-        server.model().api(api).timeout(Duration::from_secs(60))
+        server.model().api(api)
     }
 
     async fn check(&self, mut piece_size: impl FnMut() -> usize) -> Result<(), String> {
+        if self.replies.is_empty() {
+            return Err("it has no replies".into());
+        }
         let replies = self.replies.iter().map(|recorded| {
-            let headers = recorded.headers.clone().into_iter().collect();
+            // The mock frames each body itself.
+            let is_framing = |name: &str| {
+                ["content-length", "transfer-encoding"].contains(&&*name.to_lowercase())
+            };
+            let headers = recorded
+                .headers
+                .clone()
+                .into_iter()
+                .filter(|(name, _)| !is_framing(name))
+                .collect();
             let ending = if recorded.cut {
                 Ending::Cut
             } else {
@@ -145,10 +173,11 @@ impl Case {
             json!(error.kind),
             Some(json!(self.expect.error)),
         )?;
+        same("the status", error.status, self.expect.status.map(Some))?;
+        // Not the error's own text, in which our advice could stand in for the server's words.
+        let kept = format!("{} {:?} {:?}", error.message, error.code, error.status);
         match &self.expect.message_contains {
-            Some(words) if !error.to_string().contains(words) => {
-                Err(format!("\"{error}\" lacks {words:?}"))
-            }
+            Some(words) if !kept.contains(words) => Err(format!("{kept:?} lacks {words:?}")),
             _ => Ok(()),
         }
     }
@@ -213,6 +242,22 @@ impl Case {
                 arguments.is_ok_and(|value| value.is_object()),
                 Some(true),
             )?;
+        }
+        if let Some(messages) = body["messages"].as_array() {
+            let made = body["messages"][1]["tool_calls"]
+                .as_array()
+                .into_iter()
+                .flatten();
+            let made: Vec<_> = made.map(|call| &call["id"]).collect();
+            let answers = messages
+                .iter()
+                .filter_map(|message| message.get("tool_call_id"));
+            same(
+                "the calls sent back",
+                made.len(),
+                Some(turn.message.calls().len()),
+            )?;
+            same("the calls that are answered", answers.collect(), Some(made))?;
         }
         let sent = body
             .get("input")

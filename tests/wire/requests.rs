@@ -249,3 +249,70 @@ async fn turns_share_a_connection_and_never_an_id() {
     assert_ne!(first.message.calls()[0].id, second.message.calls()[0].id);
     assert_eq!(server.requests()[1].connection, 0);
 }
+
+#[tokio::test]
+async fn an_address_and_a_key_are_taken_as_people_paste_them() {
+    let server = Server::replying([Reply::text("Hello.")]).await;
+    let url = server.url();
+    let typed = [
+        (format!(" {url}/ \r\n"), " sk-one\n"),
+        (format!("{url}/chat/completions/"), "Bearer sk-one"),
+        (url.replace("http", "HTTP") + "//#top", "sk-one"),
+    ];
+    for (url, key) in typed {
+        let model = OpenAi::new("mock").base_url(url).api_key(key);
+        ask(&model, &[question()], false).await.turn.unwrap();
+        let sent = server.requests().pop().unwrap();
+        assert_eq!(
+            (&*sent.target, sent.header("authorization")),
+            ("/v1/chat/completions", Some("Bearer sk-one"))
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_path_points_at_the_base_url() {
+    let server = Server::replying([Reply::new(404, "404 page not found")]).await;
+    let error = ask(&server.model(), &[question()], false)
+        .await
+        .turn
+        .unwrap_err();
+    assert!(error.to_string().contains("base URL"), "{error}");
+}
+
+#[tokio::test]
+async fn a_refusal_under_200_is_heeded_only_before_any_text() {
+    let refusal = json!({"error": {"code": 400, "message": "stream_options is not supported"}});
+    let text = json!({"choices": [{"delta": {"content": "Hel"}}]});
+    for (events, requests) in [(vec![&refusal], 2), (vec![&text, &refusal], 1)] {
+        let server = Server::replying([Reply::events(events), Reply::text("Hello.")]).await;
+        let heard = ask(&server.model(), &[question()], true).await;
+        assert_eq!(
+            (heard.turn.is_ok(), server.requests().len()),
+            (requests == 2, requests)
+        );
+    }
+}
+
+#[tokio::test]
+async fn bytes_that_are_not_text_are_refused_and_not_mended() {
+    let json = b"{\"choices\":[{\"message\":{\"content\":\"caf\xe9\"}}]}";
+    for body in [
+        json.to_vec(),
+        [b"data: ", &json[..], b"\n\ndata: [DONE]\n\n"].concat(),
+    ] {
+        let server = Server::replying([Reply {
+            pieces: vec![body],
+            ..Reply::new(200, "")
+        }])
+        .await;
+        let error = ask(&server.model(), &[question()], true)
+            .await
+            .turn
+            .unwrap_err();
+        assert!(
+            error.kind == ErrorKind::Protocol && error.message.contains("UTF-8"),
+            "{error}"
+        );
+    }
+}

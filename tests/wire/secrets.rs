@@ -71,3 +71,28 @@ async fn a_redirect_is_reported_and_not_followed() {
     assert_eq!((error.kind, error.status), (ErrorKind::Protocol, Some(307)));
     assert!(elsewhere.requests().is_empty());
 }
+
+#[tokio::test]
+async fn a_key_is_blanked_in_each_form_that_a_server_can_quote() {
+    let server = Server::answering(|request| {
+        let token = request
+            .header("x-auth")
+            .unwrap()
+            .split(' ')
+            .next_back()
+            .unwrap();
+        Reply::new(404, format!("Cannot POST {} as {token}", request.target))
+    })
+    .await;
+    let model = server
+        .model()
+        .base_url(format!("{}/path-hidden-0123456789ab", server.url()))
+        .api_key("same-start")
+        .header("x-auth", "bearer same-start-hidden")
+        .query("key", "a+b/hidden==");
+    let error = ask(&model, &[question()], false).await.turn.unwrap_err();
+    assert_eq!(
+        error.message,
+        "Cannot POST /v1/[redacted]/chat/completions?key=[redacted] as [redacted]"
+    );
+}

@@ -112,6 +112,7 @@ impl Invocation {
         }
         let activity = &self.work.activity;
         let _waiting = activity.enter(self.node.clone(), false);
+        let _stopped = self.stop_the_clock();
         let mut answer = backend.ask(request);
         loop {
             // Another request of the same work may be answered first; the driver must hear when that has run its course.

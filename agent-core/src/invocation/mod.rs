@@ -8,6 +8,7 @@ mod host;
 mod progress;
 mod record;
 mod stream;
+mod timer;
 
 use std::collections::HashMap;
 use std::fmt::{self, Write};
@@ -23,6 +24,8 @@ pub use progress::{Attempt, DecidedBy, Interest, Progress, Withheld};
 pub use record::Record;
 use stream::Backlog;
 pub use stream::ProgressStream;
+use timer::Clock;
+pub(crate) use timer::Timer;
 pub use tokio_util::sync::CancellationToken;
 
 /// The context of one actor, decision, tool call or sub-step. Clones are cheap, and are the same invocation.
@@ -46,6 +49,8 @@ pub struct Invocation {
     work: Arc<Work>,
     /// The innermost sub-step in flight around this scope.
     node: Option<Arc<Node>>,
+    /// The innermost clock around this scope, if there is a time limit.
+    clock: Option<Clock>,
 }
 
 struct Scope {
@@ -122,6 +127,7 @@ impl Invocation {
             }),
             work: Arc::new(work),
             node: None,
+            clock: None,
         }
     }
 
@@ -213,6 +219,7 @@ impl Invocation {
             scope,
             work: self.work.clone(),
             node: self.node.clone(),
+            clock: self.clock.clone(),
         }
     }
 
@@ -337,6 +344,7 @@ impl Invocation {
                 return Err(overspent);
             };
             let _waiting = self.work.activity.enter(self.node.clone(), false);
+            let _stopped = self.stop_the_clock();
             self.work.activity.quiet().await;
             backend.halt(overspent.into()).await;
         }

@@ -1,20 +1,16 @@
 //! How a connection to a server is set up.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::process::Command;
 use std::time::Duration;
 
-use reqwest::Url;
-use reqwest::header::{HeaderName, HeaderValue};
+use rmcp::transport::TokioChildProcess;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::session::{self, Rules};
-use super::{Error, RemoteTool};
-use crate::secret::Secrets;
+use super::{Error, RemoteTool, web};
+use crate::http::Secrets;
 use crate::tool::{Tool, ToolSet};
 
 /// What a program needs to run at all. Anything else in our environment may be a key.
@@ -42,6 +38,9 @@ const INHERITED: [&str; 22] = [
     "USERNAME",
     "USERPROFILE",
 ];
+
+/// Parts of the names of variables that hold keys. Others hold paths and modes, which errors need.
+const KEY_NAMES: [&str; 5] = ["AUTH", "KEY", "PASS", "SECRET", "TOKEN"];
 
 /// Makes an MCP server's tools into tools of a loop.
 ///
@@ -166,13 +165,16 @@ impl Client {
         };
         match target {
             Target::Http(url) => {
-                let config = http_config(&url, &headers, &mut rules.secrets).map_err(wrong)?;
-                session::open(StreamableHttpClientTransport::from_config(config), rules).await
+                let transport = web::transport(&url, &headers, &mut rules.secrets)
+                    .map_err(|message| wrong(&message))?;
+                session::open(transport, rules).await
             }
             _ if !headers.is_empty() => Err(wrong(
                 "only HTTP has headers; give a child its key with `Command::env`",
             )),
-            Target::Child(command) => session::open(start(*command)?, rules).await,
+            Target::Child(command) => {
+                session::open(start(*command, &mut rules.secrets)?, rules).await
+            }
             Target::Pipe(reader, writer) => {
                 session::open(AsyncRwTransport::new_client(reader, writer), rules).await
             }
@@ -180,7 +182,7 @@ impl Client {
     }
 }
 
-fn start(mut command: Command) -> Result<TokioChildProcess, Error> {
+fn start(mut command: Command, secrets: &mut Secrets) -> Result<TokioChildProcess, Error> {
     let own: Vec<_> = command
         .get_envs()
         .map(|(name, value)| (name.to_owned(), value.map(ToOwned::to_owned)))
@@ -191,6 +193,13 @@ fn start(mut command: Command) -> Result<TokioChildProcess, Error> {
             .filter_map(|name| Some((name, std::env::var_os(name)?))),
     );
     for (name, value) in own {
+        let capitals = name.to_string_lossy().to_uppercase();
+        if let Some(value) = value
+            .as_ref()
+            .filter(|_| KEY_NAMES.iter().any(|part| capitals.contains(part)))
+        {
+            secrets.add(&value.to_string_lossy());
+        }
         match value {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
@@ -201,31 +210,6 @@ fn start(mut command: Command) -> Result<TokioChildProcess, Error> {
     // rmcp stops the child from a task, which never runs if the runtime is shutting down.
     command.kill_on_drop(true);
     TokioChildProcess::new(command).map_err(|cause| Error::Start { program, cause })
-}
-
-fn http_config(
-    url: &str,
-    headers: &[(String, String)],
-    secrets: &mut Secrets,
-) -> Result<StreamableHttpClientTransportConfig, &'static str> {
-    let url = Url::parse(url.trim())
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or("its URL must be an http or https address, such as http://localhost:3001/mcp")?;
-    // Hosted servers often take their key as a part of the address.
-    secrets.add(url.as_str());
-    url.query_pairs().for_each(|(_, value)| secrets.add(&value));
-    let mut custom = HashMap::new();
-    for (name, value) in headers {
-        let name = HeaderName::try_from(name.trim())
-            .map_err(|_| "a header's name may hold only letters, digits and dashes")?;
-        secrets.add(value.trim());
-        let mut value = HeaderValue::try_from(value.trim())
-            .map_err(|_| "a header's value holds a line break or another control character")?;
-        value.set_sensitive(true);
-        custom.insert(name, value);
-    }
-    Ok(StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(custom))
 }
 
 impl fmt::Debug for Client {

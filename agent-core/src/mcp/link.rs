@@ -8,13 +8,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rmcp::RoleClient;
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientRequest, GetMeta, NumberOrString, ProgressNotificationParam,
-    ProgressToken, ServerJsonRpcMessage, ServerNotification,
+    ClientJsonRpcMessage, ClientRequest, ErrorData, GetMeta, NumberOrString,
+    ProgressNotificationParam, ProgressToken, ServerJsonRpcMessage, ServerNotification,
 };
 use rmcp::transport::Transport;
 use tokio::sync::watch;
 
 use crate::Invocation;
+use crate::http::Secrets;
 
 /// What the server has announced.
 #[derive(Default)]
@@ -66,6 +67,7 @@ impl Drop for Listening<'_> {
 pub(super) struct Link<T> {
     pub transport: T,
     pub news: Arc<News>,
+    pub secrets: Secrets,
 }
 
 impl<T: Transport<RoleClient>> Transport<RoleClient> for Link<T> {
@@ -90,7 +92,11 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Link<T> {
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        let message = self.transport.receive().await?;
+        let mut message = self.transport.receive().await?;
+        // Before rmcp can log it.
+        if let ServerJsonRpcMessage::Error(refusal) = &mut message {
+            redact(&mut refusal.error, &self.secrets);
+        }
         if let ServerJsonRpcMessage::Notification(envelope) = &message {
             match &envelope.notification {
                 ServerNotification::ToolListChangedNotification(_) => {
@@ -108,4 +114,12 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Link<T> {
     fn close(&mut self) -> impl Future<Output = Result<(), T::Error>> + Send {
         self.transport.close()
     }
+}
+
+/// Takes the keys out of a server's refusal. Its `data` is free in form, and is dropped if it holds one.
+pub(super) fn redact(refusal: &mut ErrorData, secrets: &Secrets) {
+    secrets.redact(refusal.message.to_mut());
+    refusal
+        .data
+        .take_if(|data| secrets.are_in(&data.to_string()));
 }

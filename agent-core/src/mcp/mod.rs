@@ -9,6 +9,7 @@ mod remote;
 mod server;
 mod session;
 mod status;
+mod web;
 
 pub use client::Client;
 pub use remote::RemoteTool;
@@ -48,4 +49,10 @@ pub enum Error {
     /// The run that was to be served cannot be read.
     #[error(transparent)]
     Run(#[from] crate::run::Error),
+}
+
+impl From<Error> for crate::Failure {
+    fn from(error: Error) -> Self {
+        Self::new("mcp", error)
+    }
 }

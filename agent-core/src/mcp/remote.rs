@@ -2,6 +2,7 @@
 
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
+use siphasher::sip::SipHasher13;
 
 use crate::Failure;
 use crate::schema::legal_name;
@@ -49,11 +50,8 @@ impl RemoteTool {
         if legal == wanted {
             return wanted;
         }
-        // FNV-1a: the standard library's hash may change between releases.
-        let bytes = wanted.bytes();
-        let hash = bytes.fold(0x811c_9dc5_u32, |hash, byte| {
-            (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
-        });
+        // The standard library's hash may change between releases.
+        let hash = SipHasher13::new().hash(wanted.as_bytes()) as u32;
         format!("{legal:.LONGEST_STEM$}-{hash:08x}")
     }
 }

@@ -20,8 +20,8 @@ use tokio::time::{sleep, timeout};
 
 use super::link::{Link, News};
 use super::{Error, RemoteTool, remote};
+use crate::http::Secrets;
 use crate::schema::ToolDefinition;
-use crate::secret::Secrets;
 use crate::tool::{Tool, ToolSet};
 use crate::{Failure, Invocation};
 
@@ -83,6 +83,7 @@ async fn shake_hands(
     let link = Link {
         transport,
         news: news.clone(),
+        secrets: rules.secrets.clone(),
     };
     let service = identity
         .serve_with_lifecycle(link, lifecycle)

@@ -15,7 +15,7 @@ pub struct ModelError {
     pub kind: ErrorKind,
     /// The server's words, or ours where it had none.
     pub message: String,
-    /// The HTTP status, if there was a reply.
+    /// The HTTP status, if there was a reply. An error that came under 200 with a status of its own has that one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
     /// The server's own name for the error.
@@ -93,6 +93,10 @@ impl fmt::Display for ModelError {
             ErrorKind::Auth => ("the model server refused access", "; check the API key"),
             ErrorKind::Quota => ("the account is out of credit", "; check its billing"),
             ErrorKind::RateLimit => ("the model server's rate limit was reached", ""),
+            ErrorKind::BadRequest if matches!(self.status, Some(404 | 405)) => (
+                "the model request was refused",
+                "; check the model's name, and the base URL, which often ends in /v1",
+            ),
             ErrorKind::BadRequest => ("the model request was refused", ""),
             ErrorKind::ContextLength => (
                 "the conversation is too long for the model",

@@ -117,24 +117,42 @@ impl Calls {
                 && !draft.nesting.is_closed()
         };
         let drafts = || self.0.iter();
-        drafts()
-            .rposition(|draft| by_index(draft) && by_id(draft))
-            .or_else(|| drafts().rposition(by_index))
-            .or_else(|| drafts().rposition(unfinished))
+        let by_both = drafts().rposition(|draft| by_index(draft) && by_id(draft));
+        let Some(at) = by_both.or_else(|| drafts().rposition(by_index)) else {
+            return drafts().rposition(unfinished);
+        };
+        // SGLang numbers a call by its tool and its fragments by their call, so they can point at one that is whole.
+        let (whole, piece) = (self.0[at].call.arguments.trim(), fragment.arguments.trim());
+        let is_misnumbered = by_both.is_none()
+            && self.0[at].nesting.is_closed()
+            && whole != "{}"
+            && !["", "{}", whole].contains(&piece);
+        let later = || drafts().rposition(unfinished).filter(|later| *later > at);
+        is_misnumbered.then(later).flatten().or(Some(at))
     }
 
     /// The calls, each with an id that no other in the conversation has.
     pub fn finish(self, history: &[Message]) -> Vec<ToolCall> {
         let mut calls: Vec<ToolCall> = Vec::with_capacity(self.0.len());
         for Draft { mut call, .. } in self.0 {
-            let mut earlier = calls.iter().chain(history.iter().flat_map(Message::calls));
-            if call.id.is_empty() || earlier.any(|other| other.id == call.id) {
-                call.id = ToolCall::id_from(&mut fastrand::Rng::new());
-            }
             if call.arguments.trim().is_empty() {
                 call.arguments = "{}".into();
             }
-            calls.push(call);
+            let is_blank = call.name.is_empty() && call.arguments == "{}";
+            // LocalAI sends one call under several indexes, and it must not run twice.
+            let is_copy = !call.id.is_empty() && calls.contains(&call);
+            if !is_blank && !is_copy {
+                calls.push(call);
+            }
+        }
+        for at in 0..calls.len() {
+            let id = &calls[at].id;
+            let mut earlier = calls[..at]
+                .iter()
+                .chain(history.iter().flat_map(Message::calls));
+            if id.is_empty() || earlier.any(|other| other.id == *id) {
+                calls[at].id = ToolCall::id_from(&mut fastrand::Rng::new());
+            }
         }
         calls
     }

@@ -1,9 +1,4 @@
 //! Replies of Chat Completions.
-//!
-//! Fields are borrowed as raw JSON and looked at only if they are there, which is both quick and
-//! forgiving of the types that servers choose.
-
-use std::borrow::Cow;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -11,13 +6,12 @@ use serde_json::{Map, Value};
 
 use super::calls::{Calls, Fragment};
 use super::failure::{self, Failure, Place};
-use super::reply::{self, Draft, Progress, Unreadable, kept, string};
+use super::fields::{self, Field, kept, string, text_or_json};
+use super::reply::{self, Draft, Progress, Unreadable};
 use crate::model::Message;
 
 /// How far back a fragment of reasoning looks for the block that it continues.
 const OPEN_DETAILS: usize = 16;
-
-type Field<'a> = Option<&'a RawValue>;
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -27,6 +21,9 @@ struct Chunk<'a> {
     x_groq: Field<'a>,
     error: Field<'a>,
     object: Field<'a>,
+    #[serde(rename = "type")]
+    kind: Field<'a>,
+    base_resp: Field<'a>,
 }
 
 #[derive(Deserialize)]
@@ -81,17 +78,28 @@ struct GroqExtras<'a> {
 pub(super) struct Reader {
     calls: Calls,
     echo: Map<String, Value>,
+    has_deltas: bool,
 }
 
 impl reply::Reader for Reader {
     fn take(&mut self, json: &str, place: Place, draft: &mut Draft) -> Result<(), Unreadable> {
         let chunk: Chunk<'_> = serde_json::from_str(json)?;
-        if failure::is_reported(chunk.error)
-            || chunk
-                .object
-                .is_some_and(|object| object.get() == "\"error\"")
-        {
+        let is_named_error = [chunk.object, chunk.kind]
+            .iter()
+            .flatten()
+            .any(|name| name.get() == "\"error\"");
+        // Otherwise a bare report, and then `[DONE]`, would pass for a whole turn.
+        let is_bare_report = || chunk.choices.is_none() && failure::names_a_status(json);
+        if failure::is_reported(chunk.error) || is_named_error || is_bare_report() {
             return Err(failure::read(json, place).into());
+        }
+        // MiniMax's report, whose code is 0 for success.
+        if let Some(report) = chunk.base_resp
+            && kept(report)?["status_code"]
+                .as_i64()
+                .is_some_and(|code| code != 0)
+        {
+            return Err(failure::read(report.get(), place).into());
         }
         let mut usage = chunk.usage;
         if let Some(extras) = chunk.x_groq
@@ -107,7 +115,7 @@ impl reply::Reader for Reader {
             self.choice(choice, place, draft)?;
             usage = usage.or(choice.usage);
         }
-        draft.usage = usage.and_then(reply::usage).or(draft.usage);
+        draft.usage = usage.and_then(fields::usage).or(draft.usage);
         Ok(())
     }
 
@@ -128,23 +136,55 @@ impl Reader {
         if let Some(error) = choice.error.filter(|_| failure::is_reported(choice.error)) {
             return Err(failure::read(error.get(), Place::Stream).into());
         }
+        let reason =
+            string(choice.finish_reason)?.filter(|reason| !matches!(&**reason, "" | "null"));
         match (&choice.delta, &choice.message) {
             (_, Some(message)) if place == Place::Body => self.said(message, true, draft)?,
-            (Some(delta), _) => self.said(delta, false, draft)?,
-            // After deltas, a whole message only repeats them.
-            (None, Some(message)) if draft.text.is_empty() && self.calls.len() == 0 => {
-                self.said(message, true, draft)?
+            (Some(delta), message) => {
+                self.has_deltas = true;
+                self.said(delta, false, draft)?;
+                if let Some(message) = message.as_ref().filter(|_| reason.is_some()) {
+                    self.summary(message, draft)?;
+                }
             }
-            (None, _) => {}
+            (None, Some(message)) if self.has_deltas => self.summary(message, draft)?,
+            (None, Some(message)) => self.in_place_of_a_delta(message, draft)?,
+            (None, None) => {}
         }
-        if let Some(reason) =
-            string(choice.finish_reason)?.filter(|reason| !matches!(&**reason, "" | "null"))
-        {
+        if let Some(reason) = reason {
             draft.reach(Progress::Finished);
             draft.spoiled = draft
                 .spoiled
                 .take()
                 .or_else(|| failure::of_finish_reason(&reason));
+        }
+        Ok(())
+    }
+
+    /// Takes from a whole message what the deltas before it left out.
+    fn summary(&mut self, message: &Said<'_>, draft: &mut Draft) -> Result<(), Unreadable> {
+        let text = string(message.content)?.unwrap_or_default();
+        draft.text.extend(text.strip_prefix(&draft.text));
+        if self.calls.len() == 0 {
+            self.calls_of(message, true)?;
+        }
+        if self.echo.is_empty() {
+            self.reasoning(message, draft)?;
+        }
+        Ok(())
+    }
+
+    /// Some streams have only messages, each of which is a new piece or all so far.
+    fn in_place_of_a_delta(
+        &mut self,
+        message: &Said<'_>,
+        draft: &mut Draft,
+    ) -> Result<(), Unreadable> {
+        let before = draft.text.len();
+        self.said(message, before == 0 && self.calls.len() == 0, draft)?;
+        let (earlier, piece) = draft.text.split_at(before);
+        if piece.starts_with(earlier) {
+            draft.text.drain(..before);
         }
         Ok(())
     }
@@ -166,6 +206,10 @@ impl Reader {
         if let Some(content) = said.extra_content {
             self.echo.insert("extra_content".into(), kept(content)?);
         }
+        self.calls_of(said, is_whole)
+    }
+
+    fn calls_of(&mut self, said: &Said<'_>, is_whole: bool) -> Result<(), Unreadable> {
         for call in said.tool_calls.iter().flatten().flatten() {
             self.call(call, call.function.as_ref(), is_whole)?;
         }
@@ -239,11 +283,6 @@ impl Reader {
             self.calls.add(fragment)
         }?)
     }
-}
-
-/// Arguments should be a string that holds JSON, but some servers send the JSON itself.
-pub(super) fn text_or_json(field: Field<'_>) -> Result<Cow<'_, str>, serde_json::Error> {
-    Ok(string(field)?.unwrap_or(field.map_or("", RawValue::get).into()))
 }
 
 fn add_parts(parts: &Value, text: &mut String, reasoning: &mut String) {

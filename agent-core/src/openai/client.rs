@@ -69,15 +69,21 @@ impl Client {
         let mut dialect = Dialect(self.dialect.load(Ordering::Relaxed));
         let mut backoff = None;
         loop {
-            let Failure { error, passing } =
-                match self.attempt(&request, dialect, &mut watchdog).await {
-                    Ok(turn) => {
-                        // Only now is it known that the refusal was read rightly.
-                        self.dialect.fetch_or(dialect.0, Ordering::Relaxed);
-                        return Ok(turn);
-                    }
-                    Err(failure) => failure,
-                };
+            let Failure {
+                error,
+                passing,
+                has_spoken,
+            } = match self.attempt(&request, dialect, &mut watchdog).await {
+                Ok(turn) => {
+                    // Only now is it known that the refusal was read rightly.
+                    self.dialect.fetch_or(dialect.0, Ordering::Relaxed);
+                    return Ok(turn);
+                }
+                Err(failure) => failure,
+            };
+            if has_spoken {
+                return Err(self.fit_to_show(error));
+            }
             if let Some(adapted) = dialect.adapt(&error, &request, api, &self.settings) {
                 dialect = adapted;
                 continue;
@@ -190,14 +196,9 @@ fn default_http_client(
     endpoint: &Endpoint,
 ) -> Result<reqwest::Client, ModelError> {
     // A redirect would take a key in a custom header along to another host.
-    let mut builder = reqwest::Client::builder()
+    let builder = crate::http::client_for(&endpoint.url)
         .connect_timeout(settings.connect_timeout)
-        .redirect(reqwest::redirect::Policy::none())
-        .user_agent(concat!("agent-core/", env!("CARGO_PKG_VERSION")));
-    if endpoint.is_plain_loopback() {
-        // A proxy cannot reach it, and loading the system's certificates takes longer than a turn.
-        builder = builder.no_proxy().tls_certs_only([]);
-    }
+        .redirect(reqwest::redirect::Policy::none());
     builder.build().map_err(|error| {
         ModelError::new(
             ErrorKind::Connection,

@@ -45,10 +45,7 @@ impl Dialect {
         api: Api,
         settings: &Settings,
     ) -> Option<Self> {
-        // An error inside a reply may follow text that the caller already has.
-        let refused =
-            error.kind == ErrorKind::BadRequest && error.status.is_some_and(|status| status >= 400);
-        if !refused || error.is_bad_reply() {
+        if error.kind != ErrorKind::BadRequest || error.is_bad_reply() {
             return None;
         }
         let words = error.message.to_lowercase();

@@ -1,15 +1,13 @@
 //! Where requests go, and with which credentials.
 
-use std::net::IpAddr;
-
 use async_openai::config::Config;
 use reqwest::Url;
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderMap};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::settings::{Api, Settings};
+use crate::http::{self, Secrets};
 use crate::model::{ErrorKind, ModelError};
-use crate::secret::Secrets;
 
 /// Domains, with OpenTelemetry's name for who serves them.
 const PROVIDERS: [(&str, &str); 8] = [
@@ -28,7 +26,7 @@ const PROVIDERS: [(&str, &str); 8] = [
 pub(super) struct Endpoint {
     /// With no query and no trailing slash.
     base: String,
-    url: Url,
+    pub url: Url,
     query: Vec<(String, String)>,
     headers: HeaderMap,
     key: SecretString,
@@ -38,15 +36,15 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub fn new(settings: &Settings) -> Result<Self, ModelError> {
-        let mut url = Url::parse(&settings.base_url)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or_else(|| bad_setting("the base URL must be an http or https address, such as http://localhost:11434/v1"))?;
-        let query: Vec<_> = url
-            .query_pairs()
-            .into_owned()
-            .chain(settings.query.iter().cloned())
-            .collect();
+        let mut url = http::address(&settings.base_url).ok_or_else(|| {
+            bad_setting(
+                "the base URL must be an http or https address, such as http://localhost:11434/v1",
+            )
+        })?;
+        url.query_pairs_mut().extend_pairs(&settings.query);
+        let mut secrets = Secrets::default();
+        secrets.add_address(&url);
+        let query = url.query_pairs().into_owned().collect();
         url.set_query(None);
         url.set_fragment(None);
 
@@ -54,26 +52,18 @@ impl Endpoint {
             .key
             .as_ref()
             .map_or("", |key| key.expose_secret().trim());
-        let mut headers = HeaderMap::new();
-        let mut secrets = Secrets::default();
+        // Copied from a header, scheme and all.
+        let key = key.strip_prefix("Bearer ").unwrap_or(key).trim_start();
         secrets.add(key);
-        secrets.add(url.password().unwrap_or_default());
+        let mut headers = HeaderMap::new();
         if !key.is_empty() {
-            headers.insert(
-                AUTHORIZATION,
-                header_value(&format!("Bearer {key}"), "the API key")?,
-            );
+            let value = http::header_value(&format!("Bearer {key}"), "the API key");
+            headers.insert(AUTHORIZATION, value.map_err(bad_setting)?);
         }
         for (name, value) in &settings.headers {
-            let name = HeaderName::try_from(name.trim()).map_err(|_| {
-                bad_setting("a header's name may hold only letters, digits and dashes")
-            })?;
-            let value = value.expose_secret().trim();
-            headers.insert(&name, header_value(value, &format!("the header `{name}`"))?);
-            secrets.add(value);
-        }
-        for (_, value) in query.iter().filter(|(name, _)| name != "api-version") {
-            secrets.add(value);
+            secrets.add(value.expose_secret());
+            let (name, value) = http::header(name, value.expose_secret()).map_err(bad_setting)?;
+            headers.insert(name, value);
         }
 
         // People paste the whole address of the call as often as its base.
@@ -113,17 +103,6 @@ impl Endpoint {
         is_in_domain(&self.url, domain)
     }
 
-    /// Whether the server is on this machine, without TLS.
-    pub fn is_plain_loopback(&self) -> bool {
-        let host = self
-            .url
-            .host_str()
-            .unwrap_or_default()
-            .trim_matches(['[', ']']);
-        self.url.scheme() == "http"
-            && (host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()))
-    }
-
     pub fn provider(&self) -> &'static str {
         PROVIDERS
             .iter()
@@ -140,14 +119,6 @@ impl Endpoint {
 fn is_in_domain(url: &Url, domain: &str) -> bool {
     let rest = url.domain().and_then(|host| host.strip_suffix(domain));
     rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-}
-
-fn header_value(text: &str, what: &str) -> Result<HeaderValue, ModelError> {
-    let mut value = HeaderValue::from_str(text).ok().filter(|_| text.is_ascii()).ok_or_else(|| {
-        bad_setting(format!("{what} holds a line break or another character that HTTP cannot carry; copy it again"))
-    })?;
-    value.set_sensitive(true);
-    Ok(value)
 }
 
 pub(super) fn bad_setting(message: impl Into<String>) -> ModelError {

@@ -49,6 +49,17 @@ const LENGTH_WORDS: [&str; 13] = [
 ];
 const KEY_WORDS: [&str; 4] = ["api key", "api_key", "api-key", "apikey"];
 
+/// The fields in which a report gives its name or its number.
+const LABELS: [&str; 7] = [
+    "code",
+    "type",
+    "status",
+    "error_type",
+    "status_code",
+    "statusCode",
+    "http_status_code",
+];
+
 /// The statuses that errors with no number of their own stand for, by a part of their type or code.
 const STATUS_BY_CODE: [(&str, u16); 14] = [
     ("rate_limit", 429),
@@ -72,13 +83,15 @@ pub(super) struct Failure {
     pub error: ModelError,
     /// Another attempt might succeed.
     pub passing: bool,
+    /// The caller has had a piece of the reply, so it cannot be asked for again.
+    pub has_spoken: bool,
 }
 
 impl Failure {
     pub fn passing(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self {
-            error: ModelError::new(kind, message),
             passing: true,
+            ..Self::lasting(kind, message)
         }
     }
 
@@ -92,6 +105,7 @@ impl From<ModelError> for Failure {
         Self {
             error,
             passing: false,
+            has_spoken: false,
         }
     }
 }
@@ -116,12 +130,25 @@ pub(super) fn is_reported(field: Option<&serde_json::value::RawValue>) -> bool {
     field.is_some_and(|field| !matches!(field.get(), "\"\"" | "{}" | "[]" | "false" | "0"))
 }
 
+/// Whether `json` gives the number of an HTTP failure as its own.
+pub(super) fn names_a_status(json: &str) -> bool {
+    serde_json::from_str(json).is_ok_and(|report| own_status(&report).is_some())
+}
+
+fn own_status(report: &Value) -> Option<u16> {
+    let number = |label: &Value| label.as_u64().or_else(|| label.as_str()?.parse().ok());
+    let mut numbers = LABELS
+        .iter()
+        .filter_map(|name| u16::try_from(number(&report[name])?).ok());
+    numbers.find(|number| (400..600).contains(number))
+}
+
 pub(super) fn read(body: &str, place: Place) -> Failure {
     let body = body.trim();
     // A server that was asked for a stream may refuse with one.
     let json = body
         .lines()
-        .find_map(|line| line.strip_prefix("data:"))
+        .find_map(|line| line.strip_prefix("data:").or(line.strip_prefix("error:")))
         .unwrap_or(body);
     let parsed: Value = serde_json::from_str(json).unwrap_or_default();
     let outer = parsed.get(0).unwrap_or(&parsed);
@@ -130,34 +157,23 @@ pub(super) fn read(body: &str, place: Place) -> Failure {
         .filter(|inner| inner.is_object())
         .unwrap_or(outer);
 
-    let labels = [
-        "code",
-        "type",
-        "status",
-        "error_type",
-        "status_code",
-        "http_status_code",
-    ]
-    .map(|name| &report[name]);
+    let labels = LABELS.map(|name| &report[name]);
     let codes = labels
         .iter()
         .filter_map(|label| label.as_str())
         .collect::<Vec<_>>()
         .join(" ")
         .to_lowercase();
-    let own_status = labels
-        .iter()
-        .filter_map(|label| label.as_u64().or_else(|| label.as_str()?.parse().ok()))
-        .find(|number| (400..600).contains(number));
-    let status = match place {
+    let stated = match place {
         Place::Status(status) => Some(status.as_u16()),
-        _ => own_status.map(|number| number as u16).or_else(|| {
-            STATUS_BY_CODE
-                .iter()
-                .find(|(code, _)| codes.contains(code))
-                .map(|(_, status)| *status)
-        }),
+        _ => own_status(report).or_else(|| own_status(outer)),
     };
+    let status = stated.or_else(|| {
+        STATUS_BY_CODE
+            .iter()
+            .find(|(code, _)| codes.contains(code))
+            .map(|(_, status)| *status)
+    });
 
     let message = match (words(report), place) {
         (Some(words), _) => words,
@@ -173,6 +189,7 @@ pub(super) fn read(body: &str, place: Place) -> Failure {
         classify(status, &codes, &message.to_lowercase(), place),
         message,
     );
+    error.status = stated;
     error.code = labels
         .iter()
         .find_map(|label| label.as_str())
@@ -184,11 +201,14 @@ pub(super) fn read(body: &str, place: Place) -> Failure {
         error.kind,
         ErrorKind::RateLimit | ErrorKind::Server | ErrorKind::Timeout
     );
-    Failure { error, passing }
+    Failure {
+        passing,
+        ..error.into()
+    }
 }
 
 fn words(report: &Value) -> Option<String> {
-    let found = ["message", "error", "detail", "msg"]
+    let found = ["message", "error", "detail", "msg", "status_msg"]
         .iter()
         .map(|name| &report[name])
         .find(|field| !field.is_null() && *field != "")?;
@@ -218,7 +238,7 @@ fn classify(status: Option<u16>, codes: &str, words: &str, place: Place) -> Erro
         Some(413) => ErrorKind::ContextLength,
         Some(408) => ErrorKind::Timeout,
         Some(409 | 500..) => ErrorKind::Server,
-        Some(400..) | None if any(words, &KEY_WORDS) => ErrorKind::Auth,
+        Some(400) | None if any(words, &KEY_WORDS) => ErrorKind::Auth,
         Some(400..) => ErrorKind::BadRequest,
         None if any(words, &["rate limit", "too many requests"]) => ErrorKind::RateLimit,
         None if place == Place::Stream || words.contains("overloaded") => ErrorKind::Server,

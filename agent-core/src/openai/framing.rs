@@ -3,67 +3,66 @@
 //! Parsers that follow the standard drop the `error:` lines and the bare JSON in which some servers report
 //! failure, and wait for ever on those that leave out blank lines. So the stream is read by lines.
 
-use std::borrow::Cow;
-
-use bytes::{Buf, Bytes};
+use bytes::BytesMut;
+use tokio_util::codec::{Decoder, LinesCodec, LinesCodecError};
 
 use super::failure::{Failure, protocol};
 
-pub(super) const MAX_EVENT_BYTES: usize = 16 << 20;
+const MAX_EVENT_BYTES: usize = 16 << 20;
 
-/// Finds lines, and copies only those that span two chunks.
-#[derive(Default)]
+/// The part of a body that has arrived and has not been read.
 pub(super) struct Lines {
-    partial: Vec<u8>,
-    after_carriage_return: bool,
+    codec: LinesCodec,
+    unread: BytesMut,
 }
 
 impl Lines {
-    /// Takes the next whole line from `chunk`, or all that is left of it for later.
-    pub fn next<T>(
-        &mut self,
-        chunk: &mut Bytes,
-        read: impl FnOnce(&str) -> Result<T, Failure>,
-    ) -> Result<Option<T>, Failure> {
-        if !chunk.is_empty() && std::mem::take(&mut self.after_carriage_return) && chunk[0] == b'\n'
-        {
-            chunk.advance(1);
+    pub fn new() -> Self {
+        Self {
+            codec: LinesCodec::new_with_max_length(MAX_EVENT_BYTES),
+            unread: BytesMut::new(),
         }
-        let end = memchr::memchr2(b'\n', b'\r', chunk);
-        check_size(self.partial.len() + end.unwrap_or(chunk.len()))?;
-        let Some(end) = end else {
-            self.partial.extend_from_slice(chunk);
-            return Ok(None);
-        };
-        let outcome = if self.partial.is_empty() {
-            read(&text(&chunk[..end]))
-        } else {
-            self.partial.extend_from_slice(&chunk[..end]);
-            read(&text(&self.partial))
-        };
-        self.partial.clear();
-        self.after_carriage_return = chunk[end] == b'\r';
-        chunk.advance(end + 1);
-        outcome.map(Some)
     }
 
-    /// What came after the last line break.
-    pub fn rest(&self) -> Cow<'_, str> {
-        text(&self.partial)
+    pub fn push(&mut self, chunk: &[u8]) {
+        self.unread.extend_from_slice(chunk);
+    }
+
+    /// The next whole line.
+    pub fn next(&mut self) -> Result<Option<String>, Failure> {
+        self.codec
+            .decode(&mut self.unread)
+            .map_err(|error| match error {
+                LinesCodecError::MaxLineLengthExceeded => too_large(),
+                LinesCodecError::Io(_) => not_text(),
+            })
+    }
+
+    /// What came after the last line break, unless it was cut inside a character.
+    pub fn rest(mut self) -> String {
+        self.codec
+            .decode_eof(&mut self.unread)
+            .ok()
+            .flatten()
+            .unwrap_or_default()
     }
 }
 
-/// The lossy reader is several times slower on valid text.
-pub(super) fn text(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+/// Mending the bytes could change a tool's arguments.
+pub(super) fn not_text() -> Failure {
+    protocol("it is not UTF-8 text".into())
+}
+
+fn too_large() -> Failure {
+    protocol(format!(
+        "one event is over the limit of {} MiB",
+        MAX_EVENT_BYTES >> 20
+    ))
 }
 
 pub(super) fn check_size(event_bytes: usize) -> Result<(), Failure> {
     if event_bytes > MAX_EVENT_BYTES {
-        return Err(protocol(format!(
-            "one event is over the limit of {} MiB",
-            MAX_EVENT_BYTES >> 20
-        )));
+        return Err(too_large());
     }
     Ok(())
 }

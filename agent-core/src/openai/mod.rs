@@ -14,6 +14,7 @@ mod client;
 mod dialect;
 mod endpoint;
 mod failure;
+mod fields;
 mod framing;
 mod history;
 mod reply;

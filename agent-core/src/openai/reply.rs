@@ -1,12 +1,10 @@
 //! Reads a response of either API into a turn, whether it is JSON or an event stream.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::Response;
-use serde_json::Value;
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
 use super::client::root_cause;
 use super::failure::{self, Failure, Place, protocol};
@@ -111,11 +109,14 @@ pub(super) async fn read(
     outcome
         .and_then(|()| assembly.finish())
         .map_err(|mut failure| {
-            failure.error.status = Some(source.response.status().as_u16());
+            failure
+                .error
+                .status
+                .get_or_insert(source.response.status().as_u16());
             failure.error.retry_after =
                 failure::retry_after(source.response.headers()).filter(|_| failure.passing);
             failure.error.usage = usage.map(Box::new);
-            failure.passing &= !has_spoken;
+            failure.has_spoken = has_spoken;
             failure
         })
 }
@@ -167,7 +168,10 @@ impl Source<'_> {
         {
             body.extend_from_slice(&chunk);
         }
-        failure::read(&framing::text(&body), Place::Status(self.response.status()))
+        failure::read(
+            &String::from_utf8_lossy(&body),
+            Place::Status(self.response.status()),
+        )
     }
 
     async fn drain(&mut self) {
@@ -214,11 +218,20 @@ impl<R: Reader> Assembly<'_, R> {
 
     async fn read_json(&mut self, start: Bytes, source: &mut Source<'_>) -> Result<(), Failure> {
         let mut body = Vec::from(start);
-        while let Some(chunk) = source.next().await? {
-            body.extend_from_slice(&chunk);
+        let broken = loop {
+            match source.next().await {
+                Ok(Some(chunk)) => body.extend_from_slice(&chunk),
+                ended => break ended.err(),
+            }
             framing::check_size(body.len())?;
+        };
+        // Whole JSON has been paid for, however the connection ended.
+        if let Some(failure) = broken
+            && serde_json::from_slice::<IgnoredAny>(&body).is_err()
+        {
+            return Err(failure);
         }
-        let body = framing::text(&body);
+        let body = String::from_utf8(body).map_err(|_| framing::not_text())?;
         let taken = if body.starts_with('{') {
             self.reader.take(&body, Place::Body, &mut self.draft)
         } else {
@@ -243,14 +256,12 @@ impl<R: Reader> Assembly<'_, R> {
         Ok(())
     }
 
-    async fn read_events(
-        &mut self,
-        mut chunk: Bytes,
-        source: &mut Source<'_>,
-    ) -> Result<(), Failure> {
-        let mut lines = Lines::default();
+    async fn read_events(&mut self, start: Bytes, source: &mut Source<'_>) -> Result<(), Failure> {
+        let mut lines = Lines::new();
+        lines.push(&start);
         let broken = loop {
-            while lines.next(&mut chunk, |line| self.line(line))?.is_some() {
+            while let Some(line) = lines.next()? {
+                self.lines(&line)?;
                 self.give().await;
                 if self.draft.progress == Progress::Closed {
                     source.drain().await;
@@ -261,13 +272,13 @@ impl<R: Reader> Assembly<'_, R> {
                 source.patience = source.patience.min(USAGE_GRACE);
             }
             match source.next().await {
-                Ok(Some(next)) => chunk = next,
+                Ok(Some(chunk)) => lines.push(&chunk),
                 Ok(None) => break None,
                 Err(failure) => break Some(failure),
             }
         };
         // The last event may lack its line breaks. If it does not parse, it was cut.
-        match self.line(&lines.rest()).and_then(|()| self.line("")) {
+        match self.lines(&lines.rest()).and_then(|()| self.line("")) {
             Err(failure) if failure.error.kind != ErrorKind::Protocol => return Err(failure),
             _ => self.give().await,
         }
@@ -285,6 +296,11 @@ impl<R: Reader> Assembly<'_, R> {
                 "the stream ended before the turn did",
             )),
         }
+    }
+
+    /// The standard also lets a lone carriage return end a line.
+    fn lines(&mut self, text: &str) -> Result<(), Failure> {
+        text.split('\r').try_for_each(|line| self.line(line))
     }
 
     fn line(&mut self, line: &str) -> Result<(), Failure> {
@@ -381,77 +397,4 @@ impl Unreadable {
             Self::Failed(failure) => failure,
         }
     }
-}
-
-/// A field's text if it is a string, borrowed unless it holds escapes.
-pub(super) fn string(field: Option<&RawValue>) -> Result<Option<Cow<'_, str>>, serde_json::Error> {
-    let Some(json) = field
-        .map(RawValue::get)
-        .filter(|json| json.starts_with('"'))
-    else {
-        return Ok(None);
-    };
-    if json.contains('\\') {
-        serde_json::from_str(json).map(Some)
-    } else {
-        Ok(Some(json[1..json.len() - 1].into()))
-    }
-}
-
-/// A field that is kept, and so must be shallow enough to read back from a journal.
-pub(super) fn kept(field: &RawValue) -> Result<Value, Failure> {
-    crate::schema::arguments(field.get()).map_err(|error| protocol(error.to_string()))
-}
-
-/// Token counts under the names of either API. Counts that make no sense are not worth a turn.
-pub(super) fn usage(field: &RawValue) -> Option<Usage> {
-    #[derive(serde::Deserialize)]
-    struct Counts {
-        prompt_tokens: Option<f64>,
-        input_tokens: Option<f64>,
-        completion_tokens: Option<f64>,
-        output_tokens: Option<f64>,
-        total_tokens: Option<f64>,
-        prompt_cache_hit_tokens: Option<f64>,
-        prompt_tokens_details: Option<Details>,
-        input_tokens_details: Option<Details>,
-        completion_tokens_details: Option<Details>,
-        output_tokens_details: Option<Details>,
-    }
-
-    #[derive(Default, serde::Deserialize)]
-    struct Details {
-        cached_tokens: Option<f64>,
-        reasoning_tokens: Option<f64>,
-    }
-
-    let counts: Counts = serde_json::from_str(field.get()).ok()?;
-    let count = |number: Option<f64>| number.unwrap_or_default() as u64;
-    let input = count(counts.prompt_tokens.or(counts.input_tokens));
-    let output = count(counts.completion_tokens.or(counts.output_tokens));
-    let cached = counts
-        .prompt_tokens_details
-        .or(counts.input_tokens_details)
-        .unwrap_or_default()
-        .cached_tokens;
-    let reasoning = count(
-        counts
-            .completion_tokens_details
-            .or(counts.output_tokens_details)
-            .unwrap_or_default()
-            .reasoning_tokens,
-    );
-    // Gemini and xAI bill reasoning as output, yet count it only in the total.
-    let output = if input > 0 {
-        output.max(count(counts.total_tokens).saturating_sub(input))
-    } else {
-        output
-    };
-    let usage = Usage {
-        input,
-        output,
-        cached_input: count(cached.or(counts.prompt_cache_hit_tokens)),
-        reasoning,
-    };
-    (usage.total() > 0).then_some(usage)
 }

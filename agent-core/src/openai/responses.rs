@@ -5,17 +5,15 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::calls::{Calls, Fragment};
-use super::chat::text_or_json;
 use super::failure::{self, Failure, Place, protocol};
-use super::reply::{self, Draft, Progress, Unreadable, kept, string};
+use super::fields::{self, Field, kept, string, text_or_json};
+use super::reply::{self, Draft, Progress, Unreadable};
 use crate::model::{ErrorKind, Message};
 
 /// The field of a message's echo that holds the server's items, in order.
 pub(super) const OUTPUT_ITEMS: &str = "output_items";
 
 const MAX_ITEMS: usize = 1_024;
-
-type Field<'a> = Option<&'a RawValue>;
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -137,7 +135,7 @@ impl Reader {
         draft: &mut Draft,
     ) -> Result<(), Unreadable> {
         let whole: Whole<'_> = serde_json::from_str(json)?;
-        draft.usage = whole.usage.and_then(reply::usage).or(draft.usage);
+        draft.usage = whole.usage.and_then(fields::usage).or(draft.usage);
         let status = string(whole.status)?.unwrap_or(ending.into());
         if failure::is_reported(whole.error) {
             return Err(failure::read(

@@ -29,6 +29,14 @@ pub enum SchemaError {
         /// The tool's name.
         tool: String,
     },
+    /// The schema breaks the rules of JSON Schema.
+    #[error("the parameters of `{tool}` are not a valid JSON Schema: {reason}")]
+    Invalid {
+        /// The tool's name.
+        tool: String,
+        /// What is wrong.
+        reason: String,
+    },
     /// Strict mode cannot express a part of the schema.
     #[error(
         "strict mode cannot express {what} at `{path}` in `{tool}`: change that type, or turn strict mode off"
@@ -183,10 +191,29 @@ impl ToolDefinition {
 
     /// Reads arguments as the `T` that this definition was made from.
     pub fn parse<T: DeserializeOwned>(&self, arguments: &Value) -> Result<T, ParseError> {
+        // serde would read a list as a struct's fields in order, which no schema that we send allows.
+        if !arguments.is_object() {
+            return Err(ParseError::Mismatch {
+                path: String::new(),
+                message: "it must be a JSON object".into(),
+            });
+        }
         if self.0.wrapped {
             return parse::<Wrapped<T>>(arguments).map(|wrapped| wrapped.value);
         }
         parse(arguments)
+    }
+
+    /// As [`parse`](Self::parse), but a value that was asked for inside an object is as good without it.
+    #[cfg(feature = "run")]
+    pub(crate) fn parse_reply<T: DeserializeOwned>(&self, reply: &Value) -> Result<T, ParseError> {
+        let is_as_asked = reply
+            .as_object()
+            .is_some_and(|fields| fields.is_empty() || fields.contains_key("value"));
+        match self.0.wrapped && !is_as_asked {
+            true => parse(reply),
+            false => self.parse(reply),
+        }
     }
 
     /// Fails if servers would refuse the name.

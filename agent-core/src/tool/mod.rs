@@ -2,6 +2,8 @@
 //!
 //! [`#[tool]`](macro@crate::tool) makes one from a documented async fn. [`Tool::new`] makes one from a closure.
 
+#[cfg(feature = "runtime-tools")]
+mod from_schema;
 mod generated;
 mod set;
 
@@ -23,8 +25,9 @@ pub use set::ToolSet;
 use crate::Failure;
 use crate::invocation::{Invocation, Needs};
 use crate::machine::panic_message;
-use crate::schema::{self, ParseError, ToolDefinition};
+use crate::schema::{self, ParseError, SchemaError, ToolDefinition};
 
+type Check = dyn Fn(&Value) -> Result<(), ParseError> + Send + Sync;
 type Executor =
     dyn Fn(&Value, Invocation) -> BoxFuture<'static, Result<Value, Failure>> + Send + Sync;
 /// Gives `None` where the JSON does not fit the user's closure, or that panics.
@@ -50,7 +53,7 @@ type Hook<T> = Arc<dyn Fn(&Value) -> Option<T> + Send + Sync>;
 #[must_use]
 pub struct Tool {
     definition: ToolDefinition,
-    check: fn(&ToolDefinition, &Value) -> Result<(), ParseError>,
+    check: Arc<Check>,
     executor: Option<Arc<Executor>>,
     approval: Option<Hook<bool>>,
     label: Option<Hook<String>>,
@@ -76,7 +79,8 @@ impl Tool {
         Self::from_definition(ToolDefinition::new::<A>(name, description), work)
     }
 
-    /// A tool whose definition is at hand, as when it is known only at run time. `A` may be a `serde_json::Value`.
+    /// For generated code, which builds its definition once. Only `A` checks the arguments.
+    #[doc(hidden)]
     pub fn from_definition<A, T, F>(
         definition: ToolDefinition,
         work: impl Fn(A, Invocation) -> F + Send + Sync + 'static,
@@ -108,9 +112,10 @@ impl Tool {
     }
 
     fn declared<A: DeserializeOwned>(definition: ToolDefinition) -> Self {
+        let shape = definition.clone();
         Self {
             definition,
-            check: |definition, arguments| definition.parse::<A>(arguments).map(drop),
+            check: Arc::new(move |arguments| shape.parse::<A>(arguments).map(drop)),
             executor: None,
             approval: None,
             label: None,
@@ -162,7 +167,7 @@ impl Tool {
         self
     }
 
-    /// Fails a call with the code `timeout` once it has run this long.
+    /// Fails a call with the code `timeout` once it has run this long. Waiting for the host does not count.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
@@ -205,19 +210,20 @@ impl Tool {
                 format!("only the host can answer `{name}`"),
             ));
         };
-        require_object(arguments)?;
-        let call = call.detachable();
+        let mut call = call.detachable();
+        let timer = call.time(self.timeout);
         // What the tool spawned hears of it if the call is given up.
         let unfinished = call.cancel_on_drop();
         let work = AssertUnwindSafe(async { executor(arguments, call).await }).catch_unwind();
         let ended = match self.timeout {
             None => work.await,
-            Some(limit) => tokio::time::timeout(limit, work).await.map_err(|_| {
-                Failure::new(
-                    "timeout",
-                    format!("`{name}` did not finish within {limit:?}"),
-                )
-            })?,
+            Some(limit) => tokio::select! {
+                biased;
+                ended = work => ended,
+                () = timer.expired() => {
+                    return Err(Failure::new("timeout", format!("`{name}` did not finish within {limit:?}")));
+                }
+            },
         };
         unfinished.disarm();
         ended.unwrap_or_else(|panic| {
@@ -235,8 +241,7 @@ impl Tool {
             (_, Some(needed)) if needed(arguments) != Some(false) => Needs::Approval,
             _ => return Ok(None),
         };
-        require_object(arguments)?;
-        contained(|| Some((self.check)(&self.definition, arguments)))
+        contained(|| Some((self.check)(arguments)))
             .ok_or_else(|| Failure::new("panic", "reading the arguments panicked"))??;
         Ok(Some(needs))
     }
@@ -248,17 +253,6 @@ impl Tool {
     pub(crate) fn rendered(&self, result: &Value) -> Option<String> {
         self.render.as_ref()?(result)
     }
-}
-
-/// serde would read a list as a struct's fields in order, which no schema that we send allows.
-fn require_object(arguments: &Value) -> Result<(), Failure> {
-    if arguments.is_object() {
-        return Ok(());
-    }
-    Err(Failure::new(
-        "invalid_arguments",
-        "the arguments must be a JSON object",
-    ))
 }
 
 fn to_json(result: &impl Serialize) -> Result<Value, Failure> {
@@ -278,6 +272,12 @@ fn contained<T>(hook: impl FnOnce() -> Option<T>) -> Option<T> {
 impl From<ParseError> for Failure {
     fn from(error: ParseError) -> Self {
         Self::new("invalid_arguments", error)
+    }
+}
+
+impl From<SchemaError> for Failure {
+    fn from(error: SchemaError) -> Self {
+        Self::new("setup", error)
     }
 }
 

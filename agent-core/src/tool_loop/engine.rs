@@ -1,6 +1,6 @@
 //! The one loop behind text, typed output, tool use and decisions. They differ only in their [`Goal`].
 
-use super::clock::Clock;
+use super::clock::{Clock, unless_cancelled};
 use super::round::{Bench, Round};
 use super::toolbox::Toolbox;
 use super::turn::{self, Reply};
@@ -125,7 +125,7 @@ impl ToolLoop {
         goal: G,
         model: &impl Model,
         transcript: Transcript,
-        scope: Invocation,
+        mut scope: Invocation,
     ) -> Result<(G::Output, Transcript), LoopError> {
         let meter = Meter::new(self.budget.clone());
         meter.restore(transcript.spend, 0);
@@ -136,12 +136,13 @@ impl ToolLoop {
                 Some(Message::system(format!("{}\n\n{more}", system.text())))
             }
         };
+        let clock = Clock(scope.time(self.deadline));
         let mut session = Session {
             settings: self,
             goal,
             model,
             scope: scope.metered(meter.clone()),
-            clock: Clock::start(self.deadline),
+            clock,
             toolbox: Toolbox::default(),
             system,
             transcript,
@@ -198,11 +199,8 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             else {
                 continue;
             };
-            let verdict = tokio::select! {
-                biased;
-                verdict = self.goal.judge(&reply, &self.toolbox) => verdict,
-                () = self.scope.cancelled() => return Err(StopReason::Cancelled.into()),
-            };
+            let verdict =
+                unless_cancelled(&self.scope, self.goal.judge(&reply, &self.toolbox)).await?;
             self.transcript.messages.push(reply.clone());
             if !matches!(verdict, Verdict::Rejected(_)) {
                 self.transcript.add_text(reply.text());

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::clock::Clock;
+use super::clock::{Clock, unless_cancelled};
 use super::toolbox::Toolbox;
 use super::{ExecutedCall, StopReason, Transcript, history, trace};
 use crate::invocation::{Answer, HostRequest, Invocation, Needs, Progress, Purchase};
@@ -295,7 +295,7 @@ impl Round {
             &request.label,
             request.arguments,
         );
-        bench.clock.excuse(&scope, asked).await?.map_err(|_| {
+        unless_cancelled(&scope, asked).await?.map_err(|_| {
             for (slot, plan) in self.slots.iter_mut().zip(plans).skip(at) {
                 if let (Slot::Open, Some(request)) = (&slot, plan.request()) {
                     *slot = Slot::Asked(request);
@@ -348,7 +348,7 @@ async fn settle(
             }
         }
         if tool.cost > 0.0 {
-            let admitted = clock.excuse(&scope, scope.admit(Purchase::Tool)).await;
+            let admitted = unless_cancelled(&scope, scope.admit(Purchase::Tool)).await;
             admitted
                 .and_then(|admitted| admitted.map_err(StopReason::Budget))
                 .map_err(Unsettled::Unbegun)?;

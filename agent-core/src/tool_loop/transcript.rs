@@ -63,7 +63,7 @@ pub enum StopReason {
     /// The model gave its answer.
     #[default]
     Completed,
-    /// The host must answer [`Transcript::pending`].
+    /// The host must answer [`Transcript::requests`].
     Paused,
     /// The model wanted more rounds of calls than it may have.
     MaxRounds,
@@ -81,7 +81,7 @@ pub enum StopReason {
 
 impl Transcript {
     /// What a paused loop waits for. A request's key is the id of its call.
-    pub fn pending(&self) -> Vec<HostRequest> {
+    pub fn requests(&self) -> Vec<HostRequest> {
         self.paused
             .iter()
             .flat_map(Round::pending)
@@ -89,7 +89,7 @@ impl Transcript {
             .collect()
     }
 
-    /// Answers one of the [`pending`](Self::pending) requests. Run the loop on this transcript to go on.
+    /// Answers one of the [`requests`](Self::requests). Run the loop on this transcript to go on.
     pub fn answer(&mut self, key: &str, answer: Answer) -> Result<(), Failure> {
         self.paused
             .as_mut()

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::clock::Clock;
+use super::clock::{Clock, unless_cancelled};
 use super::{StopReason, trace};
 use crate::Failure;
 use crate::invocation::{Interest, Invocation, Progress, Purchase, Spend};
@@ -44,8 +44,7 @@ pub(super) async fn take(
         model: model.name(),
         priced: prices.is_some(),
     });
-    clock
-        .excuse(&scope, admitted)
+    unless_cancelled(&scope, admitted)
         .await
         .and_then(|admitted| admitted.map_err(StopReason::Budget))
         .map_err(unbegun)?;

@@ -4,12 +4,11 @@ use std::marker::PhantomData;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::{Goal, Toolbox, Verdict, sole_call};
 use crate::Failure;
 use crate::model::{Message, ToolChoice};
-use crate::schema::{self, ParseError, ToolDefinition};
+use crate::schema::{self, ToolDefinition};
 
 const NAME: &str = "final_answer";
 
@@ -32,17 +31,10 @@ impl<T: JsonSchema + DeserializeOwned> Typed<T> {
     }
 
     fn read(&self, text: &str) -> Verdict<T> {
-        match schema::arguments(text).and_then(|value| self.parse(&value)) {
+        match schema::arguments(text).and_then(|value| self.definition.parse_reply(&value)) {
             Ok(output) => Verdict::Reached(output),
             Err(error) => Verdict::Rejected(Failure::new("invalid_output", error)),
         }
-    }
-
-    /// A list or a number is asked for inside an object, and is as good without it.
-    fn parse(&self, value: &Value) -> Result<T, ParseError> {
-        self.definition
-            .parse(value)
-            .or_else(|error| schema::parse(value).map_err(|_| error))
     }
 }
 
