@@ -52,7 +52,7 @@ pub(crate) struct Report {
     dropped: HashSet<String>,
     /// The user's types are such that no code for the machine could compile.
     pub(crate) fatal: bool,
-    /// An attribute was not understood, and may have been meant as `#[initial]`.
+    /// Something that was not understood may have held an `#[initial]`.
     pub(crate) lost_attribute: bool,
 }
 
@@ -89,6 +89,7 @@ impl Report {
 
     /// Notes that these tokens, which may have declared anything that they name, are left out.
     pub(crate) fn drop_tokens(&mut self, tokens: TokenStream) {
+        self.lost_attribute = true;
         self.lose(Loss::Arms);
         self.lose(Loss::States);
         for tree in tokens {
@@ -98,6 +99,10 @@ impl Report {
                 _ => {}
             }
         }
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.errors.len()
     }
 
     pub(crate) fn is_flooded(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The actors' trait, and the enums that carry calls and results to and from it.
 
 use agent_chart::{ActorId, WaitKind};
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ReturnType, Stmt, TraitItem, parse_quote};
@@ -42,9 +42,12 @@ impl Generator<'_> {
                     // A placeholder has no use for most arguments, and they keep their names for the docs.
                     method
                         .attrs
-                        .push(parse_quote!(#[allow(unused_variables, clippy::manual_async_fn)]));
+                        .push(parse_quote!(#[allow(unused_variables, unreachable_code, clippy::manual_async_fn, clippy::diverging_sub_expression)]));
                     // The body may be half typed, so it is not parsed again.
-                    body.stmts = vec![Stmt::Expr(Expr::Verbatim(quote!(async move #body)), None)];
+                    let at = Span::call_site().located_at(body.brace_token.span.open());
+                    let future =
+                        quote_spanned!(at=> async move { let output: #output = #body; output });
+                    body.stmts = vec![Stmt::Expr(Expr::Verbatim(future), None)];
                 }
             }
         }

@@ -9,7 +9,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 
 use super::Generator;
-use crate::report::list;
+use crate::report::{Loss, list};
 
 /// Shows generated code at the user's `name`, so that a note about it quotes that line and not
 /// the whole machine. Lints still see it as generated.
@@ -85,8 +85,15 @@ impl Generator<'_> {
     /// What one state accepts, and what to say about anything else.
     fn rule(&self, state: StateId) -> TokenStream {
         let name = &self.model.states[state].name;
-        let events: Vec<&Ident> = self
-            .taken_in(state)
+        let mut taken = self.taken_in(state);
+        // An arm that was lost to a mistake may have been for any event.
+        if [Loss::Event, Loss::Arms]
+            .into_iter()
+            .any(|loss| self.report.borrow().has_lost(loss))
+        {
+            taken.extend(0..self.model.events.len());
+        }
+        let events: Vec<&Ident> = taken
             .into_iter()
             .map(|it| &self.model.events[it].name)
             .collect();

@@ -21,7 +21,7 @@ use agent_chart::table::{Table, uses};
 use agent_chart::{Kind, StateId, Trigger};
 use heck::ToSnakeCase;
 use proc_macro2::{Ident, Literal, TokenStream, TokenTree};
-use quote::{format_ident, quote};
+use quote::{format_ident, quote, quote_spanned};
 
 use crate::report::Report;
 use crate::resolve::attributes::{derives, ends_in};
@@ -199,6 +199,8 @@ impl Generator<'_> {
             true => quote!(()),
             false => quote!(__Memory),
         };
+        // rustc refuses this line if the enum is more private than the struct.
+        let event_type = quote_spanned!(events.span()=> type Event = #events;);
         let hooks = [
             self.tag_hook(),
             self.tip_hook(),
@@ -215,7 +217,7 @@ impl Generator<'_> {
             #[automatically_derived]
             impl __m::Definition for #name {
                 type State = #states;
-                type Event = #events;
+                #event_type
                 type Call = #call;
                 type Reply = #reply;
                 type Memory = #memory;

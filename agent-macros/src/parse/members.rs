@@ -149,8 +149,13 @@ fn fields(
             _ => report.on(stream(trees), "expected `name: Type`"),
         }
         // After our error, rustc says nothing of an unknown type, nor of any use of its values.
-        let name = &trees[..colon.unwrap_or(trees.len())];
-        parser.parse2(quote!(#(#name)*: __Unknown)).ok()
+        let untyped = |end: usize| {
+            let name = &trees[..end];
+            parser.parse2(quote!(#(#name)*: __Unknown)).ok()
+        };
+        (1..=colon.unwrap_or(trees.len()))
+            .take_while(|_| !report.is_flooded())
+            .find_map(untyped)
     };
     members.filter_map(salvage).collect()
 }

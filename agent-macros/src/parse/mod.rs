@@ -53,6 +53,8 @@ pub(crate) enum Clause {
         name: Ident,
         arguments: Group,
         arms: Vec<ArmSource>,
+        /// No arm was lost to a syntax error.
+        whole: bool,
     },
     /// One branch of an `if`, or a bare target.
     Eventless(ArmSource),

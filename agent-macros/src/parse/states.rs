@@ -105,7 +105,10 @@ fn signature<'a>(
     }
     let (body, head) = match &after[1..] {
         [head @ .., last] if is_brace(last) || is_punct(last, ';') => (inside(last), head),
-        head => (Vec::new(), head),
+        head => {
+            report.on(item.last(), "expected the state's body, or `;`, after this");
+            (Vec::new(), head)
+        }
     };
     let parameters = head.iter().find_map(|tree| match tree {
         TokenTree::Group(group) if group.delimiter() == Delimiter::Parenthesis => Some(group),
@@ -166,6 +169,10 @@ fn statement(state: &mut StateSource, tokens: &mut Tokens<'_>, depth: usize, rep
                 .position(ends)
                 .map_or(usize::MAX, |end| end + 1),
         );
+        if lacks_fn(&attrs, body) {
+            report.on(first, "a state starts with `fn`, as in `fn Name() { .. }`");
+            return report.drop_tokens(stream(body));
+        }
         let names_a_state = first.to_string().starts_with(char::is_uppercase) || body.len() == 1;
         if is_punct(first, ';') {
             return;
@@ -195,6 +202,18 @@ fn statement(state: &mut StateSource, tokens: &mut Tokens<'_>, depth: usize, rep
             },
         }));
     }
+}
+
+/// Whether a statement is `Name(..) { .. }`, perhaps after a word that was meant as `fn`.
+fn lacks_fn(attrs: &[Attribute], statement: &[TokenTree]) -> bool {
+    let ([name, TokenTree::Group(data), end]
+    | [TokenTree::Ident(_), name, TokenTree::Group(data), end]) = statement
+    else {
+        return false;
+    };
+    data.delimiter() == Delimiter::Parenthesis
+        && name.to_string().starts_with(char::is_uppercase)
+        && (is_brace(end) || !attrs.is_empty())
 }
 
 fn hook(
@@ -241,7 +260,9 @@ fn wait(
     block: &TokenTree,
     report: &mut Report,
 ) -> Option<Clause> {
+    let before = report.count();
     let arms = arms(&inside(block), report);
+    let whole = report.count() == before;
     let head = match head {
         [owner, dot, call @ ..]
             if is_word(owner, "self") && is_punct(dot, '.') && call.len() > 1 =>
@@ -276,6 +297,7 @@ fn wait(
                 name: name.clone(),
                 arguments: arguments.clone(),
                 arms,
+                whole,
             })
         }
         _ => {

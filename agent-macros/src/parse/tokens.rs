@@ -103,8 +103,23 @@ impl<'a> Tokens<'a> {
         let has = |word| self.0.iter().take(3).any(|tree| is_word(tree, word));
         let to_semicolon = !has("fn") && ["use", "const", "static"].into_iter().any(has);
         let ends = |tree| is_punct(tree, ';') || (is_brace(tree) && !to_semicolon);
-        let end = self.0.iter().position(ends);
-        self.take(end.map_or(usize::MAX, |end| end + 1))
+        let end = self
+            .0
+            .iter()
+            .position(ends)
+            .map_or(usize::MAX, |end| end + 1);
+        match self.0 {
+            // `fn Name()` with no `;`, and then whatever comes next.
+            [first, _, TokenTree::Group(_), next, ..]
+                if end > 4
+                    && is_word(first, "fn")
+                    && (is_punct(next, '#')
+                        || ["fn", "match", "if"].iter().any(|it| is_word(next, it))) =>
+            {
+                self.take(3)
+            }
+            _ => self.take(end),
+        }
     }
 
     /// After `if` or `match`, takes what stands before its block, and the block.

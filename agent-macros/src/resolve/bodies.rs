@@ -43,6 +43,7 @@ impl Resolver<'_> {
                 }
                 statements.pop();
             } else if semicolon.is_none() && self.chosen_state(tail).is_none() {
+                let at = || Span::call_site().located_at(trees[trees.len() - 1].span());
                 // A value here is either a slip or a state that was computed, so it must be `()`.
                 last = match tail {
                     Expr::Binary(change) if misuse::is_assignment(&change.op) => quote!(#tail;),
@@ -53,11 +54,10 @@ impl Resolver<'_> {
                     | Expr::Binary(_)
                     | Expr::Lit(_)
                     | Expr::Index(_) => {
-                        let at = Span::call_site().located_at(trees[trees.len() - 1].span());
-                        quote_spanned!(at=> __m::stay(#tail);)
+                        quote_spanned!(at()=> __m::stay(#tail);)
                     }
                     Expr::If(_) | Expr::Match(_) | Expr::Block(_) | Expr::Tuple(_) => {
-                        quote!(let () = #tail;)
+                        quote_spanned!(at()=> let () = #tail;)
                     }
                     _ => quote!(#tail;),
                 };

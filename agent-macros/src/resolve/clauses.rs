@@ -63,7 +63,8 @@ impl Resolver<'_> {
                     name,
                     arguments,
                     arms,
-                } => self.call(state, &name, &arguments, arms),
+                    whole,
+                } => self.call(state, &name, &arguments, arms, whole),
                 Clause::Eventless(arm) => {
                     let only = Alternative {
                         trigger: Trigger::Always,
@@ -181,7 +182,14 @@ impl Resolver<'_> {
         self.model.waits.len() - 1
     }
 
-    fn call(&mut self, state: StateId, name: &Ident, arguments: &Group, arms: Vec<ArmSource>) {
+    fn call(
+        &mut self,
+        state: StateId,
+        name: &Ident,
+        arguments: &Group,
+        arms: Vec<ArmSource>,
+        whole: bool,
+    ) {
         let Some(actor) = self.actor_id(name) else {
             self.report.lose(Loss::Call);
             return arms
@@ -234,8 +242,8 @@ impl Resolver<'_> {
             };
             self.arm(state, arm, vec![only]);
         }
-        let coverage =
-            (sound && self.handles_both(actor, name, &outcomes)).then_some((unguarded, end));
+        let coverage = (sound && whole && self.handles_both(actor, name, &outcomes))
+            .then_some((unguarded, end));
         let kind = WaitKind::Actor(actor);
         self.wait(
             Wait { state, kind },
@@ -360,7 +368,7 @@ impl Resolver<'_> {
             (code.precondition, code.guard) = self.guard(guard.clone(), &payload, is_result);
         }
         match reason {
-            Some(attr) if can_refuse && is_sent => code.reason = self.reason(&attr),
+            Some(attr) if (can_refuse || alternatives.is_empty()) && is_sent => code.reason = self.reason(&attr),
             Some(attr) => self.report.on(
                 attr,
                 "a reason tells the sender of an event why a guard refused it\nhelp: put it on an event's arm that has an `if`",

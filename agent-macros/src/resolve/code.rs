@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use proc_macro2::{Delimiter, Group, Ident, Spacing, TokenStream, TokenTree};
-use quote::{ToTokens, quote};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::Expr;
 
 use super::model::Code;
@@ -125,7 +125,7 @@ impl Resolver<'_> {
             {
                 expanded.extend(match name == "raise" {
                     true => self.raise(name, inner, site, code),
-                    false => self.now(inner, site, code),
+                    false => self.now(name, inner, site, code),
                 });
                 rest = &rest[3..];
                 continue;
@@ -153,15 +153,17 @@ impl Resolver<'_> {
         expanded
     }
 
-    fn now(&mut self, inner: &Group, site: Site, code: &mut Code) -> TokenStream {
+    fn now(&mut self, name: &Ident, inner: &Group, site: Site, code: &mut Code) -> TokenStream {
         if !inner.stream().is_empty() {
             self.report.on(inner, "`now!()` takes no arguments");
         }
         code.uses_time = true;
-        match site {
-            Site::Guard => quote!(__m::now(__on.now)),
-            Site::Action | Site::Value => quote!(__m::now(__p.agenda.now)),
-        }
+        let stamp = match site {
+            Site::Guard => quote!(__on.now),
+            Site::Action | Site::Value => quote!(__p.agenda.now),
+        };
+        let call = quote_spanned!(inner.span()=> (#stamp));
+        quote_spanned!(name.span()=> __m::now #call)
     }
 
     fn raise(&mut self, name: &Ident, inner: &Group, site: Site, code: &mut Code) -> TokenStream {

@@ -19,7 +19,7 @@ use std::collections::HashMap;
 use agent_chart::{Chart, EventId, Kind, Place, ROOT, State, StateId, Trigger};
 use quote::format_ident;
 use syn::ext::IdentExt;
-use syn::{Generics, Ident, ItemStruct, Path, parse_quote};
+use syn::{Generics, Ident, ItemStruct, Path, Visibility, parse_quote};
 
 use crate::parse::Source;
 use crate::report::{Loss, Report};
@@ -53,6 +53,18 @@ pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Repo
             format!("a machine has {MAX_EVENTS} events at most"),
         );
         event_enum.variants = event_enum.variants.into_iter().take(MAX_EVENTS).collect();
+    }
+    if matches!(visibility, Visibility::Public(_))
+        && !matches!(event_enum.vis, Visibility::Public(_))
+    {
+        let events = &event_enum.ident;
+        report.on(
+            events,
+            format!(
+                "`{name}` is public, so its events must be too\nhelp: write `pub enum {events}`"
+            ),
+        );
+        event_enum.vis = visibility.clone();
     }
     let (events, event_codes) = events::events(&mut event_enum, report);
     let mut actor_trait = source.actors;

@@ -56,7 +56,7 @@ impl Resolver<'_> {
                 self.report.on(&name, format!(
                     "the state `{name}` is declared twice\nhelp: rename one; names are unique in a machine, at every depth",
                 ));
-                self.report.lost_attribute = true;
+
                 drop_state(&source, self.report);
                 continue;
             }
@@ -219,11 +219,14 @@ impl Resolver<'_> {
 
     fn default(&mut self, attr: &Attribute, ty: &syn::Type) -> Code {
         match &attr.meta {
-            Meta::List(list) => self.expression(list.tokens.clone(), Site::Value),
+            Meta::List(list) if !list.tokens.is_empty() => {
+                self.expression(list.tokens.clone(), Site::Value)
+            }
             meta => {
-                if let Meta::NameValue(_) = meta {
+                if !matches!(meta, Meta::Path(_)) {
                     self.report
                         .on(attr, "expected `#[default]` or `#[default(value)]`");
+                    return Code::stub();
                 }
                 Code {
                     tokens: quote_spanned!(ty.span()=> <#ty as ::core::default::Default>::default()),

@@ -94,14 +94,12 @@ impl Resolver<'_> {
                 return self.body(joined);
             }
         }
-        let mut code = self.unparsed(action.to_vec(), Site::Action);
-        if parses(target) {
+        let code = self.unparsed(action.to_vec(), Site::Action);
+        let Err(error) = syn::parse2::<syn::Expr>(stream(target)) else {
             return (code, self.body(target.to_vec()).1);
-        }
+        };
         self.report.lose(Loss::Target);
-        let target = self.unparsed(target.to_vec(), Site::Action);
-        code.tokens.extend([target.tokens]);
-        code.names.extend(target.names);
+        self.report.syntax(error, target);
         (code, None)
     }
 
