@@ -9,7 +9,7 @@ use syn::punctuated::Punctuated;
 use syn::{Attribute, Expr, Field, Fields, ItemEnum, ItemStruct, ItemTrait, Stmt, Token};
 use syn::{TraitItem, TraitItemFn, Variant};
 
-use super::tokens::{Tokens, is_brace, is_punct, stream};
+use super::tokens::{Tokens, is_brace, is_punct, is_word, stream};
 use crate::report::Report;
 
 pub(super) fn context(item: &[TokenTree], report: &mut Report) -> Option<ItemStruct> {
@@ -196,7 +196,17 @@ fn trait_item(tokens: &mut Tokens<'_>, report: &mut Report) -> Option<TraitItem>
         let head = &item[..end];
         Some((syn::parse2(quote!(#(#head)*;)).ok()?, end))
     };
-    let mut ends = (1..=item.len()).rev().take_while(|_| !report.is_flooded());
+    let starts_item = |tree| is_punct(tree, '#') || is_word(tree, "async") || is_word(tree, "fn");
+    let is_boundary = |&end: &usize| {
+        item[end..]
+            .iter()
+            .find(|tree| !is_punct(tree, ','))
+            .is_none_or(starts_item)
+    };
+    let mut ends = (1..=item.len())
+        .rev()
+        .filter(is_boundary)
+        .take_while(|_| !report.is_flooded());
     if let Some((member, end)) = ends.find_map(closed) {
         report.on(&item[end - 1], "expected `;` after this");
         *tokens = Tokens(&all[end..]);

@@ -3,6 +3,7 @@
 use agent_chart::{EventId, Outcome};
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
 use syn::parse::Parser;
 use syn::visit::{self, Visit};
 use syn::{Pat, PatIdent};
@@ -69,13 +70,26 @@ impl Resolver<'_> {
             self.report.hole(Loss::Event, pattern, message);
             return None;
         };
+        if matches!(pattern, Pat::TupleStruct(_)) && (name == "after" || name == "done") {
+            let message = format!("`{name}` is a macro\nhelp: write `{name}!`");
+            self.report.hole(Loss::Target, name, message);
+            return None;
+        }
         let event = self.event_id(name)?;
         let declared = &self.model.events[event];
         let (bindings, pattern_name) = (bindings(pattern), name.span());
         let tokens = match pattern {
             Pat::Ident(_) | Pat::Path(_) => return Some(Cue::Event(event, None)),
             _ if declared.broken => None,
-            Pat::Struct(fields) if declared.name == *name || has_all(declared, fields) => {
+            Pat::Struct(fields) if let Some(unknown) = unknown_field(declared, fields) => {
+                // If the event was only guessed, the guess may be what is wrong.
+                if declared.name == *name {
+                    let known = declared.fields.iter().filter_map(|it| it.ident.as_ref());
+                    self.report.unknown("field", unknown, known);
+                }
+                None
+            }
+            Pat::Struct(fields) => {
                 let mut name = declared.name.clone();
                 name.set_span(pattern_name);
                 let mut path = enum_name;
@@ -117,17 +131,19 @@ impl Resolver<'_> {
     }
 }
 
-/// Whether an event that was only guessed has the fields that the pattern names.
-fn has_all(event: &EventCode, pattern: &syn::PatStruct) -> bool {
+/// A field that the pattern names and the event lacks.
+fn unknown_field<'a>(event: &EventCode, pattern: &'a syn::PatStruct) -> Option<&'a Ident> {
     let has = |name: &Ident| {
         event
             .fields
             .iter()
-            .any(|it| it.ident.as_ref() == Some(name))
+            .flat_map(|it| &it.ident)
+            .any(|it| it.unraw() == name.unraw())
     };
-    let is_declared =
-        |field: &syn::FieldPat| matches!(&field.member, syn::Member::Named(name) if has(name));
-    pattern.fields.iter().all(is_declared)
+    pattern.fields.iter().find_map(|field| match &field.member {
+        syn::Member::Named(name) if !has(name) => Some(name),
+        _ => None,
+    })
 }
 
 /// The results that an actor's arm is for, and its pattern.
