@@ -1,5 +1,6 @@
 //! Host events, timers and queries.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use agent_core::machine;
@@ -8,6 +9,9 @@ use serde_json::{Value, json};
 
 use crate::errand::{Errand, ErrandEvent, errand};
 use crate::server::{Queue, patiently};
+
+/// Stands for the deploy of a fix.
+static IS_MENDED: AtomicBool = AtomicBool::new(false);
 
 machine!(
     #[derive(Default)]
@@ -38,7 +42,10 @@ machine!(
             }
             Close => Closed,
             after!(ctx.open_for) => {
-                assert!(!ctx.is_jammed, "the shutter is jammed");
+                assert!(
+                    !ctx.is_jammed || IS_MENDED.load(Relaxed),
+                    "the shutter is jammed"
+                );
                 Expired
             }
         }
@@ -115,7 +122,7 @@ async fn an_event_whose_action_panics_changes_nothing() {
 }
 
 #[tokio::test]
-async fn a_timer_whose_action_panics_fails_the_workflow_with_the_cause() {
+async fn a_timer_whose_action_panics_fails_the_workflow_and_a_reset_goes_on_after_the_fix() {
     let queue = Queue::new().await;
     let till = Till {
         is_jammed: true,
@@ -134,6 +141,23 @@ async fn a_timer_whose_action_panics_fails_the_workflow_with_the_cause() {
         matches!(&error, Error::Ended { reason, .. } if reason.contains("jammed")),
         "{error}"
     );
+
+    IS_MENDED.store(true, Relaxed);
+    let reset = [
+        "reset",
+        "-w",
+        run.id(),
+        "--type",
+        "LastWorkflowTask",
+        "--reason",
+        "mended",
+    ];
+    queue.command(&reset).await.unwrap();
+    let expired = run.wait_for(|till| matches!(till.state(), TillState::Expired));
+    queue
+        .serve(Workflow::<Till>::new(()), expired)
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
