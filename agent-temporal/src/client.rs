@@ -4,7 +4,7 @@ use std::fmt;
 
 use agent_core::Machine;
 use agent_core::machine::Persist;
-use agent_core::run::Runnable;
+use agent_core::run::{Runnable, check_id};
 use temporalio_client::errors::WorkflowStartError;
 use temporalio_client::{
     Client, ClientOptions, WorkflowHandle, WorkflowIdReusePolicy, WorkflowStartOptions,
@@ -81,6 +81,7 @@ impl Temporal {
         id: &str,
         machine: Machine<M>,
     ) -> Result<RunHandle<M>, Error> {
+        check_id(id).map_err(Error::InvalidId)?;
         let start = Start {
             machine: machine.snapshot()?,
             max_updates: self.max_updates,

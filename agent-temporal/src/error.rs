@@ -26,6 +26,9 @@ pub enum Error {
     /// The machine finished without ever meeting the condition that was waited for.
     #[error("run `{0}` finished without meeting the condition")]
     Finished(String),
+    /// The text cannot be a run's id, here or in a store.
+    #[error(transparent)]
+    InvalidId(agent_core::run::Error),
     /// The id is taken, by an open run or by one that the namespace still keeps.
     #[error("there is already a run `{0}`; reach it with `handle`, or choose another id")]
     Exists(String),

@@ -159,7 +159,7 @@ async fn worker_process() {
         judging.note(request.messages[0].text(), "judge", "-");
         Ok(Turn::call("send_event_Approve", "{}"))
     });
-    let workflow = Workflow::<Order>::new(shop).decide(judge, |order| {
+    let workflow = Workflow::<Order>::new(shop.clone()).decide(judge, |order| {
         matches!(order.state(), OrderState::Judging).then(|| Prompt::new(&order.context().id))
     });
     let worker = Temporal::new(connect(port).await.unwrap(), queue).worker();
@@ -167,7 +167,10 @@ async fn worker_process() {
         .register(workflow)
         .heartbeat_timeout(Duration::from_secs(20));
     // The test holds the other end, so this process cannot outlive it.
-    let orphaned = tokio::task::spawn_blocking(|| std::io::read_to_string(std::io::stdin()));
+    let orphaned = async {
+        shop.note("-", "ready", "-");
+        tokio::task::spawn_blocking(|| std::io::read_to_string(std::io::stdin())).await
+    };
     worker.run_until(orphaned).await.unwrap().unwrap().unwrap();
 }
 
@@ -215,6 +218,7 @@ async fn a_hundred_runs_finish_when_a_worker_is_killed_and_nothing_finished_runs
     let log = tempfile::NamedTempFile::new().unwrap();
     let doomed = spawn_worker(&queue, "doomed", log.path());
     let _survivor = spawn_worker(&queue, "survivor", log.path());
+    eventually(|| read(log.path()).len() == 2).await;
     let mut runs = Vec::new();
     for number in 0..RUNS {
         let id = format!("{}-{number}", queue.name);
@@ -265,6 +269,6 @@ async fn a_hundred_runs_finish_when_a_worker_is_killed_and_nothing_finished_runs
     assert!(repeats >= 5, "the kill interrupted only {repeats} calls");
     println!(
         "{} calls, of which {repeats} were in flight at the kill and ran again",
-        log.len() - repeats
+        RUNS * CALLS.len()
     );
 }

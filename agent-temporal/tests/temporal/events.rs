@@ -271,6 +271,11 @@ async fn a_wrong_id_or_machine_is_an_error_that_says_so() {
             .start(run.id(), Till::default().start())
             .await;
         assert!(matches!(twice, Err(Error::Exists(_))), "{twice:?}");
+        let padded = queue
+            .temporal
+            .start("till-1\n", Till::default().start())
+            .await;
+        assert!(matches!(padded, Err(Error::InvalidId(_))), "{padded:?}");
         let missing = queue.temporal.handle::<Till>("missing");
         assert!(matches!(
             missing.send(TillEvent::Close).await,
