@@ -261,7 +261,7 @@ impl<R: Reader> Assembly<'_, R> {
         lines.push(&start);
         let broken = loop {
             while let Some(line) = lines.next()? {
-                self.lines(&line)?;
+                self.line(&line)?;
                 self.give().await;
                 if self.draft.progress == Progress::Closed {
                     source.drain().await;
@@ -278,7 +278,13 @@ impl<R: Reader> Assembly<'_, R> {
             }
         };
         // The last event may lack its line breaks. If it does not parse, it was cut.
-        match self.lines(&lines.rest()).and_then(|()| self.line("")) {
+        // A stream whose lines end in a lone carriage return, as the standard allows, is all still here.
+        match lines
+            .rest()
+            .split('\r')
+            .chain([""])
+            .try_for_each(|line| self.line(line))
+        {
             Err(failure) if failure.error.kind != ErrorKind::Protocol => return Err(failure),
             _ => self.give().await,
         }
@@ -296,11 +302,6 @@ impl<R: Reader> Assembly<'_, R> {
                 "the stream ended before the turn did",
             )),
         }
-    }
-
-    /// The standard also lets a lone carriage return end a line.
-    fn lines(&mut self, text: &str) -> Result<(), Failure> {
-        text.split('\r').try_for_each(|line| self.line(line))
     }
 
     fn line(&mut self, line: &str) -> Result<(), Failure> {
