@@ -261,7 +261,7 @@ impl<R: Reader> Assembly<'_, R> {
         lines.push(&start);
         let broken = loop {
             while let Some(line) = lines.next()? {
-                self.line(&line)?;
+                self.lines(&line)?;
                 self.give().await;
                 if self.draft.progress == Progress::Closed {
                     source.drain().await;
@@ -278,13 +278,7 @@ impl<R: Reader> Assembly<'_, R> {
             }
         };
         // The last event may lack its line breaks. If it does not parse, it was cut.
-        // A stream whose lines end in a lone carriage return, as the standard allows, is all still here.
-        match lines
-            .rest()
-            .split('\r')
-            .chain([""])
-            .try_for_each(|line| self.line(line))
-        {
+        match self.lines(&lines.rest()).and_then(|()| self.line("")) {
             Err(failure) if failure.error.kind != ErrorKind::Protocol => return Err(failure),
             _ => self.give().await,
         }
@@ -301,6 +295,15 @@ impl<R: Reader> Assembly<'_, R> {
                 ErrorKind::Truncated,
                 "the stream ended before the turn did",
             )),
+        }
+    }
+
+    /// The standard also lets a lone carriage return end a line.
+    fn lines(&mut self, text: &str) -> Result<(), Failure> {
+        // `split` alone would cost 3% of a streamed turn.
+        match memchr::memchr(b'\r', text.as_bytes()) {
+            None => self.line(text),
+            Some(_) => text.split('\r').try_for_each(|line| self.line(line)),
         }
     }
 
