@@ -198,6 +198,10 @@ impl Reader {
         draft.reach(Progress::Begun);
         match (string(said.content)?, said.content) {
             (Some(text), _) => draft.text.push_str(&text),
+            // Some gateways parse each token as JSON, so that digits arrive as a number.
+            (None, Some(number)) if !number.get().starts_with(['[', '{', 't', 'f']) => {
+                draft.text.push_str(number.get())
+            }
             (None, Some(parts)) => add_parts(&kept(parts)?, &mut draft.text, &mut draft.reasoning),
             (None, None) => {}
         }

@@ -32,7 +32,10 @@ const FILTER_CODES: [&str; 5] = [
     "moderation",
 ];
 const LENGTH_CODES: [&str; 3] = ["context_length", "context_size", "context_window"];
-const LENGTH_WORDS: [&str; 13] = [
+const LENGTH_WORDS: [&str; 16] = [
+    "max_model_len",
+    "range of input length",
+    "too many tokens",
     "context length",
     "context size",
     "context window",
