@@ -191,7 +191,7 @@ pub fn scripted() -> Scripted {
                 .and_call("send_event_ToBilling", r#"{"note": "Wants a refund."}"#),
             _ if wants_refund => Turn::call("refund", r#"{"order": "A-7", "cents": 4900}"#),
             _ if last.role() == Role::User => Turn::call("latest_order", "{}"),
-            text if text.contains("denied") => Turn::text("Sorry, I cannot refund that."),
+            text if text.contains("error") => Turn::text("Sorry, I cannot refund that."),
             text => Turn::text(text),
         })
     })
