@@ -57,9 +57,6 @@ async fn main() -> Result<(), Failure> {
         Turn::text("Looking up the invoice.").and_call("get_invoice", r#"{"invoiceId": "inv-42"}"#),
         Turn::text("Invoice inv-42 is $120 and already paid."),
     ]))?;
-    if model.name() == "scripted" {
-        println!("Using a scripted model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one.");
-    }
     let question = std::env::args()
         .nth(1)
         .unwrap_or("Is invoice inv-42 paid?".into());

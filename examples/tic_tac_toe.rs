@@ -150,9 +150,6 @@ pub fn scripted() -> Scripted {
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let model = OpenAi::from_env_or(scripted())?;
-    if model.name() == "scripted" {
-        println!("Using a scripted model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one.");
-    }
     let mut arguments = pico_args::Arguments::from_env();
     let page: Option<String> = arguments.opt_value_from_str("--inspect")?;
     let store = MemoryStore::new();

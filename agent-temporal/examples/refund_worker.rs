@@ -10,7 +10,7 @@
 #[path = "../../examples/refund/machine.rs"]
 mod machine;
 
-use agent_core::model::{Model, Scripted, Turn};
+use agent_core::model::{Scripted, Turn};
 use agent_core::{OpenAi, Prompt};
 use agent_temporal::{Temporal, Workflow};
 use machine::{Refund, RefundState};
@@ -19,9 +19,6 @@ use machine::{Refund, RefundState};
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let propose = Turn::call("send_event_Propose", r#"{"cents": 4000}"#);
     let model = OpenAi::from_env_or(Scripted::from_fn(move |_| Ok(propose.clone())))?;
-    if model.name() == "scripted" {
-        eprintln!("Using a scripted model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one.");
-    }
     // `()` has the machine's placeholder actors. A real shop implements `RefundActors`.
     let refunds = Workflow::<Refund>::new(()).decide(model, |machine| {
         let Refund {

@@ -12,8 +12,9 @@ pub mod machine;
 
 use std::error::Error;
 use std::io::{Write, stdout};
+use std::path::Path;
 
-use agent_core::model::{Model, Scripted, SharedModel, Turn};
+use agent_core::model::{Scripted, SharedModel, Turn};
 use agent_core::run::store::Filter;
 use agent_core::run::{RunHandle, Service};
 use agent_core::sqlite::SqliteStore;
@@ -49,53 +50,45 @@ pub async fn command(
     let [file, words @ ..] = words else {
         return Err(USAGE.into());
     };
+    if !matches!(words, ["start", _, _]) && !Path::new(file).exists() {
+        return Err(format!("there is no file {file}, and only `start` makes one\n{USAGE}").into());
+    }
     // `()` has the machine's placeholder actors. A real shop implements `RefundActors`.
     let refunds = Service::new(SqliteStore::open(file).await?, move |_id, machine| {
         Run::new(machine, ()).decide(model.clone(), prompt)
     });
-    let (id, event) = match *words {
+    let send = async |id, event| {
+        let refund = refunds.get(id).await?;
+        refund.send(event).await.map(|()| refund)
+    };
+    let refund = match *words {
         ["start", id, complaint] => {
-            let (order, complaint) = (id.into(), complaint.into());
-            refunds
-                .start(
-                    id,
-                    Refund {
-                        order,
-                        complaint,
-                        limit: 0,
-                    }
-                    .start(),
-                )
-                .await?;
-            (id, None)
+            let (order, complaint, limit) = (id.into(), complaint.into(), 0);
+            let refund = Refund {
+                order,
+                complaint,
+                limit,
+            };
+            refunds.start(id, refund.start()).await?
         }
-        ["show", id] => (id, None),
-        ["sign-off", id] => (id, Some(RefundEvent::SignOff)),
-        ["veto", id, reason] => (
-            id,
-            Some(RefundEvent::Veto {
-                reason: reason.into(),
-            }),
-        ),
+        ["show", id] => refunds.get(id).await?,
+        ["sign-off", id] => send(id, RefundEvent::SignOff).await?,
+        ["veto", id, reason] => {
+            let reason = reason.into();
+            send(id, RefundEvent::Veto { reason }).await?
+        }
         ["list"] => {
-            let state = Some("AwaitingSignOff".into());
-            for waiting in refunds
-                .list(Filter {
-                    state,
-                    ..Filter::default()
-                })
-                .await?
-            {
-                writeln!(out, "{}", settle(refunds.get(&waiting.id).await?).await?)?;
+            let waiting = Filter {
+                state: Some("AwaitingSignOff".into()),
+                ..Filter::default()
+            };
+            for run in refunds.list(waiting).await? {
+                writeln!(out, "{}", settle(refunds.get(&run.id).await?).await?)?;
             }
             return Ok(());
         }
         _ => return Err(USAGE.into()),
     };
-    let refund = refunds.get(id).await?;
-    if let Some(event) = event {
-        refund.send(event).await?;
-    }
     Ok(writeln!(out, "{}", settle(refund).await?)?)
 }
 
@@ -105,9 +98,6 @@ async fn main() -> Result<std::process::ExitCode, Box<dyn Error>> {
         Turn::call("send_event_Propose", r#"{"cents": 50000}"#),
         Turn::call("send_event_Propose", r#"{"cents": 4000}"#),
     ]))?;
-    if model.name() == "scripted" {
-        eprintln!("Using a scripted model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one.");
-    }
     let mut arguments = pico_args::Arguments::from_env();
     let page: Option<String> = arguments.opt_value_from_str("--inspect")?;
     let words = arguments.finish();
@@ -119,7 +109,9 @@ async fn main() -> Result<std::process::ExitCode, Box<dyn Error>> {
         let [file, _, id, ..] = *words else {
             return Err("--inspect needs a command that names an order".into());
         };
-        inspect::save::<Refund>(&SqliteStore::open(file).await?, id, page).await?;
+        if Path::new(file).exists() {
+            inspect::save::<Refund>(&SqliteStore::open(file).await?, id, page).await?;
+        }
     }
     Ok(u8::from(done.is_err()).into())
 }

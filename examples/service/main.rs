@@ -15,7 +15,7 @@ pub mod machine;
 use std::future::ready;
 
 use agent_core::invocation::Progress;
-use agent_core::model::{Message, Model, Scripted, SharedModel, Turn};
+use agent_core::model::{Message, Scripted, SharedModel, Turn};
 use agent_core::run::store::Store;
 use agent_core::run::{Error, SendError, Service, Update};
 use agent_core::sqlite::SqliteStore;
@@ -142,19 +142,20 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let file: String = arguments.opt_free_from_str()?.ok_or(USAGE)?;
     if let Some(page) = page {
         let id: String = arguments.opt_free_from_str()?.ok_or(USAGE)?;
+        std::fs::metadata(&file).map_err(|error| format!("{file}: {error}"))?;
         return Ok(inspect::save::<Chat>(&SqliteStore::open(file).await?, &id, page).await?);
     }
     let token = std::env::var("WEBHOOK_TOKEN").unwrap_or_default();
-    if token.trim().is_empty() {
+    let port: u16 = arguments
+        .opt_free_from_str()
+        .or(Err(USAGE))?
+        .unwrap_or(3000);
+    if token.trim().is_empty() || file.starts_with('-') || !arguments.finish().is_empty() {
         return Err(USAGE.into());
     }
-    let port: u16 = arguments.opt_free_from_str()?.unwrap_or(3000);
     let model = OpenAi::from_env_or(Scripted::from_fn(|_| {
         Ok(Turn::text("Thank you. I will look into it."))
     }))?;
-    if model.name() == "scripted" {
-        println!("Using a scripted model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one.");
-    }
     let chats = chats(SqliteStore::open(file).await?, model);
     let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await?;
     println!("Listening on http://{}", listener.local_addr()?);

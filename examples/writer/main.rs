@@ -5,14 +5,14 @@
 
 pub mod machine;
 
-use std::io::{Write, stdout};
-
-use agent_core::invocation::DecidedBy;
-use agent_core::model::{Message, Model, Scripted, SharedModel, Turn};
+use agent_core::invocation::DecidedBy::OnlyChoice;
+use agent_core::model::{Message, Scripted, SharedModel, Turn};
 use agent_core::run::store::MemoryStore;
-use agent_core::run::{Source, Update};
+use agent_core::run::{History, Source, Step};
 use agent_core::{Failure, Invocation, OpenAi, Prompt, Run, generate, inspect};
 use machine::{MAX_REVISIONS, Writer, WriterActors, WriterState};
+
+const USAGE: &str = "usage: writer [TOPIC] [--inspect FILE]; quote a topic of several words";
 
 struct Copywriter(SharedModel);
 
@@ -47,38 +47,24 @@ pub fn run(topic: String, writer: SharedModel, judge: SharedModel) -> Run<Writer
     })
 }
 
-pub async fn report(run: Run<Writer>, out: &mut impl Write) -> Result<(), Failure> {
-    let mut updates = run.handle().observe();
-    let (writer, state) = run.await?.into_machine().into_parts();
+pub fn report(history: &History<Writer>) -> Result<String, Failure> {
+    let (writer, state) = history.verify()?.into_parts();
     if let WriterState::Failed { error } = state {
         return Err(error);
     }
-    let mut decisions = Vec::new();
-    while let Some(update) = updates.recv().await {
-        if let Update::Transition(step) = update
-            && let (Some(event), Source::Decision(by)) = (step.event, step.source)
-        {
-            let note = if by == DecidedBy::OnlyChoice {
-                " (the only choice)"
-            } else {
-                ""
-            };
-            decisions.push(format!("{event}{note}"));
-        }
-    }
-    let Writer {
-        draft,
-        drafts,
-        retries,
-        ..
-    } = writer;
-    let revisions = drafts - 1;
-    writeln!(out, "Decisions: {}", decisions.join(" → "))?;
-    writeln!(
-        out,
-        "Drafts: {drafts}, revisions: {revisions} of {MAX_REVISIONS}, retries: {retries}"
-    )?;
-    Ok(writeln!(out, "\nFinal draft:\n{draft}")?)
+    let decision = |step: &Step| match step.source {
+        Source::Decision(OnlyChoice) => Some(format!("{} (the only choice)", step.event()?)),
+        _ => step.event().map(String::from),
+    };
+    let decisions: Vec<_> = history.steps().filter_map(decision).collect();
+    let (drafts, revisions, retries) = (writer.drafts, writer.drafts - 1, writer.retries);
+    Ok(format!(
+        "Decisions: {}\n\
+         Drafts: {drafts}, revisions: {revisions} of {MAX_REVISIONS}, retries: {retries}\n\n\
+         Final draft:\n{}",
+        decisions.join(" → "),
+        writer.draft
+    ))
 }
 
 #[tokio::main]
@@ -93,18 +79,20 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         Turn::call("send_event_REVISE", "{}"),
         Turn::call("send_event_APPROVE", "{}"),
     ]))?;
-    if writer.name() == "scripted" {
-        println!("Using a scripted model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one.");
-    }
     let mut arguments = pico_args::Arguments::from_env();
     let page: Option<String> = arguments.opt_value_from_str("--inspect")?;
     let topic = arguments.opt_free_from_str()?;
-    let topic = topic.unwrap_or("Statechart Studio, a visual workflow builder".into());
+    let topic: String = topic.unwrap_or("Statechart Studio, a visual workflow builder".into());
+    if topic.starts_with('-') || !arguments.finish().is_empty() {
+        return Err(USAGE.into());
+    }
     let store = MemoryStore::new();
     let run = run(topic, writer, judge).durable(store.clone(), "blurb");
-    let reported = report(run, &mut stdout()).await;
+    let outcome = run.await;
     if let Some(page) = page {
         inspect::save::<Writer>(&store, "blurb", page).await?;
     }
-    Ok(reported?)
+    outcome?;
+    println!("{}", report(&History::read(&store, "blurb").await?)?);
+    Ok(())
 }

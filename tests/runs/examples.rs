@@ -1,6 +1,8 @@
 use std::collections::HashSet;
 
 use agent_core::model::{Model, Scripted, Turn};
+use agent_core::run::History;
+use agent_core::run::store::MemoryStore;
 use agent_core::{Failure, OpenAi, Run};
 
 use crate::errand::Log;
@@ -25,9 +27,9 @@ fn writer_on(server: &Server) -> Run<Writer> {
 }
 
 async fn printed(run: Run<Writer>) -> Result<String, Failure> {
-    let mut out = Vec::new();
-    writer::report(run, &mut out).await?;
-    Ok(String::from_utf8(out).unwrap())
+    let store = MemoryStore::new();
+    run.durable(store.clone(), "blurb").await?;
+    writer::report(&History::read(&store, "blurb").await?)
 }
 
 #[tokio::test]
@@ -41,7 +43,7 @@ async fn a_judge_that_always_wants_a_revision_gets_two() {
         printed(writer_on(&server)).await.unwrap(),
         "Decisions: REVISE → REVISE → APPROVE (the only choice)\n\
          Drafts: 3, revisions: 2 of 2, retries: 0\n\n\
-         Final draft:\nA lamp that dims itself.\n"
+         Final draft:\nA lamp that dims itself."
     );
     let is_decision: Vec<_> = server
         .requests()
@@ -160,6 +162,12 @@ async fn the_refund_tool_keeps_nothing_between_commands_but_its_file() {
         }
     };
     let waiting = |id| format!("{id}: AwaitingSignOff {{ cents: 4000 }}\n");
+    for mistake in ["list", "show a", "start a", "begin a cracked"] {
+        assert!(
+            !command(mistake).await.is_empty() && !file.exists(),
+            "{mistake}"
+        );
+    }
     assert_eq!(command("start a cracked").await, waiting("a"));
     assert_eq!(command("start b late").await, waiting("b"));
     assert_eq!(command("list").await, waiting("a") + &waiting("b"));

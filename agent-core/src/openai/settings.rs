@@ -110,8 +110,21 @@ impl OpenAi {
     }
 
     /// As [`from_env`](Self::from_env), but `offline` if neither a base URL nor a key is set.
+    ///
+    /// The first time that it gives `offline` it says so on standard error, so that a missing
+    /// variable never passes a stand-in's answers off as a real model's.
     pub fn from_env_or(offline: impl Model + 'static) -> Result<SharedModel, ModelError> {
-        Ok(Self::from_variables(variable)?.map_or_else(|| offline.shared(), Model::shared))
+        static NOTICE: std::sync::Once = std::sync::Once::new();
+        if let Some(model) = Self::from_variables(variable)? {
+            return Ok(model.shared());
+        }
+        NOTICE.call_once(|| {
+            let name = offline.name();
+            eprintln!(
+                "Using the {name} model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one."
+            );
+        });
+        Ok(offline.shared())
     }
 
     fn from_variables(read: impl Fn(&str) -> Option<String>) -> Result<Option<Self>, ModelError> {
