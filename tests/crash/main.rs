@@ -7,6 +7,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::UNIX_EPOCH;
 
 use agent_core::run::History;
 use agent_core::run::store::{Part, Store};
@@ -100,6 +101,14 @@ async fn ending(folder: &Path) -> (String, Vec<String>) {
     (machine.to_string(), machine.context().done.clone())
 }
 
+/// What every key of the run must start with.
+async fn key_of_run(folder: &Path) -> String {
+    let (store, _copy) = inspect(folder).await;
+    let stored = store.read(RUN, Part::Latest).await.unwrap().unwrap();
+    let created = stored.summary.created.duration_since(UNIX_EPOCH).unwrap();
+    format!("{RUN}@{:x}/", created.as_nanos())
+}
+
 #[tokio::test]
 async fn a_run_survives_being_killed_at_any_point() {
     if let Some(folder) = std::env::var_os("VICTIM_FOLDER") {
@@ -113,6 +122,7 @@ async fn a_run_survives_being_killed_at_any_point() {
         .into_iter()
         .filter(|line| line.starts_with("call"))
         .collect();
+    let key_of_expected = key_of_run(undisturbed.path()).await;
 
     let mut random = fastrand::Rng::with_seed(9);
     let (mut kills, mut runs, mut repeats) = (0, 0, 0);
@@ -161,8 +171,12 @@ async fn a_run_survives_being_killed_at_any_point() {
                 .all(|call| in_store.contains(call.split(' ').nth(1).unwrap()))
         );
         repeats += calls.values().sum::<usize>() - calls.len();
+        let key = key_of_run(folder).await;
+        let calls = calls
+            .keys()
+            .map(|call| call.replace(&key, &key_of_expected));
         assert_eq!(
-            calls.into_keys().collect::<HashSet<_>>(),
+            calls.collect::<HashSet<_>>(),
             all_calls,
             "a call changed its key"
         );

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 
 #[allow(dead_code, reason = "its main")]
 #[path = "../../examples/service/main.rs"]
-mod service;
+pub mod service;
 
 use service::machine::{CLOSE_AFTER, Chat};
 

@@ -4,7 +4,7 @@
 use agent_core::invocation::Answer;
 use agent_core::model::{Scripted, Turn};
 use agent_core::run::History;
-use agent_core::run::store::Store;
+use agent_core::run::store::{MemoryStore, Part, Store};
 use agent_core::sqlite::SqliteStore;
 use agent_core::{Failure, Invocation, Prompt, Run, Tool, ToolLoop, machine};
 
@@ -106,7 +106,7 @@ fn claim(store: impl Store, model: Scripted, log: &Log) -> Run<Claim> {
 }
 
 /// Leaves the run waiting for its second approval.
-async fn write(store: SqliteStore) {
+async fn write(store: impl Store) {
     let assess =
         Turn::call("send_event_Assess", r#"{"amount": 0.30000000000000004}"#).with_usage(20, 5);
     let model = Scripted::new([
@@ -197,4 +197,20 @@ async fn the_same_run_written_now_has_only_documented_entries() {
         );
     }
     finish(copy_of(&store, "claim-1", String::clone).await).await;
+}
+
+#[tokio::test]
+async fn every_field_of_a_checkpoint_is_documented() {
+    let store = MemoryStore::new();
+    write(store.clone()).await;
+    let stored = store.read("claim-1", Part::Latest).await.unwrap().unwrap();
+    let base: serde_json::Value = serde_json::from_str(&stored.checkpoint.unwrap()).unwrap();
+    let snapshot = &base["snapshot"];
+    for part in [snapshot, &snapshot["pending"][1], &base["ledger"]] {
+        for field in part.as_object().unwrap().keys() {
+            let row = format!("| `{field}` |");
+            let manual = include_str!("../../docs/durability.md");
+            assert!(manual.contains(&row), "{field}");
+        }
+    }
 }

@@ -122,7 +122,7 @@ async fn a_fork_has_its_own_keys_and_needs_consent_to_inherit_a_host_event() {
         assert_eq!(fork.context().numbers.len(), numbers);
     }
     assert_eq!(
-        log.lines(),
+        log.keys(),
         ["a/Working/1/pay", "b/Working/1/pay", "c/Working/1/pay"]
     );
     assert_eq!(read(&store, "a").await.summary(), history.summary());

@@ -9,6 +9,7 @@ mod migration;
 mod resume;
 mod scale;
 mod service;
+mod setbacks;
 mod spy;
 mod stores;
 mod writers;

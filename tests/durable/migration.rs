@@ -226,8 +226,63 @@ async fn work_in_flight_keeps_its_key_when_its_state_is_renamed() {
     }
     let run = Run::new(second::Tab::default().start(), log.clone()).durable(store, "a");
     assert!(run.migrate(to_cents).await.unwrap().is_finished());
-    assert_eq!(
-        log.lines(),
-        ["a/Charging/1/reserve", "a/Charging/1/capture"]
+    assert_eq!(log.keys(), ["a/Charging/1/reserve", "a/Charging/1/capture"]);
+}
+
+mod timed {
+    agent_core::machine!(
+        #[machine(version = 2)]
+        #[derive(Default)]
+        pub struct Tab {
+            pub dollars: u32,
+            pub remarks: String,
+        }
+
+        pub enum TabEvent {}
+
+        #[initial]
+        fn Open() {
+            match event {
+                after!(std::time::Duration::from_secs(60)) => Closed,
+            }
+        }
+
+        #[terminal]
+        fn Closed();
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timer_that_a_migration_adds_counts_from_the_migration() {
+    let store = MemoryStore::new();
+    drop(first_run(&store, "").await);
+    let run = Run::new(timed::Tab::default().start(), ()).durable(store.clone(), "a");
+    let run = run.migrate(|old| {
+        old.snapshot.started += 1;
+        old.snapshot
+            .pending
+            .push(serde_json::from_value(serde_json::json!({
+                "id": old.snapshot.started,
+                "state": "Open",
+                "targets": ["Closed"],
+                "job": {"timer": {"after": {"secs": 60, "nanos": 0}}},
+            }))?);
+        Ok(())
+    });
+    let start = tokio::time::Instant::now();
+    assert!(run.until_finished().await.unwrap().is_finished());
+    assert_eq!(start.elapsed().as_secs(), 60);
+}
+
+#[tokio::test]
+async fn renaming_a_state_renames_it_where_pending_work_leads() {
+    let store = MemoryStore::new();
+    let mut run = first_run(&store, "").await;
+    run.send(first::add(99, "")).await.unwrap();
+    let run = second_run(&store).migrate(|old| {
+        old.rename_state("Closed", "Settled");
+        Err(old.snapshot.pending[0].targets.join(" ").into())
+    });
+    let error = run.await.unwrap_err().to_string();
+    assert!(error.ends_with("Settled"), "{error}");
 }

@@ -47,13 +47,14 @@ async fn only_work_in_flight_runs_again_and_with_the_same_key() {
         assert_eq!(idle.context().notes, ["halfway", "second"]);
     }
     assert_eq!(
-        log.lines(),
+        log.keys(),
         [
             "a/Working/1/first",
             "a/Working/1/second",
             "a/Working/1/second"
         ]
     );
+    assert_eq!(log.lines()[1], log.lines()[2]);
     assert_eq!(stored(&store, "a").await.summary.status, Status::Waiting);
 }
 
@@ -78,7 +79,7 @@ async fn a_child_machine_resumes_where_it_was() {
     assert_eq!(parent().await.unwrap().context().notes, ["halfway second"]);
     assert_eq!(start.elapsed().as_secs(), 50);
     let key = |name| format!("a/Working/1/Errand/Working.1/{name}");
-    assert_eq!(log.lines(), [key("first"), key("second"), key("second")]);
+    assert_eq!(log.keys(), [key("first"), key("second"), key("second")]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -139,7 +140,7 @@ async fn requests_carry_over_and_their_actor_waits_until_one_is_answered() {
     let requests = run().await.unwrap().requests();
     assert_eq!(stored(&store, "a").await.summary.status, Status::Waiting);
     assert_eq!(run().await.unwrap().requests(), requests);
-    assert_eq!(log.lines(), ["began", "a/Working/1/quote"]);
+    assert_eq!(log.keys(), ["began", "a/Working/1/quote"]);
 
     run()
         .answer(&requests[1].key, Answer::Deny("no".into()))
@@ -155,10 +156,7 @@ async fn requests_carry_over_and_their_actor_waits_until_one_is_answered() {
         run().await.unwrap().context().notes,
         ["one approved, other denied"]
     );
-    assert_eq!(
-        log.lines(),
-        ["began", "a/Working/1/quote", "began", "began"]
-    );
+    assert_eq!(log.keys(), ["began", "a/Working/1/quote", "began", "began"]);
 }
 
 #[tokio::test(start_paused = true)]

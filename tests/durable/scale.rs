@@ -91,7 +91,7 @@ async fn a_run_that_returned_resumes_with_no_replay() {
 }
 
 #[tokio::test]
-#[ignore = "prints the table in docs/durability.md"]
+#[ignore = "a measurement, which --nocapture shows"]
 async fn bytes_stored_and_time_to_resume() {
     for (grows, steps) in [false, true]
         .into_iter()

@@ -2,18 +2,19 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use agent_core::invocation::Answer;
-use agent_core::model::{Scripted, Turn};
+use agent_core::model::{Model, Scripted, Turn};
 use agent_core::run::store::{Filter, MemoryStore, Status, Store};
 use agent_core::run::{Error, Service};
 use agent_core::sqlite::SqliteStore;
 use agent_core::{Invocation, Run};
-use tokio::time::sleep;
+use futures::{FutureExt, StreamExt};
+use tokio::time::{sleep, timeout};
 
 use crate::errand::*;
 use crate::spy::{Spy, stored};
 
 /// A service that logs each run that it loads.
-fn service(store: impl Store, loads: &Log) -> Service<Errand> {
+pub fn service(store: impl Store, loads: &Log) -> Service<Errand> {
     let loads = loads.clone();
     Service::new(store, move |id, machine| {
         loads.push(id);
@@ -21,9 +22,9 @@ fn service(store: impl Store, loads: &Log) -> Service<Errand> {
     })
 }
 
-fn serve(service: &Service<Errand>) {
+pub fn serve(service: &Service<Errand>) -> tokio::task::AbortHandle {
     let service = service.clone();
-    tokio::spawn(async move { service.serve().await });
+    tokio::spawn(async move { service.serve().await }).abort_handle()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
@@ -272,4 +273,61 @@ async fn runs_are_listed_and_deleting_one_stops_it() {
         .await,
         ["shop/1"]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn streams_and_waits_end_when_a_services_run_finishes() {
+    let service = service(MemoryStore::new(), &Log::default());
+    let run = service.start("a", fresh()).await.unwrap();
+    let (early, never) = (run.observe(), run.wait_for(|_| false));
+    run.send(ErrandEvent::Cancel).await.unwrap();
+    settle().await;
+    for updates in [early, run.observe()] {
+        timeout(REVIEW_WITHIN, updates.count()).await.unwrap();
+    }
+    for wait in [never.boxed(), run.wait_for(|_| false).boxed()] {
+        let error = timeout(REVIEW_WITHIN, wait).await.unwrap().unwrap_err();
+        assert!(
+            error.to_string().contains("finished in Cancelled"),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_deletes_only_runs_of_its_own_machine() {
+    let store = MemoryStore::new();
+    quick().durable(store.clone(), "a").await.unwrap();
+    let chats = crate::example::service::chats(store.clone(), Scripted::new([]).shared());
+    assert!(matches!(
+        chats.delete("a").await,
+        Err(Error::OtherMachine { .. })
+    ));
+    assert!(matches!(chats.delete("a ").await, Err(Error::InvalidId(_))));
+    assert_eq!(stored(&store, "a").await.summary.states, ["Open", "Review"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timer_set_elsewhere_fires_in_a_run_that_is_held_in_memory() {
+    let store = MemoryStore::new();
+    let service = Service::new(store.clone(), |_, machine| {
+        errand_at(machine, &(), async |(), call: Invocation| {
+            ask(&call, "pay").await
+        })
+    });
+    serve(&service);
+    let held = service.start("a", fresh()).await.unwrap();
+    held.idle().await.unwrap();
+    let mut elsewhere = quick().durable(store.clone(), "a");
+    elsewhere
+        .answer(&held.requests()[0].key, Answer::Approve)
+        .await
+        .unwrap();
+    elsewhere.await.unwrap();
+    let expired = held.wait_for(|machine| machine.is_finished());
+    timeout(REVIEW_WITHIN.mul_f32(1.01), expired)
+        .await
+        .unwrap()
+        .unwrap();
+    assert_eq!(stored(&store, "a").await.summary.states, ["Expired"]);
 }

@@ -10,6 +10,7 @@ use agent_core::run::store::*;
 pub struct Spy {
     pub inner: MemoryStore,
     pub is_full: Arc<AtomicBool>,
+    pub is_unreadable: Arc<AtomicBool>,
     /// Each commit then takes a second.
     pub is_slow: Arc<AtomicBool>,
     pub bytes_written: Arc<AtomicUsize>,
@@ -41,6 +42,9 @@ impl Store for Spy {
         part: Part,
     ) -> BoxFuture<'a, Result<Option<Stored>, StoreError>> {
         Box::pin(async move {
+            if self.is_unreadable.load(SeqCst) {
+                return Err(StoreError::backend("no connection"));
+            }
             let stored = self.inner.read(id, part).await?;
             let entries = stored.as_ref().map_or(0, |stored| stored.entries.len());
             self.entries_read.fetch_add(entries, SeqCst);

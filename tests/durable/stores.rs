@@ -17,7 +17,7 @@ fn place() -> (TempDir, PathBuf) {
 }
 
 /// A closed file with the runs `a` and `b`, after `sql` has been run on it.
-async fn tampered(sql: &str) -> (TempDir, PathBuf) {
+pub async fn tampered(sql: &str) -> (TempDir, PathBuf) {
     let (folder, path) = place();
     let store = SqliteStore::open(&path).await.unwrap();
     for id in ["a", "b"] {
@@ -258,4 +258,28 @@ async fn many_can_create_one_file_at_once() {
                 .is_empty()
         );
     }
+}
+
+/// SQLite would leave read-only side files, and they would fail every write once it was writable.
+#[tokio::test]
+async fn a_read_only_file_is_refused_and_gets_no_side_files() {
+    let (folder, path) = tampered("").await;
+    let mut permissions = fs::metadata(&path).unwrap().permissions();
+    permissions.set_readonly(true);
+    fs::set_permissions(&path, permissions).unwrap();
+    let error = refusal_to_open(&path).await;
+    assert!(error.to_string().contains("is read-only"), "{error}");
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+}
+
+#[tokio::test]
+async fn an_inspector_page_replaces_a_page_and_never_a_store() {
+    let (folder, path) = tampered("").await;
+    let store = SqliteStore::open(&path).await.unwrap();
+    let save = |file| agent_core::inspect::save::<Errand>(&store, "a", file);
+    for _ in 0..2 {
+        save(folder.path().join("a.HTML")).await.unwrap();
+    }
+    assert!(save(path.clone()).await.is_err());
+    assert!(fs::read(path).unwrap().starts_with(b"SQLite"));
 }

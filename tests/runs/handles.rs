@@ -80,7 +80,7 @@ async fn waiting_for_a_state_ends_when_it_is_reached_or_never_can_be() {
         .wait_for(|machine| machine.to_string() == "Review")
         .await
         .unwrap();
-    assert!(matches!(never.await, Err(Error::NotRunning)));
+    assert!(matches!(never.await, Err(Error::Finished { .. })));
     handle
         .wait_for(|machine| machine.to_string() == "Expired")
         .await

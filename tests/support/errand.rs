@@ -169,6 +169,13 @@ pub async fn ask(call: &Invocation, name: &str) -> Worked {
     ))
 }
 
+fn timeless(line: &str) -> String {
+    let Some((id, rest)) = line.split_once('@') else {
+        return line.to_owned();
+    };
+    id.to_owned() + rest.trim_start_matches(|it: char| it.is_ascii_hexdigit())
+}
+
 /// What happened, kept outside the run.
 #[derive(Clone, Default)]
 pub struct Log(Arc<Mutex<Vec<String>>>);
@@ -180,6 +187,11 @@ impl Log {
 
     pub fn lines(&self) -> Vec<String> {
         self.0.lock().unwrap().clone()
+    }
+
+    /// The lines, with the keys among them cleared of the time at which their run started.
+    pub fn keys(&self) -> Vec<String> {
+        self.lines().iter().map(|line| timeless(line)).collect()
     }
 
     /// A recorded sub-step that logs its key each time that it really runs.

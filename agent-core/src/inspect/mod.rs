@@ -104,6 +104,9 @@ impl From<Error> for Failure {
 }
 
 /// Writes the page of the run `id` to `file`, as far as the run is committed.
+///
+/// A file that has contents is replaced only if it is named `.html` or `.htm`, so that a slip of
+/// the arguments cannot destroy the store.
 pub async fn save<M: Persist + Serialize>(
     store: &dyn Store,
     id: &str,
@@ -111,6 +114,14 @@ pub async fn save<M: Persist + Serialize>(
 ) -> Result<(), Error> {
     let html = page(&History::<M>::read(store, id).await?);
     let file = file.as_ref().to_owned();
+    let ending = file.extension().unwrap_or_default().to_ascii_lowercase();
+    let existing = tokio::fs::metadata(&file).await;
+    if ending != "html" && ending != "htm" && existing.is_ok_and(|it| it.is_file() && it.len() > 0)
+    {
+        let why = "that file holds something else; give the page a name that ends in .html";
+        let cause = io::Error::new(io::ErrorKind::AlreadyExists, why);
+        return Err(Error::Write { file, cause });
+    }
     let written = tokio::fs::write(&file, html).await;
     written.map_err(|cause| Error::Write { file, cause })
 }

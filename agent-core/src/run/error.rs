@@ -10,7 +10,7 @@ use crate::invocation::{Halt, Overspent};
 use crate::machine::{Poison, Refusal, SnapshotError};
 
 /// Why a run stopped, or could not do what was asked of it.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The run's budget or its call limit allows no more. Raise it and resume.
@@ -123,6 +123,12 @@ pub enum Error {
         /// Its active states.
         states: String,
     },
+    /// The machine finished before what was waited for came true.
+    #[error("the run finished in {states}, so what was waited for will never be true")]
+    Finished {
+        /// Its final states.
+        states: String,
+    },
     /// The run has returned from its `await`, or was dropped.
     #[error("the run is not running: resume it, or keep it on with `until_finished`")]
     NotRunning,
@@ -156,6 +162,13 @@ impl Error {
     }
 }
 
+/// In words, since this is what `main` prints when it returns one.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
 impl From<Halt> for Error {
     fn from(halt: Halt) -> Self {
         match halt {
@@ -167,7 +180,22 @@ impl From<Halt> for Error {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Failure::new("run", error)
+        Failure::new(error.code(), error)
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl<E> From<SendError<E>> for Failure {
+    fn from(error: SendError<E>) -> Self {
+        match error {
+            SendError::Refused { refusal, .. } => Failure::new("refused", refusal),
+            SendError::Failed(error) => error.into(),
+        }
     }
 }
 
@@ -190,6 +218,6 @@ pub enum SendError<E> {
 // By hand, so that `?` and `unwrap` work on events that are not `Debug`.
 impl<E> fmt::Debug for SendError<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("SendError").field(&self.to_string()).finish()
+        fmt::Display::fmt(self, f)
     }
 }

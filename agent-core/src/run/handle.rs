@@ -119,7 +119,8 @@ impl<M: Runnable> RunHandle<M> {
         self.watch(move |machine| look.take().map(|look| look(machine)))
     }
 
-    /// Waits until `holds` is true of the machine: now, or after any step.
+    /// Waits until `holds` is true of the machine: now, or after any step. If the machine finishes
+    /// first, it gives [`Error::Finished`].
     pub fn wait_for<F>(
         &self,
         mut holds: F,
@@ -140,19 +141,27 @@ impl<M: Runnable> RunHandle<M> {
     {
         let (reply, replied) = oneshot::channel();
         let mut reply = Some(reply);
-        let watcher = Box::new(move |machine: &Machine<M>| {
-            let seen = catch_unwind(AssertUnwindSafe(|| look(machine))).transpose();
+        let watcher = Box::new(move |machine: Option<&Machine<M>>| {
+            let seen = machine.and_then(|machine| {
+                match catch_unwind(AssertUnwindSafe(|| look(machine))) {
+                    Ok(None) if machine.is_finished() => Some(Err(Error::Finished {
+                        states: machine.to_string(),
+                    })),
+                    Ok(seen) => seen.map(Ok),
+                    Err(panic) => Some(Err(Error::panicked("the closure", panic))),
+                }
+            });
             if let Some(seen) = seen
                 && let Some(reply) = reply.take()
             {
-                let _ = reply.send(seen.map_err(|panic| Error::panicked("the closure", panic)));
+                let _ = reply.send(seen);
             }
             reply.as_ref().is_none_or(oneshot::Sender::is_closed)
         });
         if let Err(Command::Watch(mut watcher)) = self.mailbox.post(Command::Watch(watcher))
             && let Some(machine) = self.resting_machine()
         {
-            watcher(&machine);
+            watcher(Some(&machine));
         }
         async { replied.await.unwrap_or(Err(Error::NotRunning)) }
     }

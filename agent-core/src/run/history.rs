@@ -37,6 +37,7 @@ pub enum HostEvents {
 impl<M: Persist> History<M> {
     /// Reads the run `id` as far as it is committed.
     pub async fn read(store: &dyn Store, id: &str) -> Result<Self, Error> {
+        journal::check_id(id)?;
         let stored = store.read(id, Part::Journal).await?;
         let stored = stored.ok_or_else(|| Error::NotFound(id.to_owned()))?;
         replay::check_machine::<M>(&stored.summary)?;

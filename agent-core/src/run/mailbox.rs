@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 
 use super::driver::Signal;
 use super::observer::{Feed, Update};
+use super::store::Summary;
 use super::{Error, Runnable, SendError, lock};
 use crate::invocation::{Answer, HostRequest};
 use crate::machine::Machine;
@@ -21,14 +22,16 @@ pub(super) enum Command<M: Runnable> {
     Answer(Box<(String, Answer)>, Reply<()>),
     Watch(Watcher<M>),
     AwaitIdle(Reply<()>),
+    /// What the store was seen to hold, which another process may have written.
+    Refresh(Box<Summary>),
     /// From the job with this serial number.
     Signal(u64, Box<Signal<M>>),
 }
 
 pub(super) type Reply<T, E = Error> = oneshot::Sender<Result<T, E>>;
 
-/// Looks at the machine, and says whether it has seen enough.
-pub(super) type Watcher<M> = Box<dyn FnMut(&Machine<M>) -> bool + Send>;
+/// Looks at the machine, if it is given one, and says whether it has seen enough or been given up.
+pub(super) type Watcher<M> = Box<dyn FnMut(Option<&Machine<M>>) -> bool + Send>;
 
 /// An event from the host.
 pub(super) struct Delivery<M: Runnable> {
@@ -205,6 +208,9 @@ impl<M: Runnable> Mailbox<M> {
         if !contents.is_abandoned && !contents.rest.as_deref().is_some_and(is_over) {
             contents.observers.retain(Feed::is_heard);
             contents.observers.push(feed);
+            // A service's run stays on after it has finished, and only its driver knows that it has.
+            contents.is_nudged = true;
+            wake(contents);
         }
     }
 

@@ -133,7 +133,7 @@ impl<M: Runnable> fmt::Display for RunError<M> {
 /// In words, since this is what `main` prints when it returns one.
 impl<M: Runnable> fmt::Debug for RunError<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("RunError").field(&self.to_string()).finish()
+        fmt::Display::fmt(self, f)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Many durable runs of one machine, held through one value.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,9 +12,9 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
 use super::driver::{NEAR, Until};
-use super::journal::{Hook, Journal, Ledger, Position};
-use super::mailbox::{Claim, Mailbox, Rest};
-use super::store::{Filter, Status, Store, Summary};
+use super::journal::{self, Hook, Journal, Ledger, Position, replay};
+use super::mailbox::{Claim, Command, Mailbox, Rest};
+use super::store::{Filter, Status, Store, StoreError, Summary};
 use super::{Error, Migration, Run, RunHandle, Runnable, clock, lock};
 use crate::Failure;
 use crate::machine::{Machine, Persist};
@@ -69,6 +69,8 @@ pub struct Service<M: Runnable> {
     make: Arc<Make<M>>,
     migrate: Option<Hook>,
     live: Arc<Live<M>>,
+    /// Runs whose work was cut off by a failure of the store, for `serve` to load again.
+    stranded: Arc<Mutex<BTreeSet<String>>>,
 }
 
 type Make<M> = dyn Fn(&str, Machine<M>) -> Run<M> + Send + Sync;
@@ -110,6 +112,7 @@ impl<M: Runnable + Persist> Service<M> {
             make: Arc::new(make),
             migrate: None,
             live: Arc::default(),
+            stranded: Arc::default(),
         }
     }
 
@@ -140,7 +143,13 @@ impl<M: Runnable + Persist> Service<M> {
     }
 
     /// Stops the run `id` and removes it from the store. Says whether there was one.
+    ///
+    /// A run of another machine is left alone, and is an [`Error::OtherMachine`].
     pub async fn delete(&self, id: &str) -> Result<bool, Error> {
+        journal::check_id(id)?;
+        if let Some(run) = journal::find(&*self.store, id).await? {
+            replay::check_machine::<M>(&run)?;
+        }
         let existed = self.store.delete(id).await?;
         let stopping = lock(&self.live).get_mut(id).map(|slot| {
             slot.stop = None;
@@ -156,42 +165,56 @@ impl<M: Runnable + Persist> Service<M> {
     ///
     /// It fails only if the store cannot be listed at the start. Later errors go to `tracing`.
     pub async fn serve(&self) -> Result<Infallible, Error> {
-        let status = Some(Status::Running);
-        let mut due = self
-            .list(Filter {
-                status,
-                ..Filter::default()
-            })
-            .await?;
+        let interrupted = Filter {
+            status: Some(Status::Running),
+            ..Filter::default()
+        };
+        let interrupted = self.list(interrupted).await?;
+        let mut due: BTreeSet<_> = interrupted.into_iter().map(|run| run.id).collect();
         let mut failed = HashMap::new();
         loop {
-            let due_by = Some(clock::now() + NEAR);
-            match self
-                .list(Filter {
-                    due_by,
-                    ..Filter::default()
-                })
-                .await
-            {
-                Ok(runs) => due.extend(runs),
+            match self.timers_out_of_memory().await {
+                Ok(ids) => due.extend(ids),
                 Err(error) => tracing::error!(%error, "could not look for timers"),
             }
             failed.retain(|_, at: &mut Instant| at.elapsed() < RETRY);
-            due.retain(|run| {
-                !failed.contains_key(&run.id) && !lock(&self.live).contains_key(&run.id)
-            });
-            let wake = |run: Summary| async move { (self.get(&run.id).await.err(), run.id) };
+            due.retain(|id| !failed.contains_key(id));
+            due.extend(lock(&self.stranded).extract_if(.., |id| !failed.contains_key(id)));
+            let wake = |id: String| async move { (self.get(&id).await.err(), id) };
             let mut woken = futures::stream::iter(std::mem::take(&mut due))
                 .map(wake)
                 .buffer_unordered(LOADS_AT_ONCE);
             while let Some((error, id)) = woken.next().await {
-                if let Some(error) = error {
-                    tracing::error!(run = id, %error, "could not load a run");
-                    failed.insert(id, Instant::now());
+                let Some(error) = error.filter(|error| !matches!(error, Error::NotFound(_))) else {
+                    continue;
+                };
+                tracing::error!(run = id, %error, "could not load a run");
+                if let Error::Store(StoreError::Backend(_) | StoreError::Full) = error {
+                    lock(&self.stranded).insert(id.clone());
                 }
+                failed.insert(id, Instant::now());
             }
             tokio::time::sleep(POLL).await;
         }
+    }
+
+    /// The runs with a timer that is near. Those in memory are told instead, in case another
+    /// process set it.
+    async fn timers_out_of_memory(&self) -> Result<Vec<String>, Error> {
+        let near = Filter {
+            due_by: Some(clock::now() + NEAR),
+            ..Filter::default()
+        };
+        let mut ids = Vec::new();
+        for run in self.list(near).await? {
+            let loaded = (lock(&self.live).get(&run.id)).map(|slot| slot.mailbox.borrow().clone());
+            match loaded {
+                Some(Some(mailbox)) => _ = mailbox.post(Command::Refresh(Box::new(run))),
+                Some(None) => {}
+                None => ids.push(run.id),
+            }
+        }
+        Ok(ids)
     }
 
     async fn open(&self, id: &str, mut fresh: Option<Machine<M>>) -> Result<RunHandle<M>, Error> {
@@ -240,6 +263,7 @@ impl<M: Runnable + Persist> Service<M> {
         let mut journal = Journal::new(self.store.clone(), id);
         journal.migrate = self.migrate.clone();
         let load = Box::pin(load(journal, fresh.take(), self.make.clone()));
+        let stranded = self.stranded.clone();
         tokio::spawn(async move {
             let run = match load.await {
                 Ok(run) => run,
@@ -252,7 +276,9 @@ impl<M: Runnable + Persist> Service<M> {
             tokio::select! {
                 biased;
                 _ = stopped => {}
-                () = tend(run) => {}
+                is_saved = tend(run) => if !is_saved {
+                    lock(&stranded).insert(tenancy.id.clone());
+                },
             }
             drop(tenancy);
         });
@@ -289,7 +315,9 @@ async fn load<M: Runnable>(
 
 /// Drives a run until nobody needs it in memory. An error pauses its work, and no more: the host's
 /// next event, or a timer, may well get it past the cause.
-async fn tend<M: Runnable>(mut run: Run<M>) {
+///
+/// Gives `false` if it had to stop because the run could be neither written nor read back.
+async fn tend<M: Runnable>(mut run: Run<M>) -> bool {
     let driver = &mut *run.driver;
     driver.unpause();
     while let Err(error) = driver.drive(Until::Unleased).await {
@@ -304,10 +332,12 @@ async fn tend<M: Runnable>(mut run: Run<M>) {
         Box::pin(driver.pause(&error)).await;
         if !driver.has_machine() {
             let (machine, error) = (None, Some(error));
-            return driver.mailbox.close(Rest { machine, error });
+            driver.mailbox.close(Rest { machine, error });
+            return false;
         }
         driver.retry_after(&error, RETRY);
     }
+    true
 }
 
 impl<M: Runnable> Clone for Service<M> {
@@ -317,6 +347,7 @@ impl<M: Runnable> Clone for Service<M> {
             make: self.make.clone(),
             migrate: self.migrate.clone(),
             live: self.live.clone(),
+            stranded: self.stranded.clone(),
         }
     }
 }

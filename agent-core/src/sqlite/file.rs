@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, TransactionBehavior};
 
 use super::lock;
 use super::rows::{Error, TABLES};
@@ -38,7 +38,21 @@ pub(super) fn open(path: &Path) -> Result<(Connection, Connection), StoreError> 
     if !file.is_file() || (1..SMALLEST_PAGE).contains(&file.len()) {
         return Err(Error::Foreign.at(path));
     }
-    let both = || Ok((prepare(connect(&absolute)?)?, connect(&absolute)?));
+    let both = || {
+        let writer = connect(&absolute)?;
+        // Reading would leave read-only side files, which fail writes after the file is mended.
+        if file.permissions().readonly() || writer.is_readonly(MAIN_DB)? {
+            let why = format!(
+                "{} is read-only; make it writable, or open a copy",
+                path.display()
+            );
+            return Err(Error::Store(StoreError::backend(why)));
+        }
+        let (writer, reader) = (prepare(writer)?, connect(&absolute)?);
+        // Whichever connection closes last moves the log into the file.
+        make_durable(&reader)?;
+        Ok((writer, reader))
+    };
     both().map_err(|error: Error| error.at(path))
 }
 
@@ -62,12 +76,16 @@ fn connect(path: &Path) -> Result<Connection, Error> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
-    // On macOS a plain sync leaves data in the drive's cache.
-    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
     Ok(connection)
 }
 
+fn make_durable(connection: &Connection) -> rusqlite::Result<()> {
+    // On macOS a plain sync leaves data in the drive's cache.
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+}
+
 fn prepare(mut connection: Connection) -> Result<Connection, Error> {
+    make_durable(&connection)?;
     if is_blank(&connection)? {
         let creating = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         // Another process may have been first.

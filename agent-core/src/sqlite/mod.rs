@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fmt, mem};
 
+use futures::FutureExt;
+use futures::future::{Shared, join_all};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
@@ -47,6 +49,24 @@ struct Queue {
     commits: Vec<Commit>,
     replies: Vec<oneshot::Sender<Result<(), StoreError>>>,
     has_flusher: bool,
+    /// Commits that nobody waits for any more. They will still be written, so reads wait for them.
+    abandoned: Vec<Shared<Written>>,
+}
+
+type Written = oneshot::Receiver<Result<(), StoreError>>;
+
+/// A caller's wait for its commit, which the queue takes over if that is dropped.
+struct Awaited<'a> {
+    written: Option<Written>,
+    queue: &'a Mutex<Queue>,
+}
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        if let Some(written) = self.written.take().filter(|it| !it.is_terminated()) {
+            lock(self.queue).abandoned.push(written.shared());
+        }
+    }
 }
 
 impl SqliteStore {
@@ -74,6 +94,12 @@ impl SqliteStore {
     ) -> BoxFuture<'_, Result<T, StoreError>> {
         let database = self.database.clone();
         Box::pin(async move {
+            let abandoned = {
+                let abandoned = &mut lock(&database.queue).abandoned;
+                abandoned.retain(|written| written.peek().is_none());
+                abandoned.clone()
+            };
+            join_all(abandoned).await;
             let done = spawn_blocking(move || work(&database).map_err(|e| e.at(&database.path)));
             done.await.map_err(StoreError::backend)?
         })
@@ -95,7 +121,12 @@ impl Store for SqliteStore {
                 spawn_blocking(move || flusher.flush());
             }
             let gone = |_| StoreError::backend("the runtime shut down before the write");
-            written.await.map_err(gone)?
+            let queue = &self.database.queue;
+            let mut awaited = Awaited {
+                written: None,
+                queue,
+            };
+            awaited.written.insert(written).await.map_err(gone)?
         })
     }
 
@@ -136,6 +167,9 @@ impl Flusher {
             let mut queue = lock(&database.queue);
             queue.has_flusher = !queue.commits.is_empty();
             let is_done = !queue.has_flusher;
+            if is_done {
+                queue.abandoned.clear();
+            }
             drop(queue);
             // Let go before replying, so that a caller who then drops the store closes the file.
             self.0.take_if(|_| is_done);

@@ -238,6 +238,24 @@ fn summary(row: &Row) -> Result<Summary, Error> {
     rest().ok_or_else(|| damaged(&id, "its row in `runs` does not parse"))
 }
 
+/// A row that does not parse is listed as a run with work to do, so that it hides no other run and
+/// a service, which loads such runs, reports it.
+fn listed(row: &Row) -> Result<Summary, Error> {
+    summary(row).or_else(|_| {
+        Ok(Summary {
+            id: row.get(1)?,
+            machine: row.get(2).unwrap_or_default(),
+            version: 0,
+            status: Status::Running,
+            states: Vec::new(),
+            deadline: None,
+            created: time(0),
+            updated: time(0),
+            length: 0,
+        })
+    })
+}
+
 pub(super) fn list(connection: &Connection, filter: &Filter) -> Result<Vec<Summary>, Error> {
     let text = |text: &Option<String>| text.clone().map(Value::Text);
     let status = filter.status.map(|status| status.name().to_owned());
@@ -245,7 +263,7 @@ pub(super) fn list(connection: &Connection, filter: &Filter) -> Result<Vec<Summa
         ("machine = ?", text(&filter.machine)),
         ("status = ?", text(&status)),
         (
-            "? IN (SELECT value FROM json_each(states))",
+            "? IN (SELECT value FROM json_each(iif(json_valid(states), states, '[]')))",
             text(&filter.state),
         ),
         ("id >= ?", text(&filter.prefix)),
@@ -267,7 +285,7 @@ pub(super) fn list(connection: &Connection, filter: &Filter) -> Result<Vec<Summa
     let limit = filter.limit.and_then(|limit| i64::try_from(limit).ok());
     values.push(limit.unwrap_or(-1).into());
     let mut select = connection.prepare_cached(&format!("{sql} ORDER BY {order} LIMIT ?"))?;
-    let runs = select.query_and_then(params_from_iter(values), summary)?;
+    let runs = select.query_and_then(params_from_iter(values), listed)?;
     runs.collect()
 }
 

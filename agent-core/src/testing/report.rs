@@ -180,3 +180,9 @@ impl fmt::Debug for ExploreError {
         fmt::Display::fmt(self, f)
     }
 }
+
+impl From<ExploreError> for crate::Failure {
+    fn from(error: ExploreError) -> Self {
+        Self::new("explore", error)
+    }
+}

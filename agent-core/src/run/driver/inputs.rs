@@ -151,7 +151,7 @@ impl<M: Runnable> Driver<M> {
         self.has_announced_idle = false;
         self.publish_requests();
         if let Some(waiting) = &mut self.waiting {
-            (waiting.watchers).retain_mut(|watcher| !watcher(&self.machine));
+            (waiting.watchers).retain_mut(|watcher| !watcher(Some(&self.machine)));
             if waiting.error.is_some() {
                 self.unpause();
             }

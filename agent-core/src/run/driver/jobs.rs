@@ -234,7 +234,10 @@ impl<M: Runnable> Driver<M> {
         let invocation = match &self.parent {
             Some(parent) => (parent.child(&format!("{name}.{number}"))).with_backend(link.clone()),
             None => {
-                let key = format!("{}/{name}/{number}", self.id);
+                let key = match &self.journal {
+                    Some(journal) => format!("{}/{name}/{number}", journal.key()),
+                    None => format!("{}/{name}/{number}", self.id),
+                };
                 let meter = self.meter.clone();
                 Invocation::driven(key, link.clone(), meter, CancellationToken::new())
             }

@@ -160,8 +160,6 @@ impl<M: Runnable> Driver<M> {
             let machine = self.has_machine().then(|| self.machine.clone());
             let error = Some(error.clone());
             self.mailbox.close(Rest { machine, error });
-        }
-        if error.is_some() || self.machine.is_finished() {
             self.mailbox.contents().observers.clear();
         }
         (self.jobs.are_paused, self.waiting, self.sleep) = (true, None, None);
@@ -260,7 +258,9 @@ impl<M: Runnable> Driver<M> {
     }
 
     fn announce_idle(&mut self) {
-        if !std::mem::replace(&mut self.has_announced_idle, true) && !self.machine.is_finished() {
+        if self.machine.is_finished() {
+            self.mailbox.contents().observers.clear();
+        } else if !std::mem::replace(&mut self.has_announced_idle, true) {
             self.mailbox.announce(|| Update::Idle);
         }
         if let Some(waiting) = &mut self.waiting {
@@ -320,11 +320,14 @@ impl<M: Runnable> Driver<M> {
                 return self.survive(error).await;
             }
             Command::Watch(mut watcher) => {
-                if !watcher(&self.machine) {
-                    self.waiting().watchers.push(watcher);
+                if !watcher(Some(&self.machine)) {
+                    push_pruned(&mut self.waiting().watchers, watcher, |it| it(None));
                 }
             }
-            Command::AwaitIdle(reply) => self.waiting().for_idle.push(reply),
+            Command::AwaitIdle(reply) => {
+                push_pruned(&mut self.waiting().for_idle, reply, |it| it.is_closed());
+            }
+            Command::Refresh(stored) => return self.refresh(&stored).await,
         }
         Ok(())
     }
@@ -407,6 +410,15 @@ impl<M: Runnable> Driver<M> {
         }
         Arc::get_mut(&mut self.machine).expect("an open mailbox does not hold the machine")
     }
+}
+
+/// Forgets the waits that were given up before the list grows, since a run may not move for days.
+fn push_pruned<T>(waits: &mut Vec<T>, wait: T, is_given_up: impl Fn(&mut T) -> bool) {
+    if waits.len() == waits.capacity() {
+        waits.retain_mut(|wait| !is_given_up(wait));
+        waits.reserve(waits.len());
+    }
+    waits.push(wait);
 }
 
 impl<M: Runnable> Drop for Driver<M> {

@@ -6,7 +6,7 @@ use super::{Driver, Turn};
 use crate::machine::{Job, Work};
 use crate::run::journal::{DECISION, Entry, Journal, Ledger, Occasion, Position};
 use crate::run::mailbox::Claim;
-use crate::run::store::Status;
+use crate::run::store::{Status, Summary};
 use crate::run::{Error, Runnable};
 
 impl<M: Runnable> Driver<M> {
@@ -50,6 +50,16 @@ impl<M: Runnable> Driver<M> {
         Ok(())
     }
 
+    /// Catches up with what another process has written, if `stored` shows any.
+    pub(super) async fn refresh(&mut self, stored: &Summary) -> Result<(), Error> {
+        if (self.journal.as_ref()).is_some_and(|journal| journal.is_behind(stored)) {
+            self.is_stale = true;
+            self.reload().await?;
+            self.has_announced_idle = false;
+        }
+        Ok(())
+    }
+
     /// Unless the store has moved on, work that is under way is still wanted.
     fn take_up(&mut self, position: Position<M>, has_moved: bool) {
         (self.machine, self.ledger) = (Arc::new(position.machine), position.ledger);
@@ -64,7 +74,7 @@ impl<M: Runnable> Driver<M> {
         (self.is_stale, self.has_new_requests) = (false, true);
         self.publish_requests();
         if let Some(waiting) = &mut self.waiting {
-            (waiting.watchers).retain_mut(|watcher| !watcher(&self.machine));
+            (waiting.watchers).retain_mut(|watcher| !watcher(Some(&self.machine)));
         }
     }
 

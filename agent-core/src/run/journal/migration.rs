@@ -49,7 +49,9 @@ impl Migration {
             .map(|(parent, states)| (rename(&parent), rename_all(states)))
             .collect();
         for work in &mut snapshot.pending {
-            work.state = rename(&work.state);
+            for name in work.targets.iter_mut().chain([&mut work.state]) {
+                *name = rename(name);
+            }
         }
         for arm in self.steps().flat_map(|step| &mut step.arms) {
             *arm = arm.split(' ').map(rename).collect::<Vec<_>>().join(" ");
@@ -73,7 +75,8 @@ pub(super) fn migrate<M: Definition>(
     if stored > current {
         return Err(unmigrated("open it with the newer program".to_owned()));
     }
-    let hook = hook.ok_or_else(|| unmigrated("give `migrate` a hook for it".to_owned()))?;
+    let advice = "give `migrate` a hook for it (in a service, `Service::migrate`)";
+    let hook = hook.ok_or_else(|| unmigrated(advice.to_owned()))?;
     for work in &base.snapshot.pending {
         if let SavedJob::Actor { .. } = work.job {
             let unfinished = base.ledger.to_mut().work.entry(work.id.0).or_default();
@@ -89,5 +92,8 @@ pub(super) fn migrate<M: Definition>(
     base.snapshot.version = current;
     let position = Position::at(base);
     let position = position.map_err(|error| unmigrated(format!("after the migration, {error}")))?;
-    position.replay(id, migration.tail)
+    let mut position = position.replay(id, migration.tail)?;
+    // The hook may have added a timer.
+    position.machine.start_timers(position.ledger.now());
+    Ok(position)
 }

@@ -75,6 +75,16 @@ pub fn check_id(id: &str) -> Result<(), Error> {
     Ok(())
 }
 
+/// The summary of the run `id`, without reading its journal.
+pub(super) async fn find(store: &dyn Store, id: &str) -> Result<Option<Summary>, StoreError> {
+    let filter = Filter {
+        prefix: Some(id.to_owned()),
+        limit: Some(1),
+        ..Filter::default()
+    };
+    Ok(store.list(&filter).await?.pop().filter(|run| run.id == id))
+}
+
 impl Journal {
     pub fn new(store: Arc<dyn Store>, id: &str) -> Self {
         Journal {
@@ -196,18 +206,22 @@ impl Journal {
         head == Some((run.created, run.length))
     }
 
+    /// Whether `run`, which may have been listed a while ago, has anything that this has not read.
+    pub fn is_behind(&self, run: &Summary) -> bool {
+        (self.head).is_some_and(|head| (head.created, head.length) < (run.created, run.length))
+    }
+
+    /// What the keys of the run's work start with. The time tells them from those of a deleted run
+    /// with the same id, which a payment service would take as repeats.
+    pub fn key(&self) -> String {
+        let created = self.head.map_or(0, |head| clock::nanos(head.created));
+        format!("{}@{created:x}", self.id)
+    }
+
     /// Fails if another writer has changed the run.
     pub async fn check_current(&self) -> Result<(), Error> {
-        let filter = Filter {
-            prefix: Some(self.id.clone()),
-            limit: Some(1),
-            ..Filter::default()
-        };
-        let listed = self.store.list(&filter).await?;
-        if !listed
-            .iter()
-            .any(|run| run.id == self.id && self.is_at(run))
-        {
+        let stored = find(&*self.store, &self.id).await?;
+        if !stored.is_some_and(|run| self.is_at(&run)) {
             let id = self.id.clone();
             return Err(StoreError::Conflict { id }.into());
         }

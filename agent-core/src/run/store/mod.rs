@@ -32,6 +32,8 @@ pub trait Store: Send + Sync + 'static {
     ) -> BoxFuture<'a, Result<Option<Stored>, StoreError>>;
 
     /// The runs that `filter` matches, in the byte order of their ids.
+    ///
+    /// One damaged run must not fail a listing: report the damage when that run is read.
     fn list<'a>(&'a self, filter: &'a Filter) -> BoxFuture<'a, Result<Vec<Summary>, StoreError>>;
 
     /// Removes a run with all that it holds, and says whether there was one.
@@ -194,7 +196,7 @@ impl Filter {
 }
 
 /// Why a store could not do what was asked. What it held before is unchanged.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum StoreError {
     /// Another writer changed, started or deleted the run first.
@@ -231,6 +233,13 @@ pub enum StoreError {
     /// Any other failure of the storage beneath.
     #[error("the store failed: {0}")]
     Backend(Arc<dyn Error + Send + Sync>),
+}
+
+/// In words, since this is what `main` prints when it returns one.
+impl fmt::Debug for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl StoreError {
