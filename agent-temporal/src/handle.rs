@@ -101,7 +101,7 @@ impl<M: Runnable + Persist> RunHandle<M> {
     /// Gives `false` if the key is among the last 1,000 that the run took. A refusal does not use
     /// the key up.
     pub async fn send_once(&self, key: &str, event: M::Event) -> Result<bool, Error> {
-        self.deliver(event, Some(key)).await
+        self.deliver(event, Some(key.trim())).await
     }
 
     async fn deliver(&self, event: M::Event, key: Option<&str>) -> Result<bool, Error> {

@@ -60,7 +60,15 @@ async fn a_key_counts_once_and_a_refusal_does_not_use_it_up() {
     handle.idle().await.unwrap();
     assert!(!handle.send_once("hook\n", ErrandEvent::Redo).await.unwrap());
     let blank = handle.send_once(" ", ErrandEvent::Redo).await;
-    assert!(matches!(blank, Err(SendError::Failed(Error::BlankKey))));
+    assert!(matches!(
+        blank,
+        Err(SendError::Failed(Error::InvalidKey(0)))
+    ));
+    let long = handle.send_once(&"k".repeat(513), note("")).await;
+    assert!(matches!(
+        long,
+        Err(SendError::Failed(Error::InvalidKey(513)))
+    ));
     assert_eq!(
         handle
             .read(|machine| machine.context().notes.len())

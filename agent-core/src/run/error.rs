@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::journal::MAX_ID_BYTES;
 use super::store::StoreError;
 use crate::Failure;
 use crate::decide::DecisionError;
@@ -79,7 +80,7 @@ pub enum Error {
     },
     /// The text cannot be a run's id.
     #[error(
-        "{0:?} cannot be a run's id: use 1 to 512 bytes, with no control characters and no space at either end"
+        "{0:?} cannot be a run's id: use 1 to {MAX_ID_BYTES} bytes, with no control characters and no space at either end"
     )]
     InvalidId(String),
     /// The store has no run with this id.
@@ -108,9 +109,9 @@ pub enum Error {
         /// Its type.
         event: String,
     },
-    /// An event's key is blank, as a missing header would leave it.
-    #[error("an event's key is blank, so every such event would count as one; give each its own")]
-    BlankKey,
+    /// An event's key, of this many bytes, is too long, or is blank as a missing header leaves it.
+    #[error("an event's key must be 1 to {MAX_ID_BYTES} bytes, and this one is {0}")]
+    InvalidKey(usize),
     /// No request with this key is waiting.
     #[error("no request `{0}` is waiting; it was answered or withdrawn, or its state was left")]
     UnknownRequest(String),

@@ -9,7 +9,7 @@ use tracing::{Instrument, info_span};
 use super::{Driver, Turn};
 use crate::invocation::Answer;
 use crate::machine::{Event, Input, Move, SETTLE_LIMIT, StepError};
-use crate::run::journal::{Entry, Occasion, Source, Step, replay};
+use crate::run::journal::{Entry, MAX_ID_BYTES, Occasion, Source, Step, replay};
 use crate::run::mailbox::Delivery;
 use crate::run::{Error, Runnable, SendError, Transition, Update};
 
@@ -184,8 +184,10 @@ impl<M: Runnable> Driver<M> {
         event: M::Event,
         key: Option<String>,
     ) -> Result<bool, SendError<M::Event>> {
-        if key.as_deref() == Some("") {
-            return Err(Error::BlankKey.into());
+        if let Some(key) = &key
+            && !(1..=MAX_ID_BYTES).contains(&key.len())
+        {
+            return Err(Error::InvalidKey(key.len()).into());
         }
         let at = self.stamp().await?;
         if key

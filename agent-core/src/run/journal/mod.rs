@@ -26,7 +26,8 @@ const SMALL_CHECKPOINT: usize = 4096;
 /// A larger one waits for entries of this fraction of its size. That keeps all that is written
 /// linear in the run, and what a resume replays in proportion to what it must read anyway.
 const CHECKPOINT_RATIO: usize = 4;
-const MAX_ID_BYTES: usize = 512;
+/// Also the limit for an event's key, since every checkpoint holds all of those.
+pub(super) const MAX_ID_BYTES: usize = 512;
 
 pub(super) struct Journal {
     store: Arc<dyn Store>,
