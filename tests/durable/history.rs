@@ -127,3 +127,18 @@ async fn a_fork_has_its_own_keys_and_needs_consent_to_inherit_a_host_event() {
     );
     assert_eq!(read(&store, "a").await.summary(), history.summary());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fork_keeps_what_was_spent_up_to_its_step() {
+    let store = MemoryStore::new();
+    let reply = |event| Turn::call(format!("send_event_{event}"), "{}").with_usage(7, 3);
+    let run = quick().decide(Scripted::new(["Redo", "Approve"].map(reply)), review);
+    run.durable(store.clone(), "a").await.unwrap();
+    let history = read(&store, "a").await;
+    history
+        .fork(2, &store, "b", HostEvents::Refuse)
+        .await
+        .unwrap();
+    let fork = quick().durable(store, "b").await.unwrap();
+    assert_eq!(fork.spent().tokens(), 10);
+}

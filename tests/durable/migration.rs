@@ -1,5 +1,5 @@
 use agent_core::run::store::MemoryStore;
-use agent_core::run::{Error, History, Migration};
+use agent_core::run::{Error, History, HostEvents, Migration};
 use agent_core::{Failure, Invocation, Run};
 
 use crate::errand::{Log, quick, settle};
@@ -285,4 +285,23 @@ async fn renaming_a_state_renames_it_where_pending_work_leads() {
     });
     let error = run.await.unwrap_err().to_string();
     assert!(error.ends_with("Settled"), "{error}");
+}
+
+#[tokio::test]
+async fn a_fork_is_migrated_from_where_it_stands() {
+    let store = MemoryStore::new();
+    drop(first_run(&store, "").await);
+    let history = History::<first::Tab>::read(&store, "a").await.unwrap();
+    let forks = MemoryStore::new();
+    history
+        .fork(1, &forks, "a", HostEvents::Refuse)
+        .await
+        .unwrap();
+    let run = second_run(&forks).migrate(|old| {
+        old.snapshot.context["cents"] = (old.snapshot.context["dollars"].as_u64())
+            .map(|it| it * 100)
+            .into();
+        Ok(())
+    });
+    assert_eq!(run.await.unwrap().context().cents, 1000);
 }

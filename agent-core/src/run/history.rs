@@ -174,6 +174,13 @@ impl<M: Persist> History<M> {
         journal::check_id(id)?;
         let replay = self.replay_to(number)?;
         let mut entries = Vec::new();
+        let mut ledger = replay.position.ledger.clone();
+        ledger.work.clear();
+        for entry in &self.entries[self.base..replay.next] {
+            if let Entry::Spent { .. } = entry {
+                ledger.apply(entry.clone());
+            }
+        }
         for entry in &self.entries[..replay.next] {
             match entry {
                 Entry::Step(step) if step.host_only && host_events == HostEvents::Refuse => {
@@ -195,7 +202,7 @@ impl<M: Persist> History<M> {
         let status = journal::unknown_status(machine);
         let mut summary = journal::summary(id, machine, status, clock::now());
         summary.length = entries.len() as u64;
-        let checkpoint = None;
+        let checkpoint = replay::checkpoint(machine, &ledger);
         Ok(Commit {
             summary,
             entries,

@@ -302,14 +302,12 @@ impl Journal {
         Ok(())
     }
 
-    /// `None` while the machine holds what JSON cannot. Replay from the last one still gives that.
     fn checkpoint<M: Definition>(
         &mut self,
         machine: &Machine<M>,
         ledger: &Ledger,
     ) -> Option<String> {
-        let base = replay::base(machine, Cow::Borrowed(ledger)).ok();
-        let text = base.and_then(|base| serde_json::to_string(&base).ok());
+        let text = replay::checkpoint(machine, ledger);
         let bytes_since = std::mem::take(&mut self.bytes_since_checkpoint);
         match &text {
             Some(text) => (self.checkpoint_bytes, self.has_uncovered_steps) = (text.len(), false),

@@ -76,6 +76,14 @@ pub(in crate::run) fn base<'a, M: Definition>(
     })
 }
 
+/// `None` while the machine holds what JSON cannot. Replay from the last one still gives that.
+pub(in crate::run) fn checkpoint<M: Definition>(
+    machine: &Machine<M>,
+    ledger: &Ledger,
+) -> Option<String> {
+    serde_json::to_string(&base(machine, Cow::Borrowed(ledger)).ok()?).ok()
+}
+
 /// Refuses a run of another machine.
 pub(in crate::run) fn check_machine<M: Definition>(run: &Summary) -> Result<(), Error> {
     if run.machine != M::chart().name {
