@@ -1,6 +1,10 @@
+use std::time::Duration;
+
+use agent_core::Invocation;
 use agent_core::run::store::{MemoryStore, Store};
-use agent_core::run::{History, SendError};
+use agent_core::run::{History, SendError, Service};
 use agent_core::sqlite::SqliteStore;
+use tokio::time::{sleep, timeout};
 
 use crate::errand::*;
 
@@ -70,4 +74,52 @@ async fn a_deleted_run_cannot_write_into_its_successor() {
     settle().await;
     quick().durable(store, "a").await.unwrap();
     assert!(is_conflict(&deleted.send(ErrandEvent::Approve).await));
+}
+
+/// A service whose run `a` has begun ten seconds of work, and the log of each time that it did.
+async fn at_work(store: &MemoryStore) -> (Service<Errand>, Log) {
+    let log = Log::default();
+    let shared = log.clone();
+    let service = Service::new(store.clone(), move |_, machine| {
+        errand_at(machine, &shared, async |log: Log, call: Invocation| {
+            log.push(call.key());
+            sleep(Duration::from_secs(10)).await;
+            Ok("slow".to_owned())
+        })
+    });
+    service.start("a", fresh()).await.unwrap();
+    settle().await;
+    (service, log)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_goes_on_with_its_work_after_another_process_only_sent_an_event() {
+    let store = MemoryStore::new();
+    let (_service, log) = at_work(&store).await;
+    quick()
+        .durable(store.clone(), "a")
+        .send(note("elsewhere"))
+        .await
+        .unwrap();
+    sleep(Duration::from_secs(30)).await;
+    let history = History::<Errand>::read(&store, "a").await.unwrap();
+    assert_eq!(
+        history.verify().unwrap().context().notes,
+        ["elsewhere", "slow"]
+    );
+    assert!(log.lines().iter().all(|key| *key == log.lines()[0]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_leaves_the_work_to_another_process_that_is_doing_it() {
+    let store = MemoryStore::new();
+    let (_service, log) = at_work(&store).await;
+    let elsewhere = errand(&Log::default(), async |log: Log, call: Invocation| {
+        log.step(&call, "first").await?;
+        std::future::pending().await
+    });
+    timeout(Duration::from_secs(30), elsewhere.durable(store, "a"))
+        .await
+        .unwrap_err();
+    assert_eq!(log.lines().len(), 1);
 }

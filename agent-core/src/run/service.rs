@@ -329,6 +329,7 @@ async fn tend<M: Runnable>(mut run: Run<M>) -> bool {
             error.to_string()
         };
         tracing::error!(run = &*driver.id, error = why, "the run stopped");
+        let was_running = driver.journal.as_deref().is_some_and(Journal::is_running);
         Box::pin(driver.pause(&error)).await;
         if !driver.has_machine() {
             let (machine, error) = (None, Some(error));
@@ -336,6 +337,14 @@ async fn tend<M: Runnable>(mut run: Run<M>) -> bool {
             return false;
         }
         driver.retry_after(&error, RETRY);
+        // A process that only sent an event may be gone, and nobody else would finish the work.
+        if let Some(journal) = &driver.journal
+            && error.is_conflict()
+            && was_running
+            && Box::pin(journal.ends_with_host()).await
+        {
+            driver.unpause();
+        }
     }
     true
 }

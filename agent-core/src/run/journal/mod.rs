@@ -229,6 +229,31 @@ impl Journal {
         Ok(())
     }
 
+    /// Whether the run had work to do when this process last read or wrote it.
+    pub fn is_running(&self) -> bool {
+        self.head.is_some_and(|head| head.status == Status::Running)
+    }
+
+    /// Whether the last thing to happen in the store was an event or an answer from a host. If so,
+    /// nothing shows that its writer is doing the run's work.
+    pub async fn ends_with_host(&self) -> bool {
+        let stored = self
+            .store
+            .read(&self.id, Part::Journal)
+            .await
+            .ok()
+            .flatten();
+        let entries = stored.iter().flat_map(|stored| stored.entries.iter().rev());
+        let mut entries = entries.map_while(|text| serde_json::from_str(text).ok());
+        let is_hosts = entries.find_map(|entry| match entry {
+            Entry::Step(step) => Some(step.source == Source::Host),
+            Entry::Answered { .. } => Some(true),
+            Entry::Spent { .. } => None,
+            _ => Some(false),
+        });
+        is_hosts == Some(true)
+    }
+
     /// Keeps an entry for the next commit.
     pub fn add(&mut self, entry: String) {
         self.unsaved.push(entry);
