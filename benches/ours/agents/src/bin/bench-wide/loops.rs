@@ -1,13 +1,13 @@
 //! Tool loops against the mock server.
 
 use agent_core::run::store::MemoryStore;
-use agent_core::schema::ToolDefinition;
 use agent_core::{Invocation, OpenAi, Run, Tool, ToolLoop, machine};
 use bench_agents::{answer, model, reader};
 use bench_work::chat::QUESTION;
 use bench_work::setting;
 use futures::StreamExt;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use tokio::task::JoinSet;
 
 use crate::time;
@@ -48,14 +48,17 @@ fn assert_all_was_sent(answer: &str, tools: usize) {
     );
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Search {
+    /// What to look for.
+    query: String,
+    /// Where to look.
+    region: String,
+}
+
 pub async fn tools(size: usize) {
-    let spare = |number| {
-        let text = json!({ "type": "string", "description": "What to look for." });
-        let schema = json!({ "type": "object", "properties": { "query": text, "region": text } });
-        let definition =
-            ToolDefinition::from_schema(format!("search_{number}"), "Searches.", schema);
-        Tool::from_definition(definition.unwrap(), |_: Value, _| async { Ok(()) })
-    };
+    let search = |Search { query, region }, _| async { Ok([query, region]) };
+    let spare = |number| Tool::new(format!("search_{number}"), "Searches.", search);
     let (reader, model) = (
         reader().tools((1..size).map(spare).collect::<Vec<_>>()),
         model(),
