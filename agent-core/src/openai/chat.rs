@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::calls::{Calls, Fragment};
 use super::failure::{self, Failure, Place};
 use super::fields::{self, Field, kept, string, text_or_json};
+use super::opening::Opening;
 use super::reply::{self, Draft, Progress, Unreadable};
 use crate::model::Message;
 
@@ -79,11 +80,17 @@ pub(super) struct Reader {
     calls: Calls,
     echo: Map<String, Value>,
     has_deltas: bool,
+    /// That of the first chunk with a delta.
+    opening: Option<Opening>,
 }
 
 impl reply::Reader for Reader {
     fn take(&mut self, json: &str, place: Place, draft: &mut Draft) -> Result<(), Unreadable> {
-        let chunk: Chunk<'_> = serde_json::from_str(json)?;
+        let news = self
+            .opening
+            .as_ref()
+            .map_or(json.into(), |opening| opening.skip(json));
+        let chunk: Chunk<'_> = serde_json::from_str(&news)?;
         let is_named_error = [chunk.object, chunk.kind]
             .iter()
             .flatten()
@@ -116,6 +123,9 @@ impl reply::Reader for Reader {
             usage = usage.or(choice.usage);
         }
         draft.usage = usage.and_then(fields::usage).or(draft.usage);
+        if self.has_deltas {
+            self.opening.get_or_insert_with(|| Opening::of(json));
+        }
         Ok(())
     }
 

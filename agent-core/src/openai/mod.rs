@@ -17,6 +17,7 @@ mod failure;
 mod fields;
 mod framing;
 mod history;
+mod opening;
 mod reply;
 mod responses;
 mod settings;
