@@ -66,6 +66,7 @@ ROWS = {
             Target("statig", at_most=1, side="ours without serde"),
             Target("ours", at_most=12, side="ours, 1,000 states"),
         ],
+        rounds=15,
         slow=("ours, 1,000 states",),
     ),
     "decision": model_row(
@@ -106,7 +107,8 @@ ROWS = {
         # The second is the lower bar only where the disk is the limit.
         lambda peer: Either(Target(peer, at_least=4), Target("bare commits", at_least=0.6)),
         runs=1,
-        steps=1000,
+        # Enough for SQLite to reuse its log file, which is slower to sync while it grows.
+        steps=4000,
     ),
     "durable-many": durable_row(
         "64 runs at once, every step synced",
