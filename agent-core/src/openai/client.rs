@@ -117,7 +117,7 @@ impl Client {
         watchdog: &mut Watchdog,
     ) -> Result<Turn, Failure> {
         let api = self.openai.config().api;
-        let sending = self.send(Body::new(request, api, dialect, &self.settings), api);
+        let sending = self.send(Body::new(request, api, dialect, &self.settings));
         // A server has nothing to say about an unstreamed request until the whole reply is ready.
         let patience = if request.stream {
             self.settings.idle_timeout
@@ -150,11 +150,10 @@ impl Client {
         }
     }
 
-    async fn send(&self, body: Body<'_>, api: Api) -> Result<Response, Failure> {
-        let sent: Result<IgnoredAny, _> = match api {
-            Api::ChatCompletions => self.openai.chat().create_byot(body).await,
-            Api::Responses => self.openai.responses().create_byot(body).await,
-        };
+    async fn send(&self, body: Body<'_>) -> Result<Response, Failure> {
+        // Both APIs are one POST of our own types, and the endpoint picks the path. async-openai's
+        // `responses` feature would add only its unused types to every user's build.
+        let sent: Result<IgnoredAny, _> = self.openai.chat().create_byot(body).await;
         match sent {
             Err(OpenAIError::Boxed(boxed)) => match boxed.downcast::<Unread>() {
                 Ok(unread) => Ok(unread.0),

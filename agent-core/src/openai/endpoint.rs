@@ -130,7 +130,11 @@ impl Config for Endpoint {
         self.headers.clone()
     }
 
-    fn url(&self, path: &str) -> String {
+    fn url(&self, _: &str) -> String {
+        let path = match self.api {
+            Api::ChatCompletions => "/chat/completions",
+            Api::Responses => "/responses",
+        };
         [&self.base, path].concat()
     }
 
