@@ -1,9 +1,12 @@
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
 use agent_core::run::store::MemoryStore;
 use agent_core::run::{Error, History, HostEvents, Migration};
 use agent_core::{Failure, Invocation, Run};
 
 use crate::errand::{Log, quick, settle};
-use crate::spy::{copy_of, stored};
+use crate::spy::{Spy, copy_of, stored};
 
 /// Declares one release of a machine named `Tab`.
 macro_rules! release {
@@ -304,4 +307,29 @@ async fn a_fork_is_migrated_from_where_it_stands() {
         Ok(())
     });
     assert_eq!(run.await.unwrap().context().cents, 1000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_migration_whose_write_fails_or_is_dropped_is_made_again_from_the_stored_run() {
+    for setback in ["a failed send", "a failed await", "a dropped send"] {
+        let store = Spy::default();
+        drop(first_run(&store.inner, "").await);
+        let run = Run::new(second::Tab::default().start(), ()).durable(store.clone(), "a");
+        let mut run = run.migrate(to_cents);
+        let fault = match setback {
+            "a dropped send" => &store.is_slow,
+            _ => &store.is_full,
+        };
+        fault.store(true, SeqCst);
+        if setback == "a failed await" {
+            run = run.await.unwrap_err().resume();
+        } else {
+            let sent = tokio::time::timeout(Duration::from_millis(1), run.send(second::add(1, "")));
+            assert!(!matches!(sent.await, Ok(Ok(()))), "{setback}");
+        }
+        fault.store(false, SeqCst);
+        run.send(second::add(5, "")).await.unwrap();
+        let stored = second_run(&store.inner).await.unwrap();
+        assert_eq!(stored.context().cents, 3005, "{setback}");
+    }
 }

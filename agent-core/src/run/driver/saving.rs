@@ -30,7 +30,7 @@ impl<M: Runnable> Driver<M> {
     }
 
     pub(super) async fn open_journal(&mut self) -> Result<(), Error> {
-        let Some(journal) = self.journal.as_mut().filter(|journal| !journal.is_open()) else {
+        let Some(journal) = self.journal.as_mut().filter(|_| self.is_stale) else {
             return Ok(());
         };
         journal.migrate = self.migrate.clone();

@@ -108,10 +108,6 @@ impl Journal {
         &self.id
     }
 
-    pub fn is_open(&self) -> bool {
-        self.head.is_some()
-    }
-
     /// Resumes the stored run. If there is none it starts one at `fresh`, and gives `None`.
     pub async fn open<M: Definition>(
         &mut self,
@@ -119,6 +115,8 @@ impl Journal {
         ledger: &Ledger,
     ) -> Result<Option<Position<M>>, Error> {
         loop {
+            // An earlier try may have read the run and then failed to migrate it.
+            self.head = None;
             match self.load().await {
                 Err(Error::NotFound(_)) => {}
                 loaded => return loaded.map(|(position, _)| Some(position)),
