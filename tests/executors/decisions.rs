@@ -424,7 +424,7 @@ async fn with_tools_the_model_works_first_and_an_event_beside_other_calls_waits(
 
 #[tokio::test]
 async fn a_question_outlives_its_machine_and_its_caller_has_the_last_word() {
-    let question = Question::new(&claim(), prompt());
+    let question = Question::new(claim().as_of(std::time::SystemTime::now()), prompt());
     let model = script([propose(5), reject()]);
     let check = |event| async move {
         if event == Reject {

@@ -38,7 +38,8 @@ where
                 .map_err(|refusal| refusal.to_string()),
         )
     };
-    Question::new(machine, prompt).ask(model, call, check).await
+    let question = Question::new(machine.as_of_now(), prompt);
+    question.ask(model, call, check).await
 }
 
 /// What was decided.

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use crate::invocation::Withheld;
-use crate::machine::{Definition, Event, Machine};
+use crate::machine::{AsOf, Definition, Event};
 use crate::schema::ToolDefinition;
 
 /// The events on offer at one moment.
@@ -23,7 +23,7 @@ pub(super) struct Menu {
 impl Menu {
     /// An error is a mistake in the prompt.
     pub(super) fn new<M: Definition>(
-        machine: &Machine<M>,
+        machine: AsOf<'_, M>,
         only: Option<&[String]>,
         candidates: Option<&[M::Event]>,
     ) -> Result<Self, String> {

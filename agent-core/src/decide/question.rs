@@ -6,7 +6,7 @@ use super::offer::Menu;
 use super::{Decision, DecisionError, Prompt};
 use crate::Failure;
 use crate::invocation::{DecidedBy, Invocation, Progress, Purchase};
-use crate::machine::{Definition, Event, EventError, Machine};
+use crate::machine::{AsOf, Definition, Event, EventError};
 use crate::model::{Message, Model, ToolChoice};
 use crate::schema::ToolDefinition;
 use crate::tool_loop::{
@@ -21,8 +21,8 @@ pub struct Question<E> {
 }
 
 impl<E: Event + Send> Question<E> {
-    /// Takes the machine's offer as it is now.
-    pub fn new<M: Definition<Event = E>>(machine: &Machine<M>, mut prompt: Prompt<E>) -> Self {
+    /// Takes the machine's offer as of the given time.
+    pub fn new<M: Definition<Event = E>>(machine: AsOf<'_, M>, mut prompt: Prompt<E>) -> Self {
         let menu = match &prompt.fallback {
             Some(event) if event.is_host() => Err(format!(
                 "the fallback {} is a #[host] event, which a model could then send by failing; name another",

@@ -3,6 +3,7 @@
 //! Declare one with [`machine!`](crate::machine!), then use it by hand with [`Machine::send`], or
 //! give it to a driver, which calls [`Machine::step`].
 
+mod accepted;
 mod codec;
 mod constant;
 mod definition;
@@ -22,6 +23,7 @@ pub mod support;
 mod value;
 mod work;
 
+pub use accepted::{AsOf, Offer};
 pub use definition::{Bind, Definition, Persist};
 pub use event::{Event, EventError};
 pub use handle::Handle;
@@ -31,5 +33,5 @@ pub use refusal::{Poison, Refusal, SendError, StepError};
 pub use saved_work::{SavedJob, SavedWork};
 pub use snapshot::{Snapshot, SnapshotError};
 pub use stepper::SETTLE_LIMIT;
-pub use value::{Machine, Offer};
+pub use value::Machine;
 pub use work::{Effect, Input, Job, Move, Step, Work, WorkId};

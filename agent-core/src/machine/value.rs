@@ -1,7 +1,6 @@
 //! The machine as a value, and what can be asked of it.
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::SystemTime;
 
@@ -9,11 +8,9 @@ use agent_chart::table::uses;
 use agent_chart::{EventId, ROOT, StateId};
 
 use super::definition::{Cue, Definition, Parts};
-use super::event::Event;
 use super::refusal::{Cause, Poison, Refusal};
-use super::select::{Many, One, Selection, Selector, any_active, is_complete};
+use super::select::{Selection, Selector, any_active, is_complete};
 use super::work::{Agenda, Job, Move, Work, WorkId, deadline};
-use crate::schema::ToolDefinition;
 
 /// A started machine: its context, its state, and the work that it is waiting for.
 ///
@@ -59,17 +56,6 @@ pub struct Machine<M: Definition> {
     pub(super) parts: Parts<M>,
     pub(super) poison: Option<Box<Poison>>,
     pub(super) opening: Box<[Move]>,
-}
-
-/// What a model may be offered now.
-#[non_exhaustive]
-pub struct Offer<E> {
-    /// One tool for each accepted event that is not `#[host]`, in declaration order.
-    pub tools: Vec<ToolDefinition>,
-    /// The events that an active state has arms for and that guards rule out, other than
-    /// `#[host]` ones.
-    pub withheld: Vec<Refusal>,
-    events: PhantomData<fn() -> E>,
 }
 
 impl<M: Definition> Machine<M> {
@@ -144,52 +130,6 @@ impl<M: Definition> Machine<M> {
         state.is_some_and(|state| any_active::<M>(state, test))
     }
 
-    /// Whether [`send`](Self::send) would take this event. Runs the guards and changes nothing.
-    #[inline]
-    pub fn can(&self, event: &M::Event) -> bool {
-        self.probe(event.index(), Some(event)).is_ok()
-    }
-
-    /// As [`can`](Self::can), with the reason.
-    pub fn check(&self, event: &M::Event) -> Result<(), Refusal> {
-        let index = event.index();
-        let verdict = self.probe(index, Some(event));
-        verdict.map_err(|miss| self.refusal(miss, &Self::cue(index, Some(event), Self::clock())))
-    }
-
-    /// The `"type"` of each event that can be taken now, in declaration order. An event whose
-    /// guard needs its payload is listed, and checked on arrival.
-    pub fn accepted_events(&self) -> impl Iterator<Item = &'static str> + '_ {
-        let events = M::Event::TYPES.iter().enumerate();
-        events.filter_map(|(index, &name)| self.probe(index, None).is_ok().then_some(name))
-    }
-
-    /// The accepted events that a model may send, as OpenAI function tools.
-    pub fn tools(&self) -> Vec<ToolDefinition> {
-        let tools = M::Event::tool_table().iter();
-        let tools = tools.filter(|(index, _)| self.probe(*index, None).is_ok());
-        tools.map(|(_, tool)| tool.clone()).collect()
-    }
-
-    /// [`tools`](Self::tools), with what guards withheld and why.
-    pub fn offer(&self) -> Offer<M::Event> {
-        let (mut tools, mut withheld) = (Vec::new(), Vec::new());
-        for &(index, ref tool) in M::Event::tool_table() {
-            match self.probe(index, None) {
-                Ok(()) => tools.push(tool.clone()),
-                Err((Cause::NoArm | Cause::Poisoned, _)) => {}
-                Err(miss) => {
-                    withheld.push(self.refusal(miss, &Self::cue(index, None, Self::clock())));
-                }
-            }
-        }
-        Offer {
-            tools,
-            withheld,
-            events: PhantomData,
-        }
-    }
-
     /// The actor calls and timers of the active states, oldest first.
     pub fn pending(&self) -> &[Work<M>] {
         &self.parts.agenda.work
@@ -251,16 +191,6 @@ impl<M: Definition> Machine<M> {
             event,
             reply: None,
             now,
-        }
-    }
-
-    #[inline(always)]
-    fn probe(&self, index: EventId, event: Option<&M::Event>) -> Result<(), Miss> {
-        let cue = Self::cue(index, event, Self::clock());
-        if M::TABLE.parallel {
-            self.select::<Many>(&cue).map(drop)
-        } else {
-            self.select::<One>(&cue).map(drop)
         }
     }
 

@@ -131,7 +131,10 @@ impl<M: Runnable> Driver<M> {
             let is_open = !machine.is_finished() && !self.ledger.declined;
             let decider = self.decider.as_mut().filter(|_| is_open);
             let question = catch_unwind(AssertUnwindSafe(|| {
-                let question = Question::new(machine, (decider?.prompt)(machine)?);
+                let question = Question::new(
+                    machine.as_of(self.ledger.now()),
+                    (decider?.prompt)(machine)?,
+                );
                 (!question.is_empty()).then(|| Box::new(question))
             }));
             let question = question.map_err(|panic| Error::panicked("the prompt", panic))?;
