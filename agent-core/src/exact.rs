@@ -1,168 +1,327 @@
 //! JSON that reads back as the value that was written.
 //!
 //! serde_json writes NaN, infinity and `Some(None)` as `null` without complaint, and writes
-//! nesting that its own parser refuses. What is stored must not change, so those are errors here.
+//! nesting that its own parser refuses. A type's own `Deserialize` may then take the JSON for
+//! another value, as an untagged enum does. What is stored must not change, so those are errors here.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde::de::DeserializeOwned;
 use serde::ser::{self, Error as _, Serialize, Serializer};
 use serde_json::{Error, Value};
 
 /// serde_json parses 128 levels. The rest is room for the records that values are stored in.
 const MAX_DEPTH: usize = 100;
 
-/// Converts `value`, or says why JSON cannot hold it.
+/// Converts `value`, or says why JSON cannot hold it. For what is never read back as a `T`.
+#[cfg(feature = "run")]
 pub(crate) fn to_value<T: Serialize + ?Sized>(value: &T) -> Result<Value, Error> {
-    value.serialize(Check { depth: 0 })?;
+    fingerprint(value)?;
     serde_json::to_value(value)
 }
 
-#[derive(PartialEq)]
-enum Written {
-    Null,
-    Other,
+/// Converts `value`, or says why it would not come back from JSON as it is.
+pub(crate) fn round_trip<T: Serialize + DeserializeOwned>(value: &T) -> Result<Value, Error> {
+    round_trip_with(value, |json| {
+        // Tracking the path allocates for each field, so it is done only to explain a failure.
+        T::deserialize(json).or_else(|_| serde_path_to_error::deserialize(json))
+    })
 }
 
-#[derive(Clone, Copy)]
-struct Check {
+/// As [`round_trip`], for a value that `read` restores.
+pub(crate) fn round_trip_with<T: Serialize, E: std::fmt::Display>(
+    value: &T,
+    read: impl FnOnce(&Value) -> Result<T, E>,
+) -> Result<Value, Error> {
+    let written = fingerprint(value)?;
+    let json = serde_json::to_value(value)?;
+    let copy =
+        read(&json).map_err(|why| Error::custom(format!("it would not read back: {why}")))?;
+    // A value that changes by itself, such as a shared counter, has nothing to be compared with.
+    if fingerprint(&copy).ok() == Some(written) || fingerprint(value)? != written {
+        return Ok(json);
+    }
+    let what = changed_field(value, &copy).map_or("it".to_owned(), |name| format!("`{name}`"));
+    Err(Error::custom(format!(
+        "{what} would read back as a different value; give an untagged enum a tag, and make `Deserialize` undo `Serialize`"
+    )))
+}
+
+/// A hash of all that `value` tells a serializer: its data, and the types and names that JSON
+/// drops. The order within a collection does not count, since a `HashSet` comes back in another.
+fn fingerprint<T: Serialize + ?Sized>(value: &T) -> Result<u64, Error> {
+    Ok(value.serialize(Check::default())?.hash)
+}
+
+/// The innermost field of `value` that `copy` does not have.
+fn changed_field<T: Serialize>(value: &T, copy: &T) -> Option<&'static str> {
+    let fields_of = |value: &T| {
+        let fields = Fields::default();
+        // The fields before a failure are still of use.
+        let _ = value.serialize(Check {
+            depth: 0,
+            fields: Some(&fields),
+        });
+        fields.into_inner()
+    };
+    let kept: HashSet<_> = fields_of(copy).into_iter().collect();
+    let mut fields = fields_of(value).into_iter();
+    fields.find(|it| !kept.contains(it)).map(|(name, _)| name)
+}
+
+/// The name and fingerprint of each field of each struct, inner ones first.
+type Fields = RefCell<Vec<(&'static str, u64)>>;
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+struct Written {
+    hash: u64,
+    is_null: bool,
+}
+
+impl Written {
+    fn of(content: impl Hash) -> Self {
+        Written {
+            hash: hash(content),
+            is_null: false,
+        }
+    }
+
+    fn null(content: impl Hash) -> Self {
+        Written {
+            hash: hash(content),
+            is_null: true,
+        }
+    }
+}
+
+/// The types of serde's data model, as far as their content does not tell them apart.
+#[derive(Hash)]
+#[repr(u8)]
+enum Kind {
+    Bool,
+    Signed,
+    Unsigned,
+    Float,
+    Char,
+    Str,
+    Bytes,
+    Option,
+    Unit,
+    Newtype,
+    Seq,
+    Tuple,
+    Map,
+    Struct,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Check<'a> {
     depth: usize,
+    fields: Option<&'a Fields>,
 }
 
-impl Check {
+impl<'a> Check<'a> {
     fn inside(self, levels: usize) -> Result<Self, Error> {
         let depth = self.depth + levels;
         if depth > MAX_DEPTH {
             let why = format!("a value nested more than {MAX_DEPTH} deep would not read back");
             return Err(Error::custom(why));
         }
-        Ok(Check { depth })
+        Ok(Check { depth, ..self })
     }
+
+    fn compound(self, levels: usize, head: impl Hash) -> Result<Compound<'a>, Error> {
+        Ok(Compound {
+            check: self.inside(levels)?,
+            sum: hash(head),
+            key: 0,
+        })
+    }
+}
+
+fn finite(number: f64) -> Result<(), Error> {
+    if !number.is_finite() {
+        let why = format!("JSON has no {number}, so it would not read back");
+        return Err(Error::custom(why));
+    }
+    Ok(())
 }
 
 macro_rules! plain {
-    ($($method:ident($($ty:ty),*) => $written:ident;)*) => {$(
-        fn $method(self $(, _: $ty)*) -> Result<Written, Error> {
-            Ok(Written::$written)
+    ($($kind:ident: $($method:ident($ty:ty)),+;)*) => {$($(
+        fn $method(self, value: $ty) -> Result<Written, Error> {
+            Ok(Written::of((Kind::$kind, value)))
         }
-    )*};
+    )+)*};
 }
 
 macro_rules! nested {
-    ($($method:ident($($ty:ty),*) => $levels:literal;)*) => {$(
-        fn $method(self $(, _: $ty)*) -> Result<Self, Error> {
-            self.inside($levels)
+    ($($method:ident($($name:tt: $ty:ty),*) => $levels:literal, $head:expr;)*) => {$(
+        fn $method(self $(, $name: $ty)*) -> Result<Compound<'a>, Error> {
+            self.compound($levels, $head)
         }
     )*};
 }
 
-impl Serializer for Check {
+type Name = &'static str;
+
+impl<'a> Serializer for Check<'a> {
     type Ok = Written;
     type Error = Error;
-    type SerializeSeq = Self;
-    type SerializeTuple = Self;
-    type SerializeTupleStruct = Self;
-    type SerializeTupleVariant = Self;
-    type SerializeMap = Self;
-    type SerializeStruct = Self;
-    type SerializeStructVariant = Self;
+    type SerializeSeq = Compound<'a>;
+    type SerializeTuple = Compound<'a>;
+    type SerializeTupleStruct = Compound<'a>;
+    type SerializeTupleVariant = Compound<'a>;
+    type SerializeMap = Compound<'a>;
+    type SerializeStruct = Compound<'a>;
+    type SerializeStructVariant = Compound<'a>;
 
+    // A number is hashed as its bytes, so its width counts.
     plain! {
-        serialize_bool(bool) => Other;
-        serialize_i8(i8) => Other;
-        serialize_i16(i16) => Other;
-        serialize_i32(i32) => Other;
-        serialize_i64(i64) => Other;
-        serialize_i128(i128) => Other;
-        serialize_u8(u8) => Other;
-        serialize_u16(u16) => Other;
-        serialize_u32(u32) => Other;
-        serialize_u64(u64) => Other;
-        serialize_u128(u128) => Other;
-        serialize_char(char) => Other;
-        serialize_str(&str) => Other;
-        serialize_bytes(&[u8]) => Other;
-        serialize_unit_variant(&'static str, u32, &'static str) => Other;
-        serialize_none() => Null;
-        serialize_unit() => Null;
-        serialize_unit_struct(&'static str) => Null;
+        Bool: serialize_bool(bool);
+        Signed: serialize_i8(i8), serialize_i16(i16), serialize_i32(i32), serialize_i64(i64), serialize_i128(i128);
+        Unsigned: serialize_u8(u8), serialize_u16(u16), serialize_u32(u32), serialize_u64(u64), serialize_u128(u128);
+        Char: serialize_char(char);
+        Str: serialize_str(&str);
+        Bytes: serialize_bytes(&[u8]);
     }
 
     nested! {
-        serialize_seq(Option<usize>) => 1;
-        serialize_tuple(usize) => 1;
-        serialize_tuple_struct(&'static str, usize) => 1;
-        serialize_tuple_variant(&'static str, u32, &'static str, usize) => 2;
-        serialize_map(Option<usize>) => 1;
-        serialize_struct(&'static str, usize) => 1;
-        serialize_struct_variant(&'static str, u32, &'static str, usize) => 2;
+        serialize_seq(_: Option<usize>) => 1, Kind::Seq;
+        serialize_tuple(_: usize) => 1, Kind::Tuple;
+        serialize_tuple_struct(name: Name, _: usize) => 1, (Kind::Tuple, name);
+        serialize_tuple_variant(name: Name, index: u32, _: Name, _: usize) => 2, (Kind::Tuple, name, index);
+        serialize_map(_: Option<usize>) => 1, Kind::Map;
+        serialize_struct(name: Name, _: usize) => 1, (Kind::Struct, name);
+        serialize_struct_variant(name: Name, index: u32, _: Name, _: usize) => 2, (Kind::Struct, name, index);
     }
 
     fn serialize_f32(self, number: f32) -> Result<Written, Error> {
-        self.serialize_f64(number.into())
+        finite(number.into()).map(|()| Written::of((Kind::Float, number.to_bits())))
     }
 
     fn serialize_f64(self, number: f64) -> Result<Written, Error> {
-        if !number.is_finite() {
-            let why = format!("JSON has no {number}, so it would not read back");
-            return Err(Error::custom(why));
-        }
-        Ok(Written::Other)
+        finite(number).map(|()| Written::of((Kind::Float, number.to_bits())))
+    }
+
+    fn serialize_none(self) -> Result<Written, Error> {
+        Ok(Written::null(Kind::Option))
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<Written, Error> {
-        if value.serialize(self)? == Written::Null {
+        let inner = value.serialize(self)?;
+        if inner.is_null {
             let why = "`Some` of a value that is written as null would read back as `None`";
             return Err(Error::custom(why));
         }
-        Ok(Written::Other)
+        Ok(Written::of((Kind::Option, inner.hash)))
+    }
+
+    fn serialize_unit(self) -> Result<Written, Error> {
+        Ok(Written::null(Kind::Unit))
+    }
+
+    fn serialize_unit_struct(self, name: Name) -> Result<Written, Error> {
+        Ok(Written::null((Kind::Unit, name)))
+    }
+
+    fn serialize_unit_variant(self, name: Name, index: u32, _: Name) -> Result<Written, Error> {
+        Ok(Written::of((Kind::Unit, name, index)))
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(
         self,
-        _: &'static str,
+        name: Name,
         value: &T,
     ) -> Result<Written, Error> {
-        value.serialize(self)
+        let inner = value.serialize(self)?;
+        let hash = hash((Kind::Newtype, name, inner.hash));
+        Ok(Written { hash, ..inner })
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
         self,
-        _: &'static str,
-        _: u32,
-        _: &'static str,
+        name: Name,
+        index: u32,
+        _: Name,
         value: &T,
     ) -> Result<Written, Error> {
-        value.serialize(self.inside(1)?).map(|_| Written::Other)
+        let inner = value.serialize(self.inside(1)?)?;
+        Ok(Written::of((Kind::Newtype, name, index, inner.hash)))
+    }
+}
+
+/// Adds up the hashes of its parts, so that their order does not count.
+struct Compound<'a> {
+    check: Check<'a>,
+    sum: u64,
+    /// The hash of the key whose value comes next.
+    key: u64,
+}
+
+impl Compound<'_> {
+    fn element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
+        self.sum = self.sum.wrapping_add(value.serialize(self.check)?.hash);
+        Ok(())
+    }
+
+    fn key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Error> {
+        self.key = key.serialize(self.check)?.hash;
+        Ok(())
+    }
+
+    fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
+        let entry = hash((self.key, value.serialize(self.check)?.hash));
+        self.sum = self.sum.wrapping_add(entry);
+        Ok(())
+    }
+
+    fn field<T: Serialize + ?Sized>(&mut self, name: Name, value: &T) -> Result<(), Error> {
+        let field = hash((value.serialize(self.check)?.hash, name));
+        if let Some(fields) = self.check.fields {
+            fields.borrow_mut().push((name, field));
+        }
+        self.sum = self.sum.wrapping_add(field);
+        Ok(())
     }
 }
 
 macro_rules! parts {
-    ($($compound:ident: $($method:ident($($name:ty)?)),+;)*) => {$(
-        impl ser::$compound for Check {
+    ($($compound:ident: $($method:ident => $part:ident($($name:ident)?)),+;)*) => {$(
+        impl ser::$compound for Compound<'_> {
             type Ok = Written;
             type Error = Error;
 
             $(fn $method<T: Serialize + ?Sized>(
                 &mut self,
-                $(_: $name,)?
+                $($name: Name,)?
                 value: &T,
             ) -> Result<(), Error> {
-                value.serialize(*self).map(drop)
+                self.$part($($name,)? value)
             })+
 
             fn end(self) -> Result<Written, Error> {
-                Ok(Written::Other)
+                Ok(Written::of(self.sum))
             }
         }
     )*};
 }
 
 parts! {
-    SerializeSeq: serialize_element();
-    SerializeTuple: serialize_element();
-    SerializeTupleStruct: serialize_field();
-    SerializeTupleVariant: serialize_field();
-    SerializeMap: serialize_key(), serialize_value();
-    SerializeStruct: serialize_field(&'static str);
-    SerializeStructVariant: serialize_field(&'static str);
+    SerializeSeq: serialize_element => element();
+    SerializeTuple: serialize_element => element();
+    SerializeTupleStruct: serialize_field => element();
+    SerializeTupleVariant: serialize_field => element();
+    SerializeMap: serialize_key => key(), serialize_value => value();
+    SerializeStruct: serialize_field => field(name);
+    SerializeStructVariant: serialize_field => field(name);
 }
 
 #[cfg(test)]
@@ -173,11 +332,11 @@ mod tests {
 
     #[test]
     fn what_would_read_back_as_something_else_is_refused() {
-        assert!(to_value(&vec![Some(f64::NAN)]).is_err());
-        assert!(to_value(&Ok::<_, ()>((1, f32::INFINITY))).is_err());
-        assert!(to_value(&Some(None::<u8>)).is_err());
-        assert!(to_value(&Some(Value::Null)).is_err());
-        assert!(to_value(&(0..=MAX_DEPTH).fold(json!(1), |inner, _| json!([inner]))).is_err());
+        assert!(fingerprint(&vec![Some(f64::NAN)]).is_err());
+        assert!(fingerprint(&Ok::<_, ()>((1, f32::INFINITY))).is_err());
+        assert!(fingerprint(&Some(None::<u8>)).is_err());
+        assert!(fingerprint(&Some(Value::Null)).is_err());
+        assert!(fingerprint(&(0..=MAX_DEPTH).fold(json!(1), |inner, _| json!([inner]))).is_err());
     }
 
     #[test]
@@ -189,6 +348,6 @@ mod tests {
             json!({"a": [null]}),
         );
         let expected = json!([0.1, null, {"Ok": null}, {"a": [null]}]);
-        assert_eq!(to_value(&value).unwrap(), expected);
+        assert_eq!(round_trip(&value).unwrap(), expected);
     }
 }

@@ -10,6 +10,7 @@ mod near_misses;
 mod oddities;
 mod placement;
 mod poison;
+mod round_trips;
 mod snapshots;
 
 use agent_core::Machine;

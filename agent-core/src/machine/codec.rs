@@ -7,15 +7,26 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::event::Event;
 use super::snapshot::{Snapshot, SnapshotError};
 use crate::exact;
 
-/// Writes one of the user's values.
-pub fn save<T: Serialize>(what: &str, value: &T) -> Result<Value, SnapshotError> {
-    exact::to_value(value).map_err(|why| SnapshotError::Unsavable {
+/// Writes one of the user's values, if it would read back the same.
+fn save<T: Saveable>(what: &str, value: &T) -> Result<Value, SnapshotError> {
+    exact::round_trip(value).map_err(|why| unsavable(what, &why))
+}
+
+/// Writes an event, if it would be parsed back the same.
+pub(super) fn save_event<E: Event + Serialize>(event: &E) -> Result<Value, SnapshotError> {
+    exact::round_trip_with(event, |json| E::from_value(json.clone()))
+        .map_err(|why| unsavable("the event", &why))
+}
+
+fn unsavable(what: &str, why: &serde_json::Error) -> SnapshotError {
+    SnapshotError::Unsavable {
         what: what.to_owned(),
         why: why.to_string(),
-    })
+    }
 }
 
 /// Reads one of the user's values.
@@ -86,7 +97,7 @@ impl Saver {
         }
     }
 
-    pub fn context<T: Serialize>(&mut self, context: &T) -> Result<(), SnapshotError> {
+    pub fn context<T: Saveable>(&mut self, context: &T) -> Result<(), SnapshotError> {
         if self.wants_context {
             self.context = save("the context", context)?;
         }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::codec::{Loader, Saver, save};
+use super::codec::{Loader, Saveable, Saver, save_event};
 use super::event::{Event, payload};
 use super::support::{Never, Parsed, Saved, astray};
 use crate::schema::ToolDefinition;
@@ -107,13 +107,15 @@ pub fn event_field<T: EventField>() {}
 /// fails, calls resolve to [`Unable`], so that the macro's assertion on that field is the one error.
 pub struct IfAble<T>(PhantomData<T>);
 
-impl<T: Serialize> IfAble<T> {
+impl<T: Saveable> IfAble<T> {
     pub fn save_context(to: &mut Saver, context: &T) -> Saved<()> {
         to.context(context)
     }
+}
 
+impl<T: Event + Serialize> IfAble<T> {
     pub fn save_event(event: &T) -> Saved<Value> {
-        save("the event", event)
+        save_event(event)
     }
 }
 
