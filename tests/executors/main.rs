@@ -5,6 +5,7 @@ mod budgets;
 mod decisions;
 mod driver;
 mod examples;
+mod fallbacks;
 mod fixtures;
 mod hostile;
 mod in_a_run;

@@ -106,6 +106,7 @@ impl<E: Event + Send> Question<E> {
             };
         }
 
+        let earlier_calls = start.spend.calls;
         let goal = Choice {
             menu: &menu,
             check: &mut check,
@@ -119,10 +120,18 @@ impl<E: Event + Send> Question<E> {
         match ended {
             Ok((event, transcript)) => decided(event, DecidedBy::Model, transcript),
             Err(error) => {
-                match accepted(fallback.filter(|_| calls_for_fallback(&error)), &mut check).await {
-                    Some(event) => decided(Some(event), DecidedBy::Fallback, *error.transcript),
-                    None => Err(error.into()),
+                let fallback = fallback.filter(|_| calls_for_fallback(&error));
+                let Some(event) = accepted(fallback, &mut check).await else {
+                    return Err(error.into());
+                };
+                let mut transcript = *error.transcript;
+                // A transcript that was carried over can stop before this decision has made a request.
+                if transcript.spend.calls == earlier_calls {
+                    let stop = std::mem::take(&mut transcript.stop);
+                    transcript = count_unasked(&scope, transcript).await?;
+                    transcript.stop = stop;
                 }
+                decided(Some(event), DecidedBy::Fallback, transcript)
             }
         }
     }
@@ -135,9 +144,8 @@ where
     check(event?).await.ok()
 }
 
-/// A pause or a cancellation is no failure, and a fallback must not hide a mistake in the set-up.
-///
-/// Nor does it follow a stop before any request, which no limit would count, so that a machine could circle for ever.
+/// A pause or a cancellation is no failure, and a fallback must not hide a mistake in the set-up, such as limits
+/// that allow the conversation no request at all.
 fn calls_for_fallback(error: &LoopError) -> bool {
     !matches!(error.cause, Cause::Setup(_))
         && !matches!(
