@@ -1,7 +1,9 @@
 //! Decisions, the tool loop, typed output and the invocation that carries them.
 
 mod approval;
+mod before_turn;
 mod budgets;
+mod cut_turns;
 mod decisions;
 mod driver;
 mod examples;
@@ -18,3 +20,4 @@ mod streams;
 mod tool_loop;
 mod tool_macro;
 mod typed;
+mod worker;

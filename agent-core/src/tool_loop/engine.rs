@@ -1,9 +1,10 @@
 //! The one loop behind text, typed output, tool use and decisions. They differ only in their [`Goal`].
 
+use super::before_turn::Skipped;
 use super::clock::{Clock, unless_cancelled};
 use super::round::{Bench, Round};
 use super::toolbox::Toolbox;
-use super::turn::{self, Reply};
+use super::turn::{self, Reply, Setting, Taken};
 use super::{Cause, LoopError, StopReason, ToolLoop, Transcript, history};
 use crate::Failure;
 use crate::invocation::{Attempt, Invocation, Meter, Overspent, Progress};
@@ -106,15 +107,15 @@ impl From<String> for End {
     }
 }
 
-struct Session<'a, G, M> {
-    settings: &'a ToolLoop,
-    goal: G,
+pub(super) struct Session<'a, G, M> {
+    pub(super) settings: &'a ToolLoop,
+    pub(super) goal: G,
     model: &'a M,
-    scope: Invocation,
+    pub(super) scope: Invocation,
     clock: Clock,
-    toolbox: Toolbox,
+    pub(super) toolbox: Toolbox,
     system: Option<Message>,
-    transcript: Transcript,
+    pub(super) transcript: Transcript,
     /// Rejections since this session began, so that going on from a failure gets its attempts anew.
     rejections: u32,
 }
@@ -172,6 +173,7 @@ impl ToolLoop {
 
 impl<G: Goal, M: Model> Session<'_, G, M> {
     async fn run(&mut self) -> Result<G::Output, End> {
+        self.transcript.retry_cut_turn();
         history::mend(&mut self.transcript.messages);
         // Only a pause continues a task. In a chat, the same look-up for three questions is no sign of being stuck.
         if self.transcript.paused.is_none() {
@@ -184,13 +186,9 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             .transpose()?;
         let mut first = true;
         loop {
-            self.toolbox
-                .refresh(self.settings, self.goal.endings(), &mut self.transcript)?;
-            if let Some(round) = self.transcript.paused.take() {
-                let later = round.reopen(&mut self.transcript);
-                let played = self.play(round).await;
-                self.transcript.messages.extend(later);
-                played?;
+            let skipped = self.prepare().await?;
+            if let Some(round) = self.transcript.paused.clone() {
+                self.play(round, skipped).await?;
                 continue;
             }
             let Some(reply) = self
@@ -199,8 +197,9 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             else {
                 continue;
             };
-            let verdict =
-                unless_cancelled(&self.scope, self.goal.judge(&reply, &self.toolbox)).await?;
+            let verdict = unless_cancelled(&self.scope, self.goal.judge(&reply, &self.toolbox))
+                .await
+                .map_err(|by| self.unfinished(reply.text(), true, by.into()))?;
             self.transcript.messages.push(reply.clone());
             if !matches!(verdict, Verdict::Rejected(_)) {
                 self.transcript.add_text(reply.text());
@@ -220,7 +219,7 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
                 }
                 Verdict::Work => {
                     self.transcript.rounds += 1;
-                    self.play(Round::new(reply)).await?;
+                    self.play(Round::new(reply), skipped).await?;
                 }
             }
         }
@@ -256,14 +255,27 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
         };
         let (model, attempt, clock) = (self.model, self.rejections + 1, &self.clock);
         let scope = self.scope.child(&(transcript.turns + 1).to_string());
-        let (Ok(reply) | Err(reply)) = scope
-            .once(input, |scope| {
-                turn::take(model, request, attempt, clock, scope)
+        let has_hook = self.settings.before_turn.is_some();
+        let setting = Setting {
+            exact: true,
+            tools: has_hook.then(|| self.toolbox.changed_names()).flatten(),
+        };
+        let (Ok(taken) | Err(taken)) = scope
+            .once(input, |scope| async move {
+                match turn::take(model, request, attempt, clock, scope).await {
+                    Ok(reply) => Ok(Taken { reply, setting }),
+                    // Unrecorded, a replay would call the hook again, and might end with another history.
+                    Err(reply) if has_hook && reply.is_over_budget() => {
+                        Ok(Taken { reply, setting })
+                    }
+                    Err(reply) => Err(Taken { reply, setting }),
+                }
             })
             .await;
         transcript.messages.drain(..lead);
 
-        match reply {
+        let keeps = taken.setting.exact;
+        match taken.reply {
             Reply::Whole(turn) => {
                 transcript.turns += 1;
                 transcript.usage += turn.usage.unwrap_or_default();
@@ -277,33 +289,46 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
                         "truncated",
                         format!("it was cut off, so be brief ({})", error.message),
                     ),
-                    _ => return Err(self.unfinished(&text, End::Fail(Cause::Model(error)))),
+                    _ => return Err(self.unfinished(&text, keeps, End::Fail(Cause::Model(error)))),
                 };
                 transcript.turns += 1;
                 self.reject(None, problem).map(|()| None)
             }
-            Reply::Interrupted { by, text } => Err(self.unfinished(&text, by.into())),
+            Reply::Interrupted { by, text } => Err(self.unfinished(&text, keeps, by.into())),
         }
     }
 
     /// Keeps what had arrived of a turn that did not end.
-    fn unfinished(&mut self, text: &str, end: End) -> End {
+    fn unfinished(&mut self, text: &str, in_history: bool, end: End) -> End {
         if !text.is_empty() {
             self.transcript.add_text(text);
+        }
+        if in_history {
+            self.transcript.keep_cut_text(text);
         }
         end
     }
 
-    async fn play(&mut self, round: Round) -> Result<(), StopReason> {
+    /// Settles the calls of a new round, or of the one that the transcript is paused in.
+    async fn play(&mut self, round: Round, skipped: Option<Skipped>) -> Result<(), End> {
+        let (turn, is_paused) = (self.transcript.turns, self.transcript.paused.is_some());
+        let skipped = skipped.filter(|_| round.needs_tools(&self.scope, turn, is_paused));
+        let added = self.late_additions(skipped).await?;
+        let later = match self.transcript.paused.take() {
+            Some(_) => round.reopen(&mut self.transcript),
+            None => Vec::new(),
+        };
         let bench = Bench {
             toolbox: &self.toolbox,
             clock: &self.clock,
             scope: &self.scope,
-            turn: self.transcript.turns,
+            turn,
+            has_hook: self.settings.before_turn.is_some(),
         };
-        round
-            .play(bench, self.settings.max_result_bytes, &mut self.transcript)
-            .await
+        let limit = self.settings.max_result_bytes;
+        let played = round.play(bench, limit, &mut self.transcript).await;
+        (self.transcript.messages).extend(later.into_iter().chain(added));
+        Ok(played?)
     }
 
     /// Tells the model what was wrong, and fails if that was its last attempt.

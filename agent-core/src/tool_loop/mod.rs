@@ -1,7 +1,11 @@
 //! The tool loop: ask the model, run the tools that it calls, and ask again until it answers.
 
+mod before_turn;
+mod call;
+mod change;
 mod clock;
 mod engine;
+mod estimate;
 mod history;
 mod round;
 mod stuck;
@@ -137,7 +141,9 @@ impl ToolLoop {
         self
     }
 
-    /// Calls `hook` before each turn, to trim the history or change the tools.
+    /// Calls `hook` before each turn, to trim the history, add to it or change the tools.
+    ///
+    /// A durable run records its changes to the history, and replays a finished turn without calling it.
     pub fn before_turn(mut self, hook: impl Fn(&mut NextTurn<'_>) + Send + Sync + 'static) -> Self {
         self.before_turn = Some(Arc::new(hook));
         self

@@ -3,17 +3,15 @@
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use tokio::time::Instant;
-use tracing::Instrument;
 
+use super::before_turn::peek;
+use super::call::{Plan, Settled, Unsettled, settle};
 use super::clock::{Clock, unless_cancelled};
 use super::toolbox::Toolbox;
-use super::{ExecutedCall, StopReason, Transcript, history, trace};
-use crate::invocation::{Answer, HostRequest, Invocation, Needs, Progress, Purchase};
-use crate::model::{Message, ToolCall};
-use crate::tool::Tool;
-use crate::{Failure, schema};
+use super::{ExecutedCall, StopReason, Transcript, history};
+use crate::Failure;
+use crate::invocation::{Answer, HostRequest, Invocation};
+use crate::model::Message;
 
 /// The most calls that run side by side.
 const AT_ONCE: usize = 16;
@@ -35,18 +33,6 @@ enum Slot {
     Settled(Settled),
 }
 
-/// The record of a call.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Settled {
-    outcome: Result<Value, Failure>,
-    /// The host's arguments, if they took the place of the model's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    edited: Option<Value>,
-    /// What interrupted the call, and so ends the loop.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    stop: Option<StopReason>,
-}
-
 /// What a round works with.
 #[derive(Clone, Copy)]
 pub(super) struct Bench<'a> {
@@ -54,6 +40,7 @@ pub(super) struct Bench<'a> {
     pub(super) clock: &'a Clock,
     pub(super) scope: &'a Invocation,
     pub(super) turn: u32,
+    pub(super) has_hook: bool,
 }
 
 impl Bench<'_> {
@@ -63,56 +50,9 @@ impl Bench<'_> {
     }
 }
 
-/// A call, read.
-pub(super) struct Plan<'a> {
-    call: &'a ToolCall,
-    arguments: Value,
-    label: String,
-    /// The tool and what it needs of the host, or why the call cannot run.
-    tool: Result<(&'a Tool, Option<Needs>), Failure>,
-}
-
-impl<'a> Plan<'a> {
-    fn read(call: &'a ToolCall, toolbox: &'a Toolbox) -> Self {
-        let (arguments, tool) = match (schema::arguments(&call.arguments), toolbox.find(&call.name))
-        {
-            (Ok(arguments), tool) => (arguments, tool),
-            (Err(error), tool) => (call.arguments.clone().into(), tool.and(Err(error.into()))),
-        };
-        let tool = tool.and_then(|tool| Ok((tool, tool.needs(&arguments)?)));
-        let mut plan = Self {
-            call,
-            arguments,
-            label: String::new(),
-            tool,
-        };
-        plan.label = plan.label_for(&plan.arguments);
-        plan
-    }
-
-    fn tool(&self) -> Option<&'a Tool> {
-        self.tool.as_ref().ok().map(|(tool, _)| *tool)
-    }
-
-    fn label_for(&self, arguments: &Value) -> String {
-        self.tool()
-            .and_then(|tool| tool.label_for(arguments))
-            .unwrap_or_else(|| self.call.name.clone())
-    }
-
-    fn is_parallel(&self) -> bool {
-        matches!(self.tool, Ok((tool, None)) if tool.parallel)
-    }
-
-    fn request(&self) -> Option<HostRequest> {
-        Some(HostRequest {
-            key: self.call.id.clone(),
-            needs: self.tool.as_ref().ok()?.1?,
-            name: self.call.name.clone(),
-            label: self.label.clone(),
-            arguments: self.arguments.clone(),
-        })
-    }
+/// The name of a call's sub-step. It goes by place, since the ids are the model's to choose.
+fn step_name(turn: u32, at: usize) -> String {
+    format!("{turn}.{at}")
 }
 
 impl Round {
@@ -137,6 +77,23 @@ impl Round {
             _ => None,
         })?;
         Some(checked.map(|()| *slot = Slot::Answered(answer)))
+    }
+
+    /// Whether playing it takes more than its records. A round that `was_paused` may come from anywhere, so only
+    /// what its records show of the tools is relied on.
+    pub(super) fn needs_tools(&self, scope: &Invocation, turn: u32, was_paused: bool) -> bool {
+        let mut has_stopped = false;
+        (0..self.message.calls().len()).any(|at| {
+            let settled = match self.slots.get(at) {
+                Some(Slot::Settled(settled)) => Some(settled.clone()),
+                _ => peek(scope, &step_name(turn, at)),
+            };
+            let Some(settled) = settled else {
+                return !has_stopped;
+            };
+            has_stopped |= settled.stop.is_some();
+            was_paused && settled.shown.is_none()
+        })
     }
 
     /// Takes back what the pause wrote to the transcript, and returns the messages that the host added since.
@@ -184,19 +141,16 @@ impl Round {
         let mut unpolled = Vec::new();
         for (plan, slot) in plans.into_iter().zip(self.slots) {
             let text = match (slot, &ended) {
-                (Slot::Settled(settled), _) => {
-                    if !plan.tool().is_some_and(|tool| tool.polled) {
+                (Slot::Settled(mut settled), _) => {
+                    let shown = settled.shown.take().unwrap_or_else(|| plan.show(&settled));
+                    if !shown.polled {
                         unpolled.push(transcript.calls.len());
                     }
-                    let text = history::cut(settled.text(plan.tool()), max_result_bytes);
+                    let text = history::cut(settled.text(shown.rendered), max_result_bytes);
                     transcript.calls.push(ExecutedCall {
                         id: plan.call.id.clone(),
                         name: plan.call.name.clone(),
-                        label: settled
-                            .edited
-                            .as_ref()
-                            .map(|edited| plan.label_for(edited))
-                            .unwrap_or(plan.label),
+                        label: shown.label,
                         arguments: settled.edited.unwrap_or(plan.arguments),
                         outcome: settled.outcome,
                     });
@@ -232,8 +186,11 @@ impl Round {
             if ended.is_err() {
                 break;
             }
+            let name = step_name(bench.turn, at);
             let answer = match (&self.slots[at], plan.request()) {
                 (Slot::Settled(_), _) => continue,
+                // The host is not asked about a call that has finished.
+                (Slot::Open, Some(_)) if peek::<Settled>(bench.scope, &name).is_some() => None,
                 (Slot::Answered(answer), _) => Some(answer.clone()),
                 // A refusal holds even if the tool's rule has changed since it was given.
                 (Slot::Open, None) if bench.scope.records() => {
@@ -246,19 +203,15 @@ impl Round {
                 }
                 (Slot::Open, Some(request)) => Some(self.ask(request, at, plans, bench).await?),
             };
-            // Keyed by place, since the ids are the model's to choose.
-            let scope = bench.scope.scoped(
-                &format!("{}.{at}", bench.turn),
-                Some(plan.call.id.as_str().into()),
-            );
+            let scope = (bench.scope).scoped(&name, Some(plan.call.id.as_str().into()));
+            let work = move |scope| async move {
+                let mut settled = settle(plan, answer, bench.clock, scope).await?;
+                settled.shown = bench.has_hook.then(|| plan.show(&settled));
+                Ok(settled)
+            };
             running.push(async move {
                 let input = (&plan.call.name, &plan.call.arguments);
-                (
-                    at,
-                    scope
-                        .once(&input, |scope| settle(plan, answer, bench.clock, scope))
-                        .await,
-                )
+                (at, scope.once(&input, work).await)
             });
         }
         while let Some(result) = running.next().await {
@@ -303,126 +256,5 @@ impl Round {
             }
             StopReason::Paused
         })
-    }
-}
-
-/// A call that is not recorded, so that a resume runs it.
-enum Unsettled {
-    Unbegun(StopReason),
-    Cancelled(Settled),
-}
-
-async fn settle(
-    plan: &Plan<'_>,
-    answer: Option<Answer>,
-    clock: &Clock,
-    scope: Invocation,
-) -> Result<Settled, Unsettled> {
-    let (tool, edited) = match answer {
-        None | Some(Answer::Approve) => {
-            (plan.tool.clone().map(|(tool, _)| tool).map_err(Err), None)
-        }
-        Some(Answer::Edit(edited)) => (
-            plan.tool.clone().map(|(tool, _)| tool).map_err(Err),
-            Some(edited),
-        ),
-        Some(Answer::Deny(reason)) => (
-            Err(Err(Failure::new(
-                "denied",
-                format!("the call was denied: {reason}"),
-            ))),
-            None,
-        ),
-        Some(Answer::Result(outcome)) => (Err(outcome), None),
-    };
-    if let Ok(tool) = tool {
-        match clock.check(&scope) {
-            Ok(()) => {}
-            Err(StopReason::Cancelled) => return Err(Unsettled::Unbegun(StopReason::Cancelled)),
-            Err(late) => {
-                return Ok(Settled {
-                    outcome: Err(late.failure("the call was not run")),
-                    edited,
-                    stop: Some(late),
-                });
-            }
-        }
-        if tool.cost > 0.0 {
-            let admitted = unless_cancelled(&scope, scope.admit(Purchase::Tool)).await;
-            admitted
-                .and_then(|admitted| admitted.map_err(StopReason::Budget))
-                .map_err(Unsettled::Unbegun)?;
-            scope.charge(tool.cost);
-        }
-    }
-    let ToolCall { id, name, .. } = plan.call;
-    let arguments = edited.as_ref().unwrap_or(&plan.arguments);
-    let label = || {
-        edited
-            .as_ref()
-            .map_or_else(|| plan.label.clone(), |edited| plan.label_for(edited))
-    };
-    scope.report(|| Progress::ToolCall {
-        id: id.clone(),
-        name: name.clone(),
-        label: label(),
-        arguments: arguments.to_string(),
-    });
-    let span = trace::tool(plan.call, arguments, &scope);
-    let began = Instant::now();
-    let ended = match tool {
-        Ok(tool) => {
-            clock
-                .limit(
-                    &scope,
-                    tool.call(arguments, &scope).instrument(span.clone()),
-                )
-                .await
-        }
-        Err(outcome) => Ok(outcome),
-    };
-    let (outcome, stop) = match ended {
-        // A tool that gave up because it was cancelled has not finished either.
-        Ok(Err(failure)) if scope.is_cancelled() => (Err(failure), Some(StopReason::Cancelled)),
-        Ok(outcome) => (outcome, None),
-        Err(reason) => (
-            Err(reason.failure("the call was interrupted, and may have taken effect")),
-            Some(reason),
-        ),
-    };
-    trace::tool_ended(&span, &outcome, &scope);
-    scope.report(|| Progress::ToolResult {
-        id: id.clone(),
-        name: name.clone(),
-        label: label(),
-        outcome: outcome.clone(),
-        elapsed: began.elapsed(),
-    });
-    let settled = Settled {
-        outcome,
-        edited,
-        stop,
-    };
-    match settled.stop {
-        Some(StopReason::Cancelled) => Err(Unsettled::Cancelled(settled)),
-        _ => Ok(settled),
-    }
-}
-
-impl Settled {
-    /// What the model reads.
-    fn text(&self, tool: Option<&Tool>) -> String {
-        let text = match &self.outcome {
-            Ok(result) => tool
-                .and_then(|tool| tool.rendered(result))
-                .unwrap_or_else(|| history::result_text(result)),
-            Err(failure) => history::failure_text(failure),
-        };
-        match &self.edited {
-            Some(edited) => {
-                format!("[The arguments were changed to {edited} before the call ran.]\n{text}")
-            }
-            None => text,
-        }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{NextTurn, ToolLoop, Transcript, history};
+use super::{BeforeTurn, ToolLoop};
 use crate::Failure;
 use crate::schema::{SchemaError, ToolDefinition};
 use crate::tool::{Tool, ToolSet};
@@ -15,40 +15,30 @@ pub(crate) struct Toolbox {
     tools: Vec<Tool>,
     /// Those of `tools`, then those that end the loop.
     pub(super) definitions: Vec<ToolDefinition>,
+    /// The names that the hook gave `tools` in the turn that is being replayed, if it changed them.
+    replayed: Option<Vec<String>>,
 }
 
 impl Toolbox {
-    /// Lets the host have its say before a turn, and builds the list again only if it may have changed.
+    /// Builds the list again if it may have changed. `call` runs the host's hook on it, if there is one.
     pub(super) fn refresh(
         &mut self,
         settings: &ToolLoop,
         endings: &[ToolDefinition],
-        transcript: &mut Transcript,
+        call: impl FnOnce(&BeforeTurn, &mut Vec<Tool>),
     ) -> Result<(), String> {
-        let current = || settings.tools.iter().map(ToolSet::current);
+        self.replayed = None;
         let unchanged = |old: &Vec<_>| {
             old.iter()
-                .zip(current())
-                .all(|(old, new)| Arc::ptr_eq(old, &new))
+                .zip(&settings.tools)
+                .all(|(old, set)| Arc::ptr_eq(old, &set.current()))
         };
         if settings.before_turn.is_none() && self.sources.as_ref().is_some_and(unchanged) {
             return Ok(());
         }
-        self.tools = self
-            .sources
-            .insert(current().collect())
-            .iter()
-            .flat_map(|list| list.iter().cloned())
-            .collect();
+        self.read(settings);
         if let Some(hook) = &settings.before_turn {
-            // A loop that resumes among its calls needs the tools of the turn that made them.
-            let number = transcript.turns + u32::from(transcript.paused.is_none());
-            hook(&mut NextTurn {
-                number,
-                messages: &mut transcript.messages,
-                tools: &mut self.tools,
-            });
-            history::mend(&mut transcript.messages);
+            call(&**hook, &mut self.tools);
         }
         let all = self.tools.iter().map(Tool::definition).chain(endings);
         let mut names = HashSet::new();
@@ -64,14 +54,51 @@ impl Toolbox {
         Ok(())
     }
 
+    /// Builds the list for a turn that is replayed without the hook. `names` are its [`changed_names`](Self::changed_names).
+    pub(super) fn replay(
+        &mut self,
+        settings: &ToolLoop,
+        endings: &[ToolDefinition],
+        names: Option<Vec<String>>,
+    ) -> Result<(), String> {
+        if settings.before_turn.is_none() {
+            self.refresh(settings, endings, |_, _| {})?;
+        } else {
+            // These are never sent, and the hook may have removed those that could not be.
+            self.read(settings);
+            let all = self.tools.iter().map(Tool::definition).chain(endings);
+            self.definitions = all.cloned().collect();
+        }
+        self.replayed = names;
+        Ok(())
+    }
+
+    fn read(&mut self, settings: &ToolLoop) {
+        let lists = settings.tools.iter().map(ToolSet::current).collect();
+        let lists = self.sources.insert(lists).iter();
+        self.tools = lists.flat_map(|list| list.iter().cloned()).collect();
+    }
+
+    /// The names of the tools, if the hook changed them.
+    pub(super) fn changed_names(&self) -> Option<Vec<String>> {
+        let given = self.sources.iter().flatten().flat_map(|list| list.iter());
+        let is_same = given.map(|tool| tool.definition().name()).eq(self.names());
+        (!is_same).then(|| self.names().map(str::to_owned).collect())
+    }
+
+    /// The names of the tools that run, without those that end the loop.
+    fn names(&self) -> impl Iterator<Item = &str> {
+        let current = self.tools.iter().filter(|_| self.replayed.is_none());
+        let replayed = self.replayed.iter().flatten().map(String::as_str);
+        replayed.chain(current.map(|tool| tool.definition().name()))
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
-        self.tools.is_empty()
+        self.names().next().is_none()
     }
 
     pub(crate) fn can_run(&self, name: &str) -> bool {
-        self.tools
-            .iter()
-            .any(|tool| tool.definition().name() == name)
+        self.names().any(|it| it == name)
     }
 
     /// The tool that a call names, or what to tell the model.
@@ -99,7 +126,8 @@ impl Toolbox {
     }
 
     pub(crate) fn listing(&self) -> String {
-        let names: Vec<_> = self.definitions.iter().map(ToolDefinition::name).collect();
+        let endings = self.definitions.iter().skip(self.tools.len());
+        let names: Vec<_> = (self.names().chain(endings.map(ToolDefinition::name))).collect();
         match names.as_slice() {
             [] => "there are no tools".into(),
             names => format!("the tools are: {}", names.join(", ")),

@@ -25,9 +25,10 @@ pub struct Transcript {
     pub attempts: Vec<Attempt>,
     /// How many model turns were taken.
     pub turns: u32,
-    /// The tokens of those turns.
+    /// The tokens of those turns, as the server reported them.
     pub usage: Usage,
-    /// Calls, tokens and cost, with those of the tools and of any loops inside them.
+    /// Calls, tokens and cost, with those of the tools and of any loops inside them. Those of a turn that was
+    /// cut short are an estimate.
     pub spend: Spend,
     /// The history. A server will accept it: every call has its answer.
     pub messages: Vec<Message>,
@@ -37,6 +38,9 @@ pub struct Transcript {
     pub(super) repeats: Repeats,
     /// The calls of the last turn, while the loop is paused among them.
     pub(super) paused: Option<Round>,
+    /// Whether the loop ended by adding the text of an unfinished turn to `messages`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) cut: bool,
 }
 
 /// A tool call and how it ended.
@@ -110,6 +114,23 @@ impl Transcript {
                 cause: Cause::Stopped,
                 transcript: Box::new(self),
             }),
+        }
+    }
+
+    /// Keeps what had arrived of an unfinished turn in the history. Servers refuse a blank message.
+    pub(super) fn keep_cut_text(&mut self, text: &str) {
+        if !text.trim().is_empty() {
+            self.messages.push(Message::assistant(text));
+            self.cut = true;
+        }
+    }
+
+    /// Takes that text back if nothing has followed it, so that the turn is asked for again. Many servers refuse a
+    /// history that ends with the model's own words.
+    pub(super) fn retry_cut_turn(&mut self) {
+        if std::mem::take(&mut self.cut) {
+            self.messages
+                .pop_if(|last| *last == Message::assistant(&self.text));
         }
     }
 

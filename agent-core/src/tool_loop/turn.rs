@@ -1,5 +1,6 @@
 //! One model turn: budgeted, watched, traced and recorded.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use futures::future::BoxFuture;
@@ -8,7 +9,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::clock::{Clock, unless_cancelled};
-use super::{StopReason, trace};
+use super::{StopReason, estimate, trace};
 use crate::Failure;
 use crate::invocation::{Interest, Invocation, Progress, Purchase, Spend};
 use crate::model::{Delta, DeltaSink, Model, ModelError, Prices, Request, Turn, Usage};
@@ -20,6 +21,39 @@ pub(super) enum Reply {
     Whole(Turn),
     Failed { error: ModelError, text: String },
     Interrupted { by: StopReason, text: String },
+}
+
+impl Reply {
+    pub(super) fn is_over_budget(&self) -> bool {
+        matches!(
+            self,
+            Self::Interrupted {
+                by: StopReason::Budget(_),
+                ..
+            }
+        )
+    }
+}
+
+/// The record of a turn.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Taken {
+    #[serde(flatten)]
+    pub(super) reply: Reply,
+    #[serde(flatten)]
+    pub(super) setting: Setting,
+}
+
+/// What a replay must know of a turn besides its reply.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Setting {
+    /// Whether the records hold all that changed the history. In stored format 1 they do not: the changes of
+    /// `before_turn` are made anew, and the text of a cut turn stays out, or later digests would not match.
+    #[serde(default)]
+    pub(super) exact: bool,
+    /// The names of the tools, if `before_turn` changed them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) tools: Option<Vec<String>>,
 }
 
 /// Takes a turn as the sub-step `scope`. An `Err` is not recorded: it is a turn that a resume must take again.
@@ -53,6 +87,7 @@ pub(super) async fn take(
         scope: &scope,
         attempt,
         text: Mutex::default(),
+        received: AtomicUsize::new(0),
     };
     let stream = scope.interest() == Interest::Everything;
     let request = Request {
@@ -62,9 +97,16 @@ pub(super) async fn take(
     };
     let span = trace::turn(model, request.messages, &scope);
     let began = Instant::now();
+    let bill = Bill {
+        listener: &listener,
+        request,
+        prices,
+        is_paid: false,
+    };
     let ended = clock
         .limit(&scope, model.turn(request).instrument(span.clone()))
         .await;
+    let spend = bill.pay(&ended);
     let text = listener
         .text
         .into_inner()
@@ -89,11 +131,6 @@ pub(super) async fn take(
             text: message.text().to_owned(),
         });
     }
-    let spend = Spend {
-        unmetered: u64::from(usage.is_none() && reply.is_ok()),
-        ..priced(usage.unwrap_or_default(), prices)
-    };
-    scope.add(spend);
     trace::turn_ended(&span, reply.as_ref().copied(), usage, &scope);
     scope.report(|| Progress::Turn {
         model: model.name().to_owned(),
@@ -130,16 +167,65 @@ fn priced(usage: Usage, prices: Option<Prices>) -> Spend {
     }
 }
 
+/// Counts what a request used, even if the turn's future is dropped, as when a run leaves the state.
+struct Bill<'a> {
+    listener: &'a Listener<'a>,
+    request: Request<'a>,
+    prices: Option<Prices>,
+    is_paid: bool,
+}
+
+impl Bill<'_> {
+    fn pay(mut self, ended: &Result<Result<Turn, ModelError>, StopReason>) -> Spend {
+        let spend = match ended {
+            Ok(Ok(turn)) => Spend {
+                unmetered: u64::from(turn.usage.is_none()),
+                ..priced(turn.usage.unwrap_or_default(), self.prices)
+            },
+            Ok(Err(error)) => match &error.usage {
+                Some(usage) => priced(**usage, self.prices),
+                None if self.received() > 0 || estimate::may_be_billed(error) => self.estimate(),
+                None => Spend::default(),
+            },
+            Err(_) => self.estimate(),
+        };
+        self.is_paid = true;
+        self.listener.scope.add(spend);
+        spend
+    }
+
+    fn received(&self) -> usize {
+        self.listener.received.load(Ordering::Relaxed)
+    }
+
+    /// Not counted as unmetered, which would trip a limit for good.
+    fn estimate(&self) -> Spend {
+        priced(estimate::usage(&self.request, self.received()), self.prices)
+    }
+}
+
+impl Drop for Bill<'_> {
+    fn drop(&mut self) {
+        if !self.is_paid {
+            self.listener.scope.add(self.estimate());
+        }
+    }
+}
+
 struct Listener<'a> {
     scope: &'a Invocation,
     attempt: u32,
     /// What has arrived, for the transcript of a turn that does not end.
     text: Mutex<String>,
+    /// The bytes of text and reasoning so far.
+    received: AtomicUsize,
 }
 
 impl DeltaSink for Listener<'_> {
     fn send(&self, delta: Delta<'_>) -> Option<BoxFuture<'_, ()>> {
         let attempt = self.attempt;
+        let (Delta::Text(piece) | Delta::Reasoning(piece)) = delta;
+        self.received.fetch_add(piece.len(), Ordering::Relaxed);
         match delta {
             Delta::Text(text) => {
                 self.text
