@@ -1,5 +1,5 @@
-//! `format-1.db` was written by the first release, and every later one must open it. When the
-//! format changes, add a file; never write this one again.
+//! Each `format-N.db` was written by the release that brought in that format, and every later one
+//! must open it. When the format changes, add a file with `NEW_FIXTURE=PATH`, and change no other.
 
 use agent_core::invocation::Answer;
 use agent_core::model::{Scripted, Turn};
@@ -174,13 +174,18 @@ async fn finish(store: impl Store + Clone) {
 }
 
 #[tokio::test]
-async fn a_file_of_format_1_still_resumes_with_nothing_repeated() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("runs.db");
-    std::fs::write(&path, include_bytes!("format-1.db")).unwrap();
-    let store = SqliteStore::open(path).await.unwrap();
-    finish(copy_of(&store, "claim-1", String::clone).await).await;
-    finish(store).await;
+async fn a_file_of_each_format_still_resumes_with_nothing_repeated() {
+    for file in [
+        &include_bytes!("format-1.db")[..],
+        include_bytes!("format-2.db"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("runs.db");
+        std::fs::write(&path, file).unwrap();
+        let store = SqliteStore::open(path).await.unwrap();
+        finish(copy_of(&store, "claim-1", String::clone).await).await;
+        finish(store).await;
+    }
 }
 
 #[tokio::test]
@@ -192,7 +197,7 @@ async fn the_same_run_written_now_has_only_documented_entries() {
     for entry in stored(&store, "claim-1").await.entries {
         let row = format!("| `{}` |", entry.split('"').nth(1).unwrap());
         assert!(
-            include_str!("../../docs/durability.md").contains(&row),
+            include_str!("../../docs/stored-format.md").contains(&row),
             "{entry}"
         );
     }
@@ -209,7 +214,7 @@ async fn every_field_of_a_checkpoint_is_documented() {
     for part in [snapshot, &snapshot["pending"][1], &base["ledger"]] {
         for field in part.as_object().unwrap().keys() {
             let row = format!("| `{field}` |");
-            let manual = include_str!("../../docs/durability.md");
+            let manual = include_str!("../../docs/stored-format.md");
             assert!(manual.contains(&row), "{field}");
         }
     }

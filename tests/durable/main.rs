@@ -1,8 +1,10 @@
 //! Durable runs: stores, resuming, racing writers, history, migration and the service.
 
+mod deploys;
 #[path = "../support/errand.rs"]
 mod errand;
 mod example;
+mod first_release;
 mod format;
 mod history;
 mod migration;
@@ -12,4 +14,5 @@ mod service;
 mod setbacks;
 mod spy;
 mod stores;
+mod time;
 mod writers;

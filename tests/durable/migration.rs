@@ -112,30 +112,29 @@ async fn a_new_state_does_not_stop_a_resume() {
 }
 
 #[tokio::test]
-async fn a_divergence_names_its_step_in_verify_and_in_a_resume() {
+async fn verify_names_the_step_that_an_edit_would_change_and_a_resume_keeps_it() {
     let store = MemoryStore::new();
     drop(first_run(&store, "").await);
-    let verified = History::<with_another_guard::Tab>::read(&store, "a")
-        .await
-        .unwrap()
-        .verify();
-    let uncached = copy_of(&store, "a", String::clone).await;
-    let resumed = Run::new(with_another_guard::Tab::default().start(), ())
-        .durable(uncached, "a")
-        .await;
-    for error in [verified.unwrap_err(), resumed.unwrap_err().into()] {
-        assert!(matches!(error, Error::Diverged { step: 2, .. }), "{error}");
-        assert!(
-            error
-                .to_string()
-                .contains("took [Open --Add--] and now takes [Open --Add--> Charging]")
-        );
-    }
+    let history = History::<with_another_guard::Tab>::read(&store, "a").await;
+    let error = history.unwrap().verify().unwrap_err();
+    assert!(matches!(error, Error::Diverged { step: 2, .. }), "{error}");
+    assert!(
+        error
+            .to_string()
+            .contains("took [Open --Add--] and now takes [Open --Add--> Charging]")
+    );
+
+    let resumed = Run::new(with_another_guard::Tab::default().start(), ()).durable(store, "a");
+    let resumed = resumed.await.unwrap();
+    assert_eq!(
+        (&*resumed.to_string(), resumed.context().dollars),
+        ("Open", 30)
+    );
 }
 
 #[tokio::test]
 async fn a_migration_writes_a_new_base_once_and_keeps_the_old_entries() {
-    // With the long remark, the second step comes after the last checkpoint.
+    // With the long remark there is a checkpoint, and the second step comes after it.
     for remark in [String::new(), "x".repeat(10_000)] {
         let store = MemoryStore::new();
         drop(first_run(&store, &remark).await);

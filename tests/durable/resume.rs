@@ -324,17 +324,16 @@ async fn numbers_come_back_exactly_or_are_refused() {
         );
         kept.extend(sent.map(|()| number.to_bits()));
     }
-    // No checkpoint can hold what this makes, but the journal gives it back.
-    run.send(ErrandEvent::Divide { by: 0.0 }).await.unwrap();
+    let by_an_arm = run.send(ErrandEvent::Divide { by: 0.0 }).await;
+    assert!(matches!(by_an_arm, Err(SendError::Failed(Error::Value(_)))));
     run.await.unwrap();
     let resumed = quick().durable(store, "a").await.unwrap();
-    let mut numbers: Vec<_> = resumed
+    let numbers: Vec<_> = resumed
         .context()
         .numbers
         .iter()
         .map(|number| number.unwrap())
         .collect();
-    assert!(numbers.pop().unwrap().is_nan());
     assert_eq!(
         numbers.into_iter().map(f64::to_bits).collect::<Vec<_>>(),
         kept

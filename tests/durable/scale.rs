@@ -1,6 +1,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
+use agent_core::run::Service;
 use agent_core::run::store::Store;
 use agent_core::sqlite::SqliteStore;
 use agent_core::{Run, machine};
@@ -52,51 +53,91 @@ async fn take(steps: usize, grows: bool, store: impl Store) {
 }
 
 #[tokio::test]
-async fn all_that_is_written_grows_in_step_with_a_conversation_and_little_is_replayed() {
-    for steps in [1_000, 8_000] {
+async fn all_that_is_written_grows_in_step_with_a_conversation_and_a_resume_reads_little_more() {
+    for steps in [100, 1_000] {
         let store = Spy::default();
         take(steps, true, store.clone()).await;
         let per_step = store.bytes_written.load(SeqCst) / steps;
         assert!(
-            per_step < 2_500,
+            per_step < 1_500,
             "{per_step} bytes for each of {steps} steps"
         );
-        assert_eq!(
-            talk(store.clone())
-                .await
-                .unwrap()
-                .context()
-                .conversation
-                .len(),
-            steps
-        );
-        assert!(store.entries_read.load(SeqCst) < steps / 5);
+        let resumed = talk(store.clone()).await.unwrap();
+        assert_eq!(resumed.context().conversation.len(), steps);
+        let snapshot = serde_json::to_string(&*resumed).unwrap();
+        assert!(store.bytes_read.load(SeqCst) < 2 * snapshot.len() + 1_000);
     }
 }
 
-#[tokio::test]
-async fn a_run_that_returned_resumes_with_no_replay() {
-    let store = Spy::default();
-    let mut run = talk(store.clone());
-    for _ in 0..200 {
-        run.send(TalkEvent::Say {
-            text: "word ".repeat(40),
-        })
-        .await
-        .unwrap();
+machine!(
+    #[derive(Default)]
+    struct Chat {
+        messages: Vec<String>,
     }
-    run.await.unwrap();
-    assert_eq!(talk(store.clone()).await.unwrap().context().turns, 200);
-    assert_eq!(store.entries_read.load(SeqCst), 0);
+
+    enum ChatEvent {
+        Say { text: String },
+        Ping,
+    }
+
+    trait ChatActors {
+        async fn reply(&self, _messages: Vec<String>) -> String {
+            "r".repeat(100)
+        }
+    }
+
+    #[initial]
+    fn Listening() {
+        match event {
+            Say { text } => {
+                ctx.messages.push(text);
+                Replying
+            }
+            Ping => {}
+        }
+    }
+
+    fn Replying() {
+        match reply(ctx.messages.clone()).await {
+            text => {
+                ctx.messages.push(text);
+                Listening
+            }
+        }
+    }
+);
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_loaded_for_each_event_writes_no_more_as_it_grows() {
+    let says = |_| ChatEvent::Say {
+        text: "u".repeat(50),
+    };
+    for event in [says, |_| ChatEvent::Ping] as [fn(usize) -> ChatEvent; 2] {
+        let bytes_for_a_turn = async |turns: usize| {
+            let store = Spy::default();
+            let service = Service::new(store.clone(), |_, machine| Run::new(machine, ()));
+            for turn in 0..turns {
+                let run = service.start("a", Chat::default().start()).await.unwrap();
+                assert!(
+                    run.send_once(&format!("{turn:040}"), event(turn))
+                        .await
+                        .unwrap()
+                );
+                drop(run);
+                crate::errand::settle().await;
+            }
+            store.bytes_written.load(SeqCst) / turns
+        };
+        let (short, long) = (bytes_for_a_turn(60).await, bytes_for_a_turn(600).await);
+        assert!(long < 2 * short, "{short} bytes, and then {long}");
+    }
 }
 
 #[tokio::test]
 #[ignore = "a measurement, which --nocapture shows"]
 async fn bytes_stored_and_time_to_resume() {
-    for (grows, steps) in [false, true]
-        .into_iter()
-        .flat_map(|grows| [1_000, 10_000, 100_000].map(|steps| (grows, steps)))
-    {
+    let fixed = [1_000, 10_000, 100_000].map(|steps| (false, steps));
+    for (grows, steps) in fixed.into_iter().chain([(true, 1_000), (true, 10_000)]) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("runs.db");
         take(steps, grows, SqliteStore::open(&path).await.unwrap()).await;

@@ -190,3 +190,40 @@ async fn through_any_outages_a_keyed_event_counts_once_and_the_run_gets_to_its_e
         assert_eq!(BTreeSet::from_iter(log.lines()).len(), 2, "seed {seed}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_whose_reply_is_lost_counts_once_and_its_sender_is_told_that_it_does() {
+    let (store, log) = (Spy::default(), Log::default());
+    store.loses_replies.store(true, SeqCst);
+    let run = errand(&log, async |log: Log, call: Invocation| {
+        log.step(&call, "pay").await
+    });
+    let mut run = run.durable(store.clone(), "a");
+    run.send(note("once")).await.unwrap();
+    assert_eq!(run.await.unwrap().context().notes, ["once", "pay"]);
+    let history = History::<Errand>::read(&store, "a").await.unwrap();
+    assert_eq!((history.steps().count(), log.lines().len()), (2, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn events_that_come_while_the_store_is_busy_share_a_commit_and_fail_alone() {
+    let store = Spy::default();
+    let run = errand(&Log::default(), Log::hang).durable(store.clone(), "a");
+    let handle = run.handle();
+    let events = [
+        note("a"),
+        ErrandEvent::Explode,
+        ErrandEvent::Approve,
+        note("b"),
+    ];
+    let sends = events.map(|event| handle.send(event));
+    tokio::spawn(run.until_finished());
+    let sent = futures::future::join_all(sends).await;
+    assert_eq!(
+        sent.iter().map(Result::is_ok).collect::<Vec<_>>(),
+        [true, false, false, true]
+    );
+    assert_eq!(store.commits.load(SeqCst), 2, "the base, and the steps");
+    let history = History::<Errand>::read(&store, "a").await.unwrap();
+    assert_eq!(history.verify().unwrap().context().notes, ["a", "b"]);
+}

@@ -13,8 +13,11 @@ pub struct Spy {
     pub is_unreadable: Arc<AtomicBool>,
     /// Each commit then takes a second.
     pub is_slow: Arc<AtomicBool>,
+    /// Each commit is then written, and reported as failed.
+    pub loses_replies: Arc<AtomicBool>,
     pub bytes_written: Arc<AtomicUsize>,
-    pub entries_read: Arc<AtomicUsize>,
+    pub bytes_read: Arc<AtomicUsize>,
+    pub commits: Arc<AtomicUsize>,
 }
 
 impl Store for Spy {
@@ -32,7 +35,12 @@ impl Store for Spy {
                 .chain(&commit.checkpoint)
                 .map(String::len);
             self.bytes_written.fetch_add(bytes.sum(), SeqCst);
-            self.inner.commit(commit).await
+            self.commits.fetch_add(1, SeqCst);
+            self.inner.commit(commit).await?;
+            match self.loses_replies.load(SeqCst) {
+                true => Err(StoreError::backend("the reply was lost")),
+                false => Ok(()),
+            }
         })
     }
 
@@ -46,8 +54,11 @@ impl Store for Spy {
                 return Err(StoreError::backend("no connection"));
             }
             let stored = self.inner.read(id, part).await?;
-            let entries = stored.as_ref().map_or(0, |stored| stored.entries.len());
-            self.entries_read.fetch_add(entries, SeqCst);
+            let texts = stored
+                .iter()
+                .flat_map(|it| it.entries.iter().chain(&it.checkpoint));
+            self.bytes_read
+                .fetch_add(texts.map(String::len).sum(), SeqCst);
             Ok(stored)
         })
     }

@@ -22,7 +22,8 @@ pub async fn tampered(sql: &str) -> (TempDir, PathBuf) {
     let store = SqliteStore::open(&path).await.unwrap();
     for id in ["a", "b"] {
         let mut run = quick().durable(store.clone(), id).await.unwrap().resume();
-        run.send(note("100 dollars")).await.unwrap();
+        // Long enough for a checkpoint.
+        run.send(note(&"100 dollars ".repeat(400))).await.unwrap();
     }
     drop(store);
     Connection::open(&path).unwrap().execute_batch(sql).unwrap();
@@ -147,14 +148,14 @@ async fn a_newer_format_is_refused_and_left_alone() {
 
     let store = MemoryStore::new();
     quick().durable(store.clone(), "a").await.unwrap();
-    let newer = |entry: &String| entry.replace(r#""format":1,"snapshot""#, r#""format":2,"other""#);
+    let newer = |entry: &String| entry.replace(r#""format":2,"snapshot""#, r#""format":3,"other""#);
     let stopped = quick()
         .durable(copy_of(&store, "a", newer).await, "a")
         .await
         .unwrap_err();
     assert!(matches!(
         stopped.error(),
-        Error::Store(StoreError::NewerFormat { found: 2, .. })
+        Error::Store(StoreError::NewerFormat { found: 3, .. })
     ));
 }
 

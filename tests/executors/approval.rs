@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use agent_core::invocation::{Answer, Halt, Needs};
 use agent_core::model::{Message, Turn};
+use agent_core::run::Error;
+use agent_core::run::store::MemoryStore;
 use agent_core::tool_loop::{StopReason, Transcript};
 use agent_core::{Invocation, Tool, ToolLoop};
 use serde_json::{Value, json};
 
-use crate::driver::Driver;
+use crate::actor::Actor;
 use crate::fixtures::*;
 
 fn payments(log: &Log) -> ToolLoop {
@@ -169,38 +171,41 @@ async fn a_tool_with_no_executor_takes_its_result_from_the_host() {
 
 #[tokio::test(start_paused = true)]
 async fn in_a_run_the_loop_waits_and_its_deadline_does_not_count_that() {
-    let (driver, log, model) = (Driver::new(), Log::default(), script([big_payment()]));
-    driver.state().forgets = true;
-    let (tool_loop, call) = (
-        payments(&log).deadline(Duration::from_secs(5)),
-        driver.invocation(),
+    let (actor, log, model) = (
+        Actor::in_memory().await,
+        Log::default(),
+        script([big_payment()]),
     );
-    let mut actor = Box::pin(tool_loop.run(&model, "Go.", &call));
-    assert_eq!(driver.drive(&mut actor).await.unwrap_err(), Halt::Suspended);
+    let tool_loop = payments(&log).deadline(Duration::from_secs(5));
+    let mut work = Box::pin(tool_loop.run(&model, "Go.", &actor.call));
+    assert_eq!(actor.drive(&mut work).await.unwrap(), None);
     tokio::time::sleep(Duration::from_secs(86_400)).await;
     assert_eq!(
-        driver.answer(Answer::Approve).arguments,
+        actor.answer(Answer::Approve).await.arguments,
         json!({"cents": 500})
     );
-    assert_eq!(
-        driver.drive(actor).await.unwrap().unwrap().stop,
-        StopReason::Completed
-    );
+    assert_eq!(work.await.unwrap().stop, StopReason::Completed);
     assert_eq!(log.entries(), ["echo before", "pay 500", "echo after"]);
+}
+
+/// Polls `work` until it waits for the host, and then answers it after a crash.
+async fn answer_after_a_crash<T>(
+    store: &MemoryStore,
+    answer: Answer,
+    work: impl AsyncFn(&Invocation) -> T,
+) {
+    let actor = Actor::durable(store).await;
+    let mut work = Box::pin(work(&actor.call));
+    assert!(actor.drive(&mut work).await.unwrap().is_none());
+    actor.answer(answer).await;
 }
 
 #[tokio::test]
 async fn in_a_durable_run_the_loop_runs_again_over_its_records() {
-    let (driver, log, model) = (Driver::new(), Log::default(), script([big_payment()]));
-    let actor = async || {
-        payments(&log)
-            .run(&model, "Go.", &driver.invocation())
-            .await
-            .unwrap()
-    };
-    assert_eq!(driver.drive(actor()).await.unwrap_err(), Halt::Suspended);
-    driver.answer(Answer::Approve);
-    assert_eq!(driver.drive(actor()).await.unwrap().text, "done");
+    let (store, log, model) = (MemoryStore::new(), Log::default(), script([big_payment()]));
+    let work = async |call: &Invocation| payments(&log).run(&model, "Go.", call).await.unwrap();
+    answer_after_a_crash(&store, Answer::Approve, &work).await;
+    assert_eq!(work(&Actor::durable(&store).await.call).await.text, "done");
     assert_eq!(
         (log.entries().join(", "), model.requests().len()),
         ("echo before, pay 500, echo after".into(), 2)
@@ -209,71 +214,67 @@ async fn in_a_durable_run_the_loop_runs_again_over_its_records() {
 
 #[tokio::test(start_paused = true)]
 async fn work_is_suspended_only_when_nothing_else_of_it_is_in_flight() {
-    let (driver, log) = (Driver::new(), Log::default());
+    let (actor, log) = (Actor::durable(&MemoryStore::new()).await, Log::default());
     let asking = script([big_payment()]);
     let busy = script([
         Turn::call("wait", r#"{"seconds": 1}"#),
         Turn::call("wait", r#"{"seconds": 2}"#),
     ]);
-    let (tool_loop, call) = (payments(&log), driver.invocation());
+    let (tool_loop, call) = (payments(&log), &actor.call);
     let models = [&asking, &busy, &asking];
     let work = call.fan_out(0..3_usize, 3, |index, call| {
         let tool_loop = &tool_loop;
         async move { Ok(tool_loop.run(models[index], "Go.", &call).await?.text) }
     });
-    let mut actor = work.into_future();
-    assert_eq!(driver.drive(&mut actor).await.unwrap_err(), Halt::Suspended);
-    assert_eq!((busy.requests().len(), driver.state().asked.len()), (3, 2));
+    let mut work = work.into_future();
+    assert_eq!(actor.drive(&mut work).await.unwrap(), None);
+    assert_eq!((busy.requests().len(), actor.run.requests().len()), (3, 2));
 
-    driver.answer(Answer::Approve);
+    actor.answer(Answer::Approve).await;
     assert_eq!(
-        driver.drive(&mut actor).await.unwrap_err(),
-        Halt::Suspended,
+        actor.drive(&mut work).await.unwrap(),
+        None,
         "one request is left"
     );
     assert_eq!(asking.requests().len(), 3);
-    driver.answer(Answer::Approve);
-    assert_eq!(
-        driver.drive(actor).await.unwrap(),
-        vec![Ok("done".to_owned()); 3]
-    );
+    actor.answer(Answer::Approve).await;
+    assert_eq!(work.await, vec![Ok("done".to_owned()); 3]);
 }
 
 #[tokio::test]
 async fn an_approval_does_not_carry_over_to_other_arguments() {
-    let driver = Driver::new();
-    let ask = async |cents: u32| {
-        driver
-            .invocation()
-            .ask(Needs::Approval, "pay", "Pay", json!(cents))
-            .await
+    let store = MemoryStore::new();
+    let ask = async |call: &Invocation, cents: u32| {
+        call.ask(Needs::Approval, "pay", "Pay", json!(cents)).await
     };
-    assert_eq!(driver.drive(ask(5)).await, Err(Halt::Suspended));
-    driver.answer(Answer::Approve);
-    assert_eq!(driver.drive(ask(5)).await, Ok(Ok(Answer::Approve)));
+    answer_after_a_crash(&store, Answer::Approve, async |call| ask(call, 5).await).await;
+    assert_eq!(
+        ask(&Actor::durable(&store).await.call, 5).await,
+        Ok(Answer::Approve)
+    );
+    let actor = Actor::durable(&store).await;
     assert!(matches!(
-        driver.drive(ask(500)).await,
-        Err(Halt::Diverged { .. })
+        actor.drive(ask(&actor.call, 500)).await,
+        Err(Error::SubStep(Halt::Diverged { .. }))
     ));
 }
 
 #[tokio::test]
 async fn a_refusal_holds_though_the_tool_no_longer_needs_approval() {
-    let (driver, log, model) = (Driver::new(), Log::default(), script([say("a")]));
-    let actor = async |tool: Tool| {
+    let (store, log, model) = (MemoryStore::new(), Log::default(), script([say("a")]));
+    let work = async |call: &Invocation, tool: Tool| {
         ToolLoop::new()
             .tools(tool)
-            .run(&model, "Go.", &driver.invocation())
+            .run(&model, "Go.", call)
             .await
             .unwrap()
     };
+    let asks = async |call: &Invocation| work(call, echo(log.clone()).needs_approval()).await;
+    answer_after_a_crash(&store, Answer::Deny("no".into()), asks).await;
+    let actor = Actor::durable(&store).await;
     assert_eq!(
-        driver
-            .drive(actor(echo(log.clone()).needs_approval()))
-            .await,
-        Err(Halt::Suspended)
+        codes(&work(&actor.call, echo(log.clone())).await),
+        ["denied"]
     );
-    driver.answer(Answer::Deny("no".into()));
-    assert_eq!(codes(&actor(echo(log.clone())).await), ["denied"]);
     assert!(log.entries().is_empty());
 }

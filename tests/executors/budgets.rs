@@ -1,11 +1,12 @@
 //! Calls, tokens and cost.
 
-use agent_core::invocation::{Budget, Halt, Overspent};
+use agent_core::invocation::{Budget, Overspent};
 use agent_core::model::{Model, ModelError, Prices, Request, Scripted, Turn};
+use agent_core::run::Error;
 use agent_core::tool_loop::{Cause, StopReason};
 use agent_core::{Invocation, Tool, ToolLoop, generate};
 
-use crate::driver::Driver;
+use crate::actor::Actor;
 use crate::fixtures::*;
 
 /// Never stops calling. Each turn takes 100 tokens and costs 1.
@@ -122,27 +123,28 @@ async fn one_budget_spans_loops_and_the_models_inside_their_tools() {
 
 #[tokio::test]
 async fn a_runs_limit_goes_past_the_actor_which_carries_on_once_it_is_raised() {
-    let (driver, model) = (Driver::new(), script([say("a"), say("b")]));
-    driver.state().forgets = true;
-    driver.meter.set_call_limit(2);
+    let (mut actor, model) = (
+        Actor::start(|run| run.call_limit(2)).await,
+        script([say("a"), say("b")]),
+    );
     let (tool_loop, call) = (
         ToolLoop::new().tools(echo(Log::default())),
-        driver.invocation(),
+        actor.call.clone(),
     );
-    let mut actor = Box::pin(tool_loop.run(&model, "Go.", &call));
-    assert_eq!(
-        driver.drive(&mut actor).await.unwrap_err(),
-        Halt::Budget(Overspent::CallLimit { limit: 2 })
-    );
+    let mut work = Box::pin(tool_loop.run(&model, "Go.", &call));
+    let stopped = actor.drive(&mut work).await;
+    assert!(matches!(
+        stopped,
+        Err(Error::Budget(Overspent::CallLimit { limit: 2 }))
+    ));
 
-    driver.meter.set_call_limit(3);
-    driver.raised.notify_one();
-    let transcript = driver.drive(actor).await.unwrap().unwrap();
+    actor.resume(|stopped| stopped.resume().call_limit(3)).await;
+    let transcript = work.await.unwrap();
     assert_eq!(
         (
             transcript.spend.calls,
             model.requests().len(),
-            driver.meter.spent().calls
+            call.spent().calls
         ),
         (3, 3, 3)
     );

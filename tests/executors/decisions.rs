@@ -6,7 +6,6 @@ use agent_core::model::{ErrorKind, Message, Model, ModelError, Scripted, ToolCho
 use agent_core::{Failure, Invocation, Machine, Prompt, decide, machine};
 use serde_json::json;
 
-use crate::driver::Driver;
 use crate::fixtures::*;
 use crate::server::{Reply, Server};
 
@@ -99,7 +98,8 @@ fn offered(model: &Scripted) -> Vec<String> {
 
 #[tokio::test]
 async fn host_events_and_those_that_guards_rule_out_are_not_offered() {
-    let (driver, model) = (Driver::new(), Scripted::new([propose(50)]));
+    let (model, (seen, progress)) = (Scripted::new([propose(50)]), std::sync::mpsc::channel());
+    let call = Invocation::new().with_observer(move |it| seen.send(it.clone()).unwrap());
     let earlier = [
         Message::user("My kettle broke."),
         Message::assistant("I see."),
@@ -109,7 +109,7 @@ async fn host_events_and_those_that_guards_rule_out_are_not_offered() {
         &model,
         &claim(),
         Prompt::new(earlier).system("Be fair."),
-        &driver.invocation(),
+        &call,
     )
     .await
     .unwrap();
@@ -127,7 +127,7 @@ async fn host_events_and_those_that_guards_rule_out_are_not_offered() {
     );
     assert_valid(&decision.transcript.messages);
 
-    let progress = &driver.state().progress;
+    let progress: Vec<_> = progress.try_iter().collect();
     let [
         Progress::Offered { events, withheld },
         Progress::Turn { .. },

@@ -1,11 +1,11 @@
 //! Decisions, the tool loop, typed output and the invocation that carries them.
 
+mod actor;
 mod approval;
 mod before_turn;
 mod budgets;
 mod cut_turns;
 mod decisions;
-mod driver;
 mod examples;
 mod fallbacks;
 mod fixtures;

@@ -9,7 +9,7 @@ use agent_core::model::{Delta, Model, ModelError, Request, Turn};
 use agent_core::{Invocation, Tool, ToolLoop, generate};
 use futures::StreamExt;
 
-use crate::driver::Driver;
+use crate::actor::Actor;
 use crate::fixtures::*;
 
 /// Thinks, then says so many pieces, and counts them.
@@ -123,9 +123,10 @@ async fn a_flood_of_notes_is_bounded() {
 #[tokio::test]
 async fn a_stream_is_asked_for_only_when_someone_wants_the_text() {
     let model = script([]);
+    let unobserved = Actor::durable(&agent_core::run::store::MemoryStore::new()).await;
     for call in [
         Invocation::new(),
-        Driver::new().invocation(),
+        unobserved.call.clone(),
         Invocation::new().with_observer(|_| {}),
     ] {
         generate::text(&model, "Go.", &call).await.unwrap();

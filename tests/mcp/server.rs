@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use agent_core::mcp::{Client, Server};
-use agent_core::run::RunHandle;
+use agent_core::run::{RunHandle, Source, Update};
 use agent_core::{Run, machine};
 use serde_json::{Value, json};
 use tokio::io::DuplexStream;
@@ -71,7 +71,7 @@ machine!(
 );
 
 fn serve(stream: DuplexStream) -> RunHandle<Purchase> {
-    let run = Run::new(Purchase { tries: 0 }.start(), ());
+    let run = Run::new(Purchase { tries: 0 }.start(), ()).call_limit(2);
     let handle = run.handle();
     let server =
         Server::new(run.handle()).describe(|machine| format!("Tries: {}", machine.context().tries));
@@ -300,4 +300,25 @@ async fn our_client_follows_our_server_to_its_end() {
         .await
         .unwrap();
     assert!(run.read(|machine| machine.is_finished()).await.unwrap());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clients_events_have_their_own_source_and_count_as_a_models_calls() {
+    let (mut caller, run) = Caller::connect().await;
+    let mut updates = run.observe();
+    caller.send("Ponder", json!({})).await.unwrap();
+    caller.send("Bid", json!({"cents": 1})).await.unwrap();
+    let refused = caller.send("Confirm", json!({})).await.unwrap_err();
+    assert!(refused.contains("call limit"), "{refused}");
+    run.send(PurchaseEvent::SignOff).await.unwrap();
+    caller.send("Confirm", json!({})).await.unwrap();
+
+    let mut sources = Vec::new();
+    while let Some(update) = updates.recv().await {
+        if let Update::Transition(step) = update {
+            sources.push(step.source);
+        }
+    }
+    use Source::{Actor, Client, Host};
+    assert_eq!(sources, [Client, Client, Actor, Host, Client]);
 }

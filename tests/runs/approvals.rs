@@ -139,3 +139,34 @@ async fn an_answer_of_the_wrong_kind_leaves_the_request_waiting() {
     ));
     assert_eq!(run.await.unwrap().requests().len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_approval_is_for_one_call_even_if_its_actor_starts_again_with_no_records() {
+    for second in [100, 999_999] {
+        let (paid, tries) = (Log::default(), Log::default());
+        let run = errand(
+            &(paid.clone(), tries),
+            move |(paid, tries): (Log, Log), call| async move {
+                tries.push("");
+                let is_first = tries.lines().len() == 1;
+                let payment = json!({"cents": if is_first { 100 } else { second }});
+                let model = Scripted::new([Turn::call("pay", payment), Turn::text("Paid.")]);
+                let paying = ToolLoop::new().tools(pay(paid));
+                let text = paying.run(&model, "Pay.", &call).await?.text;
+                assert!(!is_first, "a bug after the loop");
+                Ok(text)
+            },
+        );
+        let idle = run.await.unwrap();
+        let key = idle.requests().remove(0).key;
+        let mut run = idle.resume();
+        run.answer(&key, Answer::Approve).await.unwrap();
+        let idle = run.await.unwrap_err().resume().await.unwrap();
+        assert_eq!(idle.requests()[0].arguments["cents"], second);
+        let mut run = idle.resume();
+        let again = run.answer(&key, Answer::Approve).await;
+        assert!(matches!(again, Err(Error::UnknownRequest(_))));
+        run.await.unwrap();
+        assert_eq!(paid.lines(), ["100"]);
+    }
+}

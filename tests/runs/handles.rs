@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use agent_core::Invocation;
-use agent_core::run::{Error, SendError};
+use agent_core::run::{Error, MAILBOX_CAPACITY, SendError};
 
 use crate::errand::*;
 
@@ -149,4 +149,49 @@ async fn events_from_many_threads_are_all_taken_in_each_senders_order() {
     let mut notes = running.await.unwrap().unwrap().context().notes.clone();
     notes.sort_by_key(|note| note.as_bytes()[0]);
     assert!(notes.len() == 1600 && notes.is_sorted());
+}
+
+#[tokio::test(start_paused = true)]
+async fn senders_wait_for_room_in_the_mailbox_and_a_read_does_not_wait_for_them() {
+    let run = errand(&Log::default(), Log::hang);
+    let (handle, count) = (run.handle(), 5 * MAILBOX_CAPACITY);
+    let sends: Vec<_> = (0..count)
+        .map(|nth| handle.send(note(&format!("{nth:04}"))))
+        .collect();
+    let early = handle.read(|machine| machine.context().notes.len());
+    tokio::spawn(run.until_finished());
+    let (sent, early) = tokio::join!(futures::future::try_join_all(sends), early);
+    assert_eq!(
+        (sent.unwrap().len(), early.unwrap()),
+        (count, MAILBOX_CAPACITY)
+    );
+    let notes = handle
+        .read(|machine| machine.context().notes.clone())
+        .await
+        .unwrap();
+    assert!(notes.len() == count && notes.is_sorted());
+}
+
+#[tokio::test(start_paused = true)]
+async fn senders_that_wait_for_room_are_told_when_the_run_is_dropped() {
+    let run = quick();
+    let handle = run.handle();
+    let sends: Vec<_> = (0..3 * MAILBOX_CAPACITY)
+        .map(|_| handle.send(note("")))
+        .collect();
+    drop(run);
+    for sent in futures::future::join_all(sends).await {
+        assert!(matches!(sent, Err(SendError::Failed(Error::NotRunning))));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn events_that_nobody_waits_for_do_not_pile_up_past_the_limit() {
+    let run = errand(&Log::default(), Log::hang);
+    let handle = run.handle();
+    (0..5 * MAILBOX_CAPACITY).for_each(|_| drop(handle.send(note(""))));
+    tokio::spawn(run.until_finished());
+    handle.send(note("awaited")).await.unwrap();
+    let taken = handle.read(|machine| machine.context().notes.len()).await;
+    assert_eq!(taken.unwrap(), MAILBOX_CAPACITY + 1);
 }

@@ -160,7 +160,7 @@ async fn count_unasked(
     scope: &Invocation,
     mut transcript: Transcript,
 ) -> Result<Transcript, LoopError> {
-    transcript.stop = match scope.admit(Purchase::Decision).await {
+    transcript.stop = match scope.admit(Purchase::Call).await {
         Ok(()) => StopReason::Completed,
         Err(overspent) => StopReason::Budget(overspent),
     };

@@ -4,12 +4,13 @@ use std::any::Any;
 
 use futures::future::BoxFuture;
 
-use super::{Answer, HostRequest, Interest, Overspent, Progress, Record};
+use super::{Answer, HostRequest, Interest, Overspent, Progress, Purchase, Record, Spend};
 use crate::Failure;
 
-/// What a driver gives the actors and decisions that it starts. A run implements it, and so can another engine.
+/// What a driver gives the actors and decisions that it starts. There is one for tokio and one for Temporal.
 ///
 /// One backend serves one piece of work and everything inside it. Keys are whole and unique in the run.
+#[doc(hidden)]
 pub trait Backend: Send + Sync + 'static {
     /// Whether sub-steps are kept. If not, nothing is serialised or hashed, and neither
     /// [`recall`](Self::recall) nor [`record`](Self::record) is called.
@@ -20,6 +21,15 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Keeps a finished sub-step, and resolves once it is safe. An error halts the work.
     fn record(&self, record: Record) -> BoxFuture<'_, Result<(), String>>;
+
+    /// Counts a purchase against the run's limits, or says which of them refuses it.
+    fn admit(&self, purchase: Purchase) -> BoxFuture<'_, Result<(), Overspent>>;
+
+    /// Adds tokens or a cost to the run's total. It must not block.
+    fn spend(&self, spend: Spend);
+
+    /// The run's total, as far as this work has heard.
+    fn spent(&self) -> Spend;
 
     /// How much progress is wanted now.
     fn interest(&self) -> Interest;
@@ -36,7 +46,7 @@ pub trait Backend: Send + Sync + 'static {
         receipt: Option<Record>,
     ) -> BoxFuture<'_, Result<(), Failure>>;
 
-    /// Shows the host a request, and resolves with its answer once [`HostRequest::record`] of that is kept.
+    /// Shows the host a request, and resolves with its answer once that is kept.
     ///
     /// The same request comes again each time the work is run again unanswered. Dropping the future withdraws it.
     fn ask(&self, request: HostRequest) -> BoxFuture<'_, Answer>;

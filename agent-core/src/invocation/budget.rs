@@ -96,7 +96,16 @@ impl Budget {
         }
     }
 
-    fn check(&self, spent: &Spend) -> Result<(), Overspent> {
+    /// Whether work that has `spent` this much may make `purchase`.
+    pub(crate) fn allows(&self, purchase: &Purchase, spent: &Spend) -> Result<(), Overspent> {
+        match purchase {
+            Purchase::Tool => return self.check_cost(spent),
+            Purchase::UnpricedCall(model) if self.cost.is_some() => {
+                let model = model.clone();
+                return Err(Overspent::Unpriced { model });
+            }
+            Purchase::Call | Purchase::UnpricedCall(_) => {}
+        }
         if let Some(limit) = self.calls.filter(|limit| spent.calls >= *limit) {
             return Err(Overspent::Calls { limit });
         }
@@ -145,100 +154,57 @@ pub enum Overspent {
     Unmetered,
 }
 
-/// A budget with its running total, for drivers. Clones share one total, so one meter spans a run.
-#[derive(Clone, Debug, Default)]
-pub struct Meter(Arc<Mutex<Account>>);
-
-#[derive(Debug, Default)]
-struct Account {
-    budget: Budget,
-    spent: Spend,
-    call_limit: Option<u64>,
-    streak: u64,
-}
-
 /// What work is about to spend on.
-#[derive(Clone, Copy)]
-pub(crate) enum Purchase<'a> {
-    /// A request to a model.
-    Turn { model: &'a str, priced: bool },
-    /// A decision that needs no request.
-    Decision,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[doc(hidden)]
+pub enum Purchase {
+    /// A request to a model that has prices, or a decision that needs no request.
+    Call,
+    /// A request to the model of this name, which has no prices.
+    UnpricedCall(String),
     /// A tool that has a price.
     Tool,
 }
 
+impl Purchase {
+    /// What it counts for as soon as it is allowed.
+    pub(crate) fn spend(&self) -> Spend {
+        Spend {
+            calls: u64::from(!matches!(self, Purchase::Tool)),
+            ..Spend::default()
+        }
+    }
+}
+
+/// A budget that work has set itself, with its running total. Clones share one total.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Meter(Arc<Mutex<(Budget, Spend)>>);
+
 impl Meter {
-    /// A meter at zero.
-    pub fn new(budget: Budget) -> Self {
-        Self(Arc::new(Mutex::new(Account {
-            budget,
-            ..Account::default()
-        })))
+    pub fn new(budget: Budget, spent: Spend) -> Self {
+        Self(Arc::new(Mutex::new((budget, spent))))
     }
 
-    /// Replaces the limits and keeps the total.
-    pub fn set_budget(&self, budget: Budget) {
-        lock(&self.0).budget = budget;
-    }
-
-    /// Limits the [`streak`](Self::streak).
-    pub fn set_call_limit(&self, limit: u64) {
-        lock(&self.0).call_limit = Some(limit);
-    }
-
-    /// The total so far.
     pub fn spent(&self) -> Spend {
-        lock(&self.0).spent
-    }
-
-    /// The decisions and model calls since the host last acted.
-    pub fn streak(&self) -> u64 {
-        lock(&self.0).streak
-    }
-
-    /// Starts the streak again.
-    pub fn host_acted(&self) {
-        lock(&self.0).streak = 0;
-    }
-
-    /// Carries a total and a streak over from before a resume.
-    pub fn restore(&self, spent: Spend, streak: u64) {
-        let mut account = lock(&self.0);
-        (account.spent, account.streak) = (spent, streak);
+        lock(&self.0).1
     }
 
     pub(super) fn add(&self, spend: Spend) {
-        lock(&self.0).spent += spend;
+        lock(&self.0).1 += spend;
     }
 
     /// Checks and counts under one lock, so that calls made side by side cannot pass a limit together.
-    pub(super) fn admit(&self, purchase: Purchase<'_>) -> Result<(), Overspent> {
-        let account = &mut *lock(&self.0);
-        match purchase {
-            Purchase::Tool => return account.budget.check_cost(&account.spent),
-            Purchase::Turn {
-                model,
-                priced: false,
-            } if account.budget.cost.is_some() => {
-                return Err(Overspent::Unpriced {
-                    model: model.to_owned(),
-                });
-            }
-            Purchase::Turn { .. } | Purchase::Decision => account.budget.check(&account.spent)?,
-        }
-        if let Some(limit) = account.call_limit.filter(|limit| account.streak >= *limit) {
-            return Err(Overspent::CallLimit { limit });
-        }
-        account.streak += 1;
-        account.spent.calls += 1;
+    pub(super) fn admit(&self, purchase: &Purchase) -> Result<(), Overspent> {
+        let (budget, spent) = &mut *lock(&self.0);
+        budget.allows(purchase, spent)?;
+        *spent += purchase.spend();
         Ok(())
     }
 
-    /// Takes back a call that another meter then refused.
-    pub(super) fn refund(&self) {
-        let account = &mut *lock(&self.0);
-        account.streak = account.streak.saturating_sub(1);
-        account.spent.calls = account.spent.calls.saturating_sub(1);
+    /// Takes back a purchase that another budget then refused.
+    pub(super) fn refund(&self, purchase: &Purchase) {
+        let (_, spent) = &mut *lock(&self.0);
+        spent.calls = spent.calls.saturating_sub(purchase.spend().calls);
     }
 }

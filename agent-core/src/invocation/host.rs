@@ -27,7 +27,7 @@ pub struct HostRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Needs {
-    /// Leave to go ahead. Any [`Answer`] fits.
+    /// Permission to go ahead. Any [`Answer`] fits.
     Approval,
     /// The result itself: [`Answer::Result`] or [`Answer::Deny`].
     Result,
@@ -68,20 +68,23 @@ impl HostRequest {
         }
     }
 
-    /// The record that a [`Backend`](super::Backend) keeps for an answer, once it has passed [`check`](Self::check).
-    pub fn record(&self, answer: &Answer) -> Result<Record, Failure> {
+    /// The record that a run keeps for an answer, once it has passed [`check`](Self::check).
+    pub(crate) fn record(&self, answer: &Answer) -> Result<Record, Failure> {
         self.check(answer)?;
         Ok(Record {
             key: self.key.clone(),
-            digest: format!("{:032x}", digest(&self.subject())?),
+            digest: self.digest()?,
             output: crate::exact::to_value(answer)?,
-            spend: Spend::default(),
             used: Spend::default(),
         })
     }
 
+    pub(crate) fn digest(&self) -> Result<String, serde_json::Error> {
+        Ok(format!("{:032x}", digest(&self.subject())?))
+    }
+
     /// An answer holds for exactly this, so an approval never carries over to other arguments.
-    fn subject(&self) -> (Needs, &str, &Value) {
+    pub(crate) fn subject(&self) -> (Needs, &str, &Value) {
         (self.needs, &self.name, &self.arguments)
     }
 }
@@ -161,7 +164,6 @@ impl Invocation {
                 key: scope.key().to_owned(),
                 digest,
                 output: Value::Null,
-                spend: Spend::default(),
                 used: Spend::default(),
             }),
         };

@@ -16,8 +16,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use activity::{Activity, Entered, Node};
 pub use backend::{Backend, Halt};
-pub(crate) use budget::Purchase;
-pub use budget::{Budget, Meter, Overspent, Spend};
+pub(crate) use budget::Meter;
+pub use budget::{Budget, Overspent, Purchase, Spend};
 pub use fan_out::FanOut;
 pub use host::{Answer, HostRequest, Needs};
 pub use progress::{Attempt, DecidedBy, Interest, Progress, Withheld};
@@ -26,7 +26,7 @@ use stream::Backlog;
 pub use stream::ProgressStream;
 use timer::Clock;
 pub(crate) use timer::Timer;
-pub use tokio_util::sync::CancellationToken;
+use tokio_util::sync::CancellationToken;
 
 /// The context of one actor, decision, tool call or sub-step. Clones are cheap, and are the same invocation.
 ///
@@ -65,8 +65,6 @@ type Observer = Arc<dyn Fn(&Progress) + Send + Sync>;
 #[derive(Clone, Default)]
 struct Work {
     cancellation: CancellationToken,
-    /// The driver's meter. Reaching its limits halts the work.
-    meter: Option<Meter>,
     /// Budgets that the work set itself, outermost first. Reaching their limits is a value.
     budgets: Vec<Meter>,
     observers: Vec<Observer>,
@@ -75,11 +73,10 @@ struct Work {
     traces_content: bool,
     backend: Option<Arc<dyn Backend>>,
     activity: Arc<Activity>,
-    unrecorded: Arc<Mutex<Spend>>,
 }
 
 /// No lock here is held across user code, so a poisoned one still holds whole data.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -101,18 +98,13 @@ impl Invocation {
     }
 
     /// For drivers: the invocation of one piece of a run's work. Make a new one each time that the work is started.
-    pub fn driven(
-        key: String,
-        backend: Arc<dyn Backend>,
-        meter: Meter,
-        cancellation: CancellationToken,
-    ) -> Self {
+    #[doc(hidden)]
+    pub fn driven(key: String, backend: Arc<dyn Backend>) -> Self {
+        let backend = Some(backend);
         Self::root(
             key,
             Work {
-                cancellation,
-                meter: Some(meter),
-                backend: Some(backend),
+                backend,
                 ..Work::default()
             },
         )
@@ -136,7 +128,7 @@ impl Invocation {
     /// Reaching these is an error value for the caller; only a run's own budget stops the run.
     #[must_use]
     pub fn with_budget(&self, budget: Budget) -> Self {
-        self.metered(Meter::new(budget))
+        self.metered(Meter::new(budget, Spend::default()))
     }
 
     pub(crate) fn metered(&self, meter: Meter) -> Self {
@@ -159,12 +151,14 @@ impl Invocation {
         self.with(|work| work.observers.push(Arc::new(observer)))
     }
 
-    /// For drivers: gives a child machine's work another backend, with the budgets and observers of this one.
+    /// The scope of a child machine's task, which has its own backend, and the budgets and observers
+    /// of this one. A task that starts again has the same `name`, and so the same key.
     ///
     /// Cancelling this invocation cancels the result, and not the other way round.
-    #[must_use]
-    pub fn with_backend(&self, backend: Arc<dyn Backend>) -> Self {
-        self.detachable().with(|work| work.backend = Some(backend))
+    pub(crate) fn child_of_run(&self, name: &str, backend: Arc<dyn Backend>) -> Self {
+        let child = self.child(name).detachable();
+        lock(&self.scope.names).remove(name);
+        child.with(|work| work.backend = Some(backend))
     }
 
     /// The same scope, which can be cancelled without cancelling this one.
@@ -242,8 +236,8 @@ impl Invocation {
         self.work.cancellation.cancelled().await;
     }
 
-    /// For drivers: the backend, if this is part of a run.
-    pub fn backend(&self) -> Option<&Arc<dyn Backend>> {
+    /// The backend, if this is part of a run.
+    pub(crate) fn backend(&self) -> Option<&Arc<dyn Backend>> {
         self.work.backend.as_ref()
     }
 
@@ -299,7 +293,10 @@ impl Invocation {
 
     /// What the whole run has spent, or outside a run, this invocation and all that came from the same one.
     pub fn spent(&self) -> Spend {
-        self.meters().last().map(Meter::spent).unwrap_or_default()
+        match self.backend() {
+            Some(backend) => backend.spent(),
+            None => self.meters().last().map(Meter::spent).unwrap_or_default(),
+        }
     }
 
     /// Counts a cost that is not a model's, such as a paid search. One that is not above zero counts for nothing.
@@ -310,39 +307,32 @@ impl Invocation {
         });
     }
 
-    /// For drivers: what was spent since the last [`Record`], to keep with the work's result.
-    pub fn take_unrecorded_spend(&self) -> Spend {
-        std::mem::take(&mut lock(&self.work.unrecorded))
-    }
-
-    /// Innermost first.
+    /// The budgets that the work set itself, innermost first.
     fn meters(&self) -> impl Iterator<Item = &Meter> {
-        self.work.budgets.iter().rev().chain(&self.work.meter)
+        self.work.budgets.iter().rev()
     }
 
     pub(crate) fn add(&self, spend: Spend) {
         self.meters().for_each(|meter| meter.add(spend));
-        *lock(&self.work.unrecorded) += spend;
+        if let Some(backend) = self.backend().filter(|_| spend != Spend::default()) {
+            backend.spend(spend);
+        }
     }
 
     /// Counts a purchase, or refuses it. Where the run's budget refuses, this waits until that is raised.
-    pub(crate) async fn admit(&self, purchase: Purchase<'_>) -> Result<(), Overspent> {
-        let counted = !matches!(purchase, Purchase::Tool);
+    pub(crate) async fn admit(&self, purchase: Purchase) -> Result<(), Overspent> {
+        let refund = |meters| (self.meters().take(meters)).for_each(|it| it.refund(&purchase));
         loop {
-            let refusal = self
-                .meters()
-                .enumerate()
-                .find_map(|(at, meter)| Some((at, meter.admit(purchase).err()?)));
-            let Some((at, overspent)) = refusal else {
-                lock(&self.work.unrecorded).calls += u64::from(counted);
+            for (at, meter) in self.meters().enumerate() {
+                meter.admit(&purchase).inspect_err(|_| refund(at))?;
+            }
+            let Some(backend) = self.backend() else {
                 return Ok(());
             };
-            if counted {
-                self.meters().take(at).for_each(Meter::refund);
-            }
-            let Some(backend) = self.backend().filter(|_| at == self.work.budgets.len()) else {
-                return Err(overspent);
+            let Err(overspent) = backend.admit(purchase.clone()).await else {
+                return Ok(());
             };
+            refund(usize::MAX);
             let _waiting = self.work.activity.enter(self.node.clone(), false);
             let _stopped = self.stop_the_clock();
             self.work.activity.quiet().await;

@@ -10,6 +10,7 @@ use crate::Failure;
 
 /// How much progress a listener wants. Work that nobody watches builds none, and does not stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[doc(hidden)]
 pub enum Interest {
     /// No progress.
     Nothing,

@@ -10,7 +10,8 @@ use siphasher::sip128::{Hasher128, SipHasher13};
 use super::{Backend, Halt, Invocation, Meter, Spend};
 use crate::Failure;
 
-/// A finished sub-step, as a [`Backend`] keeps it.
+/// A finished sub-step, as a run keeps it.
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     /// The sub-step's key.
@@ -19,9 +20,6 @@ pub struct Record {
     pub digest: String,
     /// What it returned.
     pub output: Value,
-    /// What the work spent since its previous record. Replay charges nothing, so these add up to the total.
-    #[serde(default, skip_serializing_if = "is_nothing")]
-    pub spend: Spend,
     /// What this sub-step and those inside it used. A replay counts it against the actor's own budgets again.
     #[serde(default, skip_serializing_if = "is_nothing")]
     pub used: Spend,
@@ -103,9 +101,7 @@ impl Invocation {
         let meter = Meter::default();
         let output = work(self.metered(meter.clone())).await?;
         // A value that does not read back would otherwise fail only at the resume.
-        let written =
-            crate::exact::to_value(&output).and_then(|json| T::deserialize(&json).map(|_| json));
-        let kept = match written {
+        let kept = match crate::exact::round_trip(&output) {
             Ok(json) => {
                 backend
                     .record(self.record(digest, json, meter.spent()))
@@ -156,7 +152,6 @@ impl Invocation {
             key: self.key().to_owned(),
             digest,
             output,
-            spend: self.take_unrecorded_spend(),
             used,
         }
     }

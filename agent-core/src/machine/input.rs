@@ -1,7 +1,7 @@
 //! The ways into the stepper: starting, sending by hand, and a driver's `step`.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use agent_chart::table::{signal, uses};
 
@@ -11,7 +11,7 @@ use super::refusal::{Cause, Poison, SendError, StepError, panic_message};
 use super::select::{Many, One, Selection, Selector};
 use super::stepper::{Stepper, Trace, Unsettled};
 use super::value::Machine;
-use super::work::{Agenda, Effect, Input, Job, Move, Step, WorkId};
+use super::work::{Agenda, Effect, Input, Job, Move, Step, Work, WorkId};
 
 impl<M: Definition> Machine<M> {
     /// Starts a machine at a given time. The context's own `start()` is the usual way; this one
@@ -69,14 +69,31 @@ impl<M: Definition> Machine<M> {
     /// Takes one input, stamped `now`, and says what that did and what to start and cancel.
     ///
     /// Every driver is built on this function, which reads no clock and does no I/O. A driver
-    /// gives each timer that is due by `now` before any other input. A timer is stamped with its
-    /// own deadline, so that timers which start one another do not drift.
+    /// gives each timer that is due by `now` before any other input. A timer's arm sees its
+    /// deadline as `now!()`, and the states that it enters late count their timers from `now`.
     pub fn step(&mut self, input: Input<M>, now: SystemTime) -> Result<Step, StepError<M>> {
-        if M::TABLE.parallel {
-            self.step_with::<Many>(input, now)
-        } else {
-            self.step_with::<One>(input, now)
-        }
+        let deadline = match input {
+            Input::Timer(id) => self.work(id).and_then(Work::deadline),
+            _ => None,
+        };
+        let at = deadline.unwrap_or(now);
+        self.step_late(input, at, now.duration_since(at).unwrap_or_default())
+    }
+
+    /// Takes an input that was stamped `at`, and has waited for `lag` since.
+    pub(crate) fn step_late(
+        &mut self,
+        input: Input<M>,
+        at: SystemTime,
+        lag: Duration,
+    ) -> Result<Step, StepError<M>> {
+        self.parts.agenda.lag = lag;
+        let step = match M::TABLE.parallel {
+            true => self.step_with::<Many>(input, at),
+            false => self.step_with::<One>(input, at),
+        };
+        self.parts.agenda.lag = Duration::ZERO;
+        step
     }
 
     fn step_with<S: Selection>(
@@ -142,11 +159,9 @@ impl<M: Definition> Machine<M> {
             return Err(StepError::Poisoned(self.poisoned()));
         }
         let work = self.work(id).ok_or(StepError::Stale(id))?;
-        let now = match (&work.job, &reply) {
-            (Job::Actor(_), Some(_)) => now,
-            (Job::Timer { deadline, .. }, None) => deadline.unwrap_or(now),
-            _ => return Err(StepError::Stale(id)),
-        };
+        if matches!(work.job, Job::Actor(_)) != reply.is_some() {
+            return Err(StepError::Stale(id));
+        }
         let (at, signal) = (work.state, signal::wait(work.wait));
         let mut fits = true;
         self.advance(Some(now), trace, |stepper| {

@@ -139,6 +139,9 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
             self.trace.note(Move::Take(arm));
             M::act(self.parts, arm, &mut cargo);
         }
+        if T::ON && M::TABLE.uses(uses::TIME | uses::WAITS) {
+            self.parts.agenda.catch_up();
+        }
         if Self::ENTRIES {
             for (index, &arm) in arms.iter().enumerate() {
                 let top = match M::TABLE.scope(arm) {

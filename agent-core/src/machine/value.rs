@@ -148,10 +148,7 @@ impl<M: Definition> Machine<M> {
 
     /// The timer that falls due first. Of two with one deadline, the older.
     pub fn next_timer(&self) -> Option<(WorkId, SystemTime)> {
-        let timers = self.pending().iter().filter_map(|work| match work.job {
-            Job::Timer { deadline, .. } => Some((work.id, deadline?)),
-            Job::Actor(_) => None,
-        });
+        let timers = (self.pending().iter()).filter_map(|work| Some((work.id, work.deadline()?)));
         timers.min_by_key(|&(id, deadline)| (deadline, id))
     }
 
@@ -165,6 +162,21 @@ impl<M: Definition> Machine<M> {
             } = &mut work.job
             {
                 *unset = Some(deadline(now, *after));
+            }
+        }
+    }
+
+    /// After the clock was set back: counts from `now` each timer that would otherwise have more
+    /// than its whole duration left.
+    #[cfg(feature = "run")]
+    pub(crate) fn restart_timers(&mut self, now: SystemTime) {
+        for work in &mut self.parts.agenda.work {
+            if let Job::Timer {
+                after,
+                deadline: Some(due),
+            } = &mut work.job
+            {
+                *due = deadline(now, *after).min(*due);
             }
         }
     }

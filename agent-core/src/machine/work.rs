@@ -13,6 +13,9 @@ use super::definition::Definition;
 /// Longer timers are cut to this, so that every deadline can be stored and slept on.
 const LONGEST_TIMER: Duration = Duration::from_secs(100 * 366 * 24 * 60 * 60);
 
+/// An input that is taken this long after its stamp enters its states at the later time.
+const LATE: Duration = Duration::from_secs(1);
+
 /// Numbers each actor call and timer that a machine starts, from 1. A state that is entered
 /// again gets new numbers, which is how a late result is told from a current one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -49,6 +52,16 @@ pub enum Job<M: Definition> {
         /// When it falls due: `None` until a driver has told the machine the time.
         deadline: Option<SystemTime>,
     },
+}
+
+impl<M: Definition> Work<M> {
+    /// When it falls due, if it is a timer that a driver has started.
+    pub(crate) fn deadline(&self) -> Option<SystemTime> {
+        match self.job {
+            Job::Timer { deadline, .. } => deadline,
+            Job::Actor(_) => None,
+        }
+    }
 }
 
 impl<M: Definition> Clone for Work<M> {
@@ -123,6 +136,8 @@ pub(super) enum Queued<E> {
 pub struct Agenda<M: Definition> {
     /// The stamp of the input in hand.
     pub now: Option<SystemTime>,
+    /// How long after `now` the input is being taken.
+    pub(super) lag: Duration,
     pub(super) work: Vec<Work<M>>,
     /// The last [`WorkId`] given out.
     pub(super) started: u64,
@@ -135,6 +150,7 @@ impl<M: Definition> Agenda<M> {
         let queues = M::TABLE.uses(uses::RAISE | uses::DONE);
         Agenda {
             now: None,
+            lag: Duration::ZERO,
             work: Vec::with_capacity(M::TABLE.waits),
             started,
             queue: VecDeque::with_capacity(if queues { 4 } else { 0 }),
@@ -150,8 +166,20 @@ impl<M: Definition> Agenda<M> {
     }
 
     pub fn after(&mut self, state: StateId, wait: WaitId, after: Duration) {
-        let deadline = self.now.map(|now| deadline(now, after));
+        // Ignoring a slight lag keeps timers that start one another from drifting.
+        let lag = Some(self.lag).filter(|&lag| lag > after / 10);
+        let start = self.now.map(|now| deadline(now, lag.unwrap_or_default()));
+        let deadline = start.map(|start| deadline(start, after));
         self.start(state, wait, Job::Timer { after, deadline });
+    }
+
+    /// Called once the input's own arms have run, and before any state is entered.
+    #[inline]
+    pub(super) fn catch_up(&mut self) {
+        if self.lag >= LATE {
+            let lag = std::mem::take(&mut self.lag);
+            self.now = self.now.map(|now| deadline(now, lag));
+        }
     }
 
     fn start(&mut self, state: StateId, wait: WaitId, job: Job<M>) {

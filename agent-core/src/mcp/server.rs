@@ -143,7 +143,7 @@ impl<M: Runnable> Server<M> {
             M::Event::from_tool_call(&call.name, &arguments).map_err(|error| error.to_string())?;
         let name = event.type_name();
         self.run
-            .send(event)
+            .send_as_client(event)
             .await
             .map_err(|error| error.to_string())?;
         Ok(

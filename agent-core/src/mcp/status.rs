@@ -30,7 +30,7 @@ impl Status {
             .into_iter()
             .filter(|state| *state != ROOT)
             .map(|state| &M::chart().states[state]);
-        let offer = machine.offer();
+        let offer = machine.as_of(crate::run::clock::now()).offer();
         Self {
             states: states.clone().map(|state| state.name.as_str()).collect(),
             finished: machine.is_finished(),

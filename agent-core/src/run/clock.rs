@@ -1,7 +1,7 @@
 //! The time that inputs are stamped with, and how it is stored.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 /// How far the system clock may drift from the monotonic one before stamps follow it.
@@ -15,10 +15,11 @@ pub(crate) fn now() -> SystemTime {
     static TIME_AT_ORIGIN: AtomicI64 = AtomicI64::new(0);
 
     let measured = nanos(SystemTime::now()) - ORIGIN.elapsed().as_nanos() as i64;
-    let mut at_origin = TIME_AT_ORIGIN.load(Ordering::Relaxed);
+    let mut at_origin = TIME_AT_ORIGIN.load(Relaxed);
     if measured.abs_diff(at_origin) > MAX_DRIFT_NANOS {
-        TIME_AT_ORIGIN.store(measured, Ordering::Relaxed);
-        at_origin = measured;
+        // Of threads that see this at once, all must go on with the same time.
+        let set = TIME_AT_ORIGIN.compare_exchange(at_origin, measured, Relaxed, Relaxed);
+        at_origin = set.err().unwrap_or(measured);
     }
     let instant = tokio::time::Instant::now().into_std();
     // A paused clock can stand before the origin.

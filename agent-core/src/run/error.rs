@@ -3,12 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::journal::MAX_ID_BYTES;
+use serde::{Deserialize, Serialize};
+
 use super::store::StoreError;
 use crate::Failure;
 use crate::decide::DecisionError;
 use crate::invocation::{Halt, Overspent};
 use crate::machine::{Poison, Refusal, SnapshotError};
+
+/// The longest id of a run, and the longest key of an event.
+pub(super) const MAX_ID_BYTES: usize = 512;
 
 /// Why a run stopped, or could not do what was asked of it.
 #[derive(Clone, thiserror::Error)]
@@ -28,6 +32,9 @@ pub enum Error {
         /// The panic's message.
         message: String,
     },
+    /// An actor or a decision stopped in another process, or before the run was last loaded.
+    #[error(transparent)]
+    Stopped(Stop),
     /// A step panicked or did not settle.
     #[error(transparent)]
     Poisoned(#[from] Poison),
@@ -112,6 +119,9 @@ pub enum Error {
     /// An event's key, of this many bytes, is too long, or is blank as a missing header leaves it.
     #[error("an event's key must be 1 to {MAX_ID_BYTES} bytes, and this one is {0}")]
     InvalidKey(usize),
+    /// Something other than the host sent this `#[host]` event.
+    #[error("only the host may send {0}")]
+    HostOnly(&'static str),
     /// No request with this key is waiting.
     #[error("no request `{0}` is waiting; it was answered or withdrawn, or its state was left")]
     UnknownRequest(String),
@@ -135,7 +145,92 @@ pub enum Error {
     NotRunning,
 }
 
+/// Why an actor or a decision cannot go on, as it is kept with its run.
+///
+/// The run's other work, its timers and its events are not affected. The stopped work runs again,
+/// over its finished sub-steps, when the run is resumed or after its next event, answer or timer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stop {
+    /// The run's budget or its call limit allows no more.
+    #[error(transparent)]
+    Budget(Overspent),
+    /// A decision failed, and its prompt named no fallback.
+    #[error("the decision failed: {}", .0.message)]
+    Decision(Failure),
+    /// An actor, a decision or a prompt panicked.
+    #[error("{what} panicked: {message}")]
+    Panicked {
+        /// What was running.
+        what: String,
+        /// The panic's message.
+        message: String,
+    },
+    /// A sub-step could not be recorded, or was replayed with other input.
+    #[error(transparent)]
+    SubStep(Halt),
+    /// An actor's arguments or its result cannot be stored, or the machine could not take the result.
+    #[error("{0}")]
+    Value(String),
+    /// On Temporal, the activity was ended from outside, as by an operator.
+    #[error("the activity failed: {0}")]
+    Activity(String),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Stopped(stop) => stop,
+            Error::Budget(overspent) => Stop::Budget(overspent),
+            Error::Decision(error) => Stop::Decision(Arc::unwrap_or_clone(error).into()),
+            Error::Panicked { what, message } => Stop::Panicked { what, message },
+            Error::SubStep(halt) => Stop::SubStep(halt),
+            other => Stop::Value(other.to_string()),
+        }
+    }
+}
+
+impl From<Stop> for Error {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Budget(overspent) => Error::Budget(overspent),
+            Stop::Panicked { what, message } => Error::Panicked { what, message },
+            Stop::SubStep(halt) => Error::SubStep(halt),
+            other => Error::Stopped(other),
+        }
+    }
+}
+
+impl From<SnapshotError> for Stop {
+    fn from(error: SnapshotError) -> Self {
+        Stop::Value(error.to_string())
+    }
+}
+
+/// Refuses text that cannot be a run's id.
+pub fn check_id(id: &str) -> Result<(), Error> {
+    let is_plain = id == id.trim() && !id.contains(char::is_control);
+    if !is_plain || !(1..=MAX_ID_BYTES).contains(&id.len()) {
+        return Err(Error::InvalidId(id.chars().take(80).collect()));
+    }
+    Ok(())
+}
+
 impl Error {
+    /// Whether the same call may succeed later, with nothing changed but the store's health.
+    pub(super) fn is_store_outage(&self) -> bool {
+        matches!(
+            self,
+            Error::Store(StoreError::Backend(_) | StoreError::Full)
+        )
+    }
+
+    pub(super) fn damaged(id: &str, how: impl fmt::Display) -> Self {
+        let what = format!("in run `{id}`, {how}");
+        StoreError::Damaged { what }.into()
+    }
+
     /// Whether another process wrote to the run first.
     pub fn is_conflict(&self) -> bool {
         matches!(self, Error::Store(StoreError::Conflict { .. }))
@@ -145,6 +240,7 @@ impl Error {
     pub(super) fn code(&self) -> String {
         let code = match self {
             Error::Decision(error) => return Failure::from((**error).clone()).code,
+            Error::Stopped(Stop::Decision(failure)) => &failure.code,
             Error::Budget(_) => "budget",
             Error::Panicked { .. } => "panicked",
             Error::Poisoned(_) => "poisoned",
@@ -154,6 +250,15 @@ impl Error {
             _ => "run",
         };
         code.to_owned()
+    }
+
+    /// The error of a task that panicked: a call of `actor`, or else the decision.
+    #[doc(hidden)]
+    pub fn task_panicked(actor: Option<&str>, panic: Box<dyn std::any::Any + Send>) -> Self {
+        match actor {
+            Some(actor) => Self::panicked(format!("the actor `{actor}`"), panic),
+            None => Self::panicked("the decision", panic),
+        }
     }
 
     pub(super) fn panicked(what: impl Into<String>, panic: Box<dyn std::any::Any + Send>) -> Self {
@@ -214,6 +319,18 @@ pub enum SendError<E> {
     /// The run could not take it.
     #[error(transparent)]
     Failed(#[from] Error),
+}
+
+impl<E> SendError<E> {
+    /// For a command that is no event, and so is never refused by the machine.
+    pub(super) fn into_error(self) -> Error {
+        match self {
+            SendError::Refused { refusal, .. } => {
+                Error::WrongAnswer(Failure::new("refused", refusal))
+            }
+            SendError::Failed(error) => error,
+        }
+    }
 }
 
 // By hand, so that `?` and `unwrap` work on events that are not `Debug`.

@@ -6,14 +6,20 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::mailbox::{Claim, Command, Delivery, Mailbox};
-use super::{Error, Observer, Runnable, SendError};
+use super::engine::{Ack, Command, Verdict};
+use super::error::{Error, SendError};
+use super::mailbox::{Claim, Letter, Mailbox, Replier, Sight};
+use super::observer::Observer;
+use super::runnable::Runnable;
 use crate::invocation::{Answer, HostRequest};
 use crate::machine::Machine;
 
 /// Sends a run events, answers its requests and watches it, from any task. Clones are cheap.
 ///
 /// Each call is queued when it is made, in order, and its future waits for the run to get to it.
+/// An event or an answer that finds [`MAILBOX_CAPACITY`](super::MAILBOX_CAPACITY) others queued
+/// waits for room, while reads go past it. Dropping its future then withdraws it.
+///
 /// Once the run has returned from its `await`, calls fail with [`Error::NotRunning`] until it is
 /// resumed, but the machine can still be read.
 pub struct RunHandle<M: Runnable> {
@@ -31,15 +37,15 @@ impl<M: Runnable> RunHandle<M> {
     }
 
     /// A service's handle, unless the run has left memory.
-    pub(super) fn lease(mailbox: Arc<Mailbox<M>>) -> Option<Self> {
-        let claim = Claim::Lease;
+    pub(super) fn resident(mailbox: Arc<Mailbox<M>>) -> Option<Self> {
+        let claim = Claim::Residence;
         (mailbox.try_claim(claim)).then(|| RunHandle { mailbox, claim })
     }
 
     /// Sends an event, which the machine takes or refuses now. In a durable run, `Ok` means that
     /// the step is committed.
     pub fn send(&self, event: M::Event) -> impl Future<Output = Sent<M>> + Send + use<M> {
-        let sent = self.deliver(event, None, false);
+        let sent = self.post(|reply| Letter::Command(Command::Send(event, None), reply));
         async { sent.await.map(drop) }
     }
 
@@ -52,7 +58,9 @@ impl<M: Runnable> RunHandle<M> {
         key: &str,
         event: M::Event,
     ) -> impl Future<Output = Sent<M, bool>> + Send + use<M> {
-        self.deliver(event, Some(key.trim().to_owned()), false)
+        let command = Command::Send(event, Some(key.to_owned()));
+        let sent = self.post(|reply| Letter::Command(command, reply));
+        async { Ok(sent.await? != Ack::Repeated) }
     }
 
     /// Sends an event as soon as the machine accepts it, ahead of any decision. It is refused only
@@ -61,32 +69,23 @@ impl<M: Runnable> RunHandle<M> {
         &self,
         event: M::Event,
     ) -> impl Future<Output = Sent<M>> + Send + use<M> {
-        let sent = self.deliver(event, None, true);
+        let sent = self.post(|reply| Letter::Patient(event, reply));
         async { sent.await.map(drop) }
     }
 
-    fn deliver(
+    /// As [`send`](Self::send), for a model outside the run. The event counts as one of its calls.
+    #[cfg(feature = "mcp")]
+    pub(crate) async fn send_as_client(&self, event: M::Event) -> Sent<M> {
+        let command = Command::SendAsClient(event, Box::default());
+        (self.post(|reply| Letter::Command(command, reply)).await).map(drop)
+    }
+
+    fn post<F: FnOnce(Replier<M>) -> Letter<M>>(
         &self,
-        event: M::Event,
-        key: Option<String>,
-        is_patient: bool,
-    ) -> impl Future<Output = Sent<M, bool>> + Send + use<M> {
+        letter: F,
+    ) -> impl Future<Output = Verdict<M::Event>> + Send + use<M, F> {
         let (reply, replied) = oneshot::channel();
-        let delivery = Delivery {
-            event,
-            key,
-            is_patient,
-            reply,
-        };
-        if let Err(Command::Send(Delivery { event, reply, .. })) =
-            self.mailbox.post(Command::Send(delivery))
-            && let Some(machine) = self
-                .resting_machine()
-                .filter(|machine| machine.is_finished())
-            && let Err(refusal) = machine.check(&event)
-        {
-            let _ = reply.send(Err(SendError::Refused { refusal, event }));
-        }
+        post_or_refuse(&self.mailbox, letter(reply));
         async { replied.await.unwrap_or(Err(Error::NotRunning.into())) }
     }
 
@@ -101,9 +100,9 @@ impl<M: Runnable> RunHandle<M> {
         key: &str,
         answer: Answer,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
-        let (reply, replied) = oneshot::channel();
-        let _ = (self.mailbox).post(Command::Answer(Box::new((key.to_owned(), answer)), reply));
-        async { replied.await.unwrap_or(Err(Error::NotRunning)) }
+        let command = Command::Answer(key.to_owned(), Box::new(answer));
+        let answered = self.post(|reply| Letter::Command(command, reply));
+        async { answered.await.map(drop).map_err(SendError::into_error) }
     }
 
     /// Looks at the machine between two steps.
@@ -141,16 +140,18 @@ impl<M: Runnable> RunHandle<M> {
     {
         let (reply, replied) = oneshot::channel();
         let mut reply = Some(reply);
-        let watcher = Box::new(move |machine: Option<&Machine<M>>| {
-            let seen = machine.and_then(|machine| {
-                match catch_unwind(AssertUnwindSafe(|| look(machine))) {
+        let watcher = Box::new(move |sight: Sight<'_, M>| {
+            let seen = match sight {
+                Sight::Machine(machine) => match catch_unwind(AssertUnwindSafe(|| look(machine))) {
                     Ok(None) if machine.is_finished() => Some(Err(Error::Finished {
                         states: machine.to_string(),
                     })),
                     Ok(seen) => seen.map(Ok),
                     Err(panic) => Some(Err(Error::panicked("the closure", panic))),
-                }
-            });
+                },
+                Sight::Failure(error) => Some(Err(error.clone())),
+                Sight::Nothing => None,
+            };
             if let Some(seen) = seen
                 && let Some(reply) = reply.take()
             {
@@ -158,10 +159,8 @@ impl<M: Runnable> RunHandle<M> {
             }
             reply.as_ref().is_none_or(oneshot::Sender::is_closed)
         });
-        if let Err(Command::Watch(mut watcher)) = self.mailbox.post(Command::Watch(watcher))
-            && let Some(machine) = self.resting_machine()
-        {
-            watcher(Some(&machine));
+        if let Err(Letter::Watch(mut watcher)) = self.mailbox.post(Letter::Watch(watcher)) {
+            (self.mailbox).read_resting(|machine| watcher(Sight::Machine(machine)));
         }
         async { replied.await.unwrap_or(Err(Error::NotRunning)) }
     }
@@ -169,27 +168,40 @@ impl<M: Runnable> RunHandle<M> {
     /// Waits until no actor or decision is running. If an error stopped the run, it gives that.
     pub fn idle(&self) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
         let (reply, replied) = oneshot::channel();
-        let _ = self.mailbox.post(Command::AwaitIdle(reply));
+        let _ = self.mailbox.post(Letter::AwaitIdle(reply));
         let mailbox = self.mailbox.clone();
         async move {
             replied.await.unwrap_or_else(|_| {
-                let contents = mailbox.contents();
-                let rest = contents.rest.as_ref().ok_or(Error::NotRunning)?;
-                rest.error.clone().map_or(Ok(()), Err)
+                let error = mailbox.contents().error.clone();
+                error.map_or(Ok(()), |error| Err(*error))
             })
         }
     }
 
     /// Every [`Update`](super::Update) from now on. While a run is observed, its models stream.
     pub fn observe(&self) -> Observer {
-        let lease = (self.claim == Claim::Lease).then(|| Box::new(self.clone()) as _);
-        let (observer, feed) = Observer::new(lease);
+        let residence = (self.claim == Claim::Residence).then(|| Box::new(self.clone()) as _);
+        let (observer, feed) = Observer::new(residence);
         self.mailbox.add_observer(feed);
         observer
     }
+}
 
-    fn resting_machine(&self) -> Option<Arc<Machine<M>>> {
-        self.mailbox.contents().rest.as_ref()?.machine.clone()
+/// A run that has returned takes no letters. If it has finished, its machine says so.
+fn post_or_refuse<M: Runnable>(mailbox: &Mailbox<M>, letter: Letter<M>) {
+    let (event, reply) = match mailbox.post(letter) {
+        Err(Letter::Command(Command::Send(event, _) | Command::SendAsClient(event, _), reply))
+        | Err(Letter::Patient(event, reply)) => (event, reply),
+        _ => return,
+    };
+    let refusal = |machine: &Machine<M>| {
+        machine
+            .check(&event)
+            .err()
+            .filter(|_| machine.is_finished())
+    };
+    if let Some(refusal) = mailbox.read_resting(refusal).flatten() {
+        let _ = reply.send(Err(SendError::Refused { refusal, event }));
     }
 }
 

@@ -4,9 +4,12 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::SystemTime;
 
-use super::journal::{self, Base, Entry, Position, Report, Step, damaged, replay};
-use super::store::{Commit, Part, Store, StoreError, Summary};
-use super::{Error, clock};
+use super::clock;
+use super::error::{Error, check_id};
+use super::journal::{
+    Base, Entry, Position, Reader, Report, Step, Writer, check_machine, take_again,
+};
+use super::store::{Commit, Part, Status, Store, StoreError, Summary};
 use crate::machine::{Machine, Move, Persist};
 
 /// All that a run has done so far, whether it is live or only stored.
@@ -37,16 +40,23 @@ pub enum HostEvents {
 impl<M: Persist> History<M> {
     /// Reads the run `id` as far as it is committed.
     pub async fn read(store: &dyn Store, id: &str) -> Result<Self, Error> {
-        journal::check_id(id)?;
+        check_id(id)?;
         let stored = store.read(id, Part::Journal).await?;
         let stored = stored.ok_or_else(|| Error::NotFound(id.to_owned()))?;
-        replay::check_machine::<M>(&stored.summary)?;
-        let entries = replay::entries(&stored)?;
+        check_machine::<M>(id, &stored.summary.machine)?;
+        let parse = |(text, position): (&String, _)| Entry::parse(id, position, text);
+        let entries: Vec<_> = stored
+            .entries
+            .iter()
+            .zip(0..)
+            .map(parse)
+            .collect::<Result<_, _>>()?;
         let last_base = (entries.iter().enumerate().rev()).find_map(|(at, entry)| match entry {
             Entry::Base(base) => Some((at, (**base).clone())),
             _ => None,
         });
-        let (base, origin) = last_base.ok_or_else(|| damaged(id, "the journal has no base"))?;
+        let (base, origin) =
+            last_base.ok_or_else(|| Error::damaged(id, "the journal has no base"))?;
         let is_step = |at: &usize| matches!(entries[*at], Entry::Step(_));
         Ok(History {
             steps: (0..entries.len()).filter(is_step).collect(),
@@ -121,34 +131,43 @@ impl<M: Persist> History<M> {
         last.map_or(self.origin.ledger.steps, |step| step.number)
     }
 
-    /// A replay that stands at the start of the run, or at its last migration.
+    /// A replay that stands at the start of the run, or at its last migration. It gives each input
+    /// to the machine as it is declared now.
     pub fn replay(&self) -> Result<Replay<'_, M>, Error> {
         Ok(Replay {
             history: self,
-            position: Position::at(self.origin.clone())?,
+            machine: self.machine_at(self.origin.ledger.steps)?,
+            step: None,
             next: self.base + 1,
             moves: Vec::new(),
         })
     }
 
-    fn replay_to(&self, step: u64) -> Result<Replay<'_, M>, Error> {
+    /// The run as it was stored after `step`, and how many entries that took.
+    fn stored_at(&self, step: u64) -> Result<(Position<M>, usize), Error> {
         let (first, last) = (self.origin.ledger.steps, self.last_step());
-        if !(first..=last).contains(&step) {
-            return Err(Error::NoSuchStep { step, first, last });
+        let position = self.position(step).filter(|_| step >= first);
+        let end = position
+            .ok_or(Error::NoSuchStep { step, first, last })?
+            .max(self.base)
+            + 1;
+        let mut reader = Reader::at(self.origin.clone());
+        for entry in &self.entries[self.base + 1..end] {
+            reader.add(entry.clone());
         }
-        let mut replay = self.replay()?;
-        while replay.number() < step && replay.advance()?.is_some() {}
-        Ok(replay)
+        Ok((reader.finish(&self.summary.id, None)?, end))
     }
 
-    /// The machine as it was after step `number`. Step 0 is the start.
+    /// The machine as it was after step `number`, from its stored values. Step 0 is the start.
     pub fn machine_at(&self, number: u64) -> Result<Machine<M>, Error> {
-        Ok(self.replay_to(number)?.position.machine)
+        Ok(self.stored_at(number)?.0.machine)
     }
 
-    /// Replays the whole run, from its last migration if it has one, and gives the machine that
-    /// results. The first step that takes other arms than it did is an [`Error::Diverged`].
+    /// Replays the whole run, from its last migration if it has one, and gives the machine as it is
+    /// stored. The first step that takes other arms than it did is an [`Error::Diverged`].
     pub fn verify(&self) -> Result<Machine<M>, Error> {
+        let mut replay = self.replay()?;
+        while replay.advance()?.is_some() {}
         self.machine_at(self.last_step())
     }
 
@@ -171,17 +190,11 @@ impl<M: Persist> History<M> {
     }
 
     fn forked(&self, number: u64, id: &str, host_events: HostEvents) -> Result<Commit, Error> {
-        journal::check_id(id)?;
-        let replay = self.replay_to(number)?;
-        let mut entries = Vec::new();
-        let mut ledger = replay.position.ledger.clone();
-        ledger.work.clear();
-        for entry in &self.entries[self.base..replay.next] {
-            if let Entry::Spent { .. } = entry {
-                ledger.apply(entry.clone());
-            }
-        }
-        for entry in &self.entries[..replay.next] {
+        check_id(id)?;
+        let (mut run, end) = self.stored_at(number)?;
+        run.ledger.work.clear();
+        let mut writer = Writer::resume(None, (&run.machine, &run.ledger, run.origin), (0, 0));
+        for entry in &self.entries[..end] {
             match entry {
                 Entry::Step(step) if step.host_only && host_events == HostEvents::Refuse => {
                     let (step, event) = (step.number, step.event().unwrap_or_default().to_owned());
@@ -190,23 +203,25 @@ impl<M: Persist> History<M> {
                 Entry::Base(base) => {
                     let mut base = base.clone();
                     base.ledger.to_mut().work.clear();
-                    entries.push(Entry::Base(base).to_text()?);
+                    writer.add(&Entry::Base(base))?;
                 }
-                Entry::Step(_) | Entry::Spent { .. } | Entry::Progress(_) => {
-                    entries.push(entry.to_text()?)
+                Entry::Step(_)
+                | Entry::Rewound { .. }
+                | Entry::Spent { .. }
+                | Entry::Progress(_) => {
+                    writer.add(entry)?;
                 }
                 _ => {}
             }
         }
-        let machine = replay.machine();
-        let status = journal::unknown_status(machine);
-        let mut summary = journal::summary(id, machine, status, clock::now());
-        summary.length = entries.len() as u64;
-        let checkpoint = replay::checkpoint(machine, &ledger);
+        // Only a driver knows whether a decision is due. Until one says, the run counts as having work.
+        let status = match run.machine.is_finished() {
+            true => Status::Finished,
+            false => Status::Running,
+        };
         Ok(Commit {
-            summary,
-            entries,
-            checkpoint,
+            checkpoint: writer.checkpoint(&run.ledger),
+            ..writer.commit(id, &run.machine, status, clock::now())
         })
     }
 }
@@ -225,7 +240,9 @@ impl<M> fmt::Debug for History<M> {
 /// A machine that takes a [`History`]'s steps again, one at a time.
 pub struct Replay<'a, M: Persist> {
     history: &'a History<M>,
-    position: Position<M>,
+    machine: Machine<M>,
+    /// The last step taken.
+    step: Option<&'a Step>,
     next: usize,
     moves: Vec<Move>,
 }
@@ -236,8 +253,8 @@ impl<'a, M: Persist> Replay<'a, M> {
         let history = self.history;
         for (at, entry) in history.entries.iter().enumerate().skip(self.next) {
             if let Entry::Step(step) = entry {
-                self.moves = self.position.step(&history.summary.id, step)?.moves;
-                self.next = at + 1;
+                self.moves = take_again(&history.summary.id, &mut self.machine, step)?;
+                (self.step, self.next) = (Some(step), at + 1);
                 return Ok(Some(step));
             }
         }
@@ -246,17 +263,17 @@ impl<'a, M: Persist> Replay<'a, M> {
 
     /// The machine after the last step taken.
     pub fn machine(&self) -> &Machine<M> {
-        &self.position.machine
+        &self.machine
     }
 
     /// The number of that step, or 0 at the start.
     pub fn number(&self) -> u64 {
-        self.position.ledger.steps
+        (self.step).map_or(self.history.origin.ledger.steps, |step| step.number)
     }
 
     /// When it was taken.
     pub fn at(&self) -> SystemTime {
-        clock::time(self.position.ledger.at)
+        (self.step).map_or(clock::time(self.history.origin.ledger.at), |step| step.at)
     }
 
     /// What it did. At the start: the arms that starting took, then the states that it entered.

@@ -1,71 +1,104 @@
-//! What a driver shares with its handles and its work.
+//! What a driver shares with its handles and its tasks.
 //!
 //! One lock and one queue, both empty while the run waits: a channel's buffers would outweigh all
-//! the rest of a waiting run. Nothing of the user's is called or dropped under the lock.
+//! the rest of a waiting run. Nothing of the user's is called or dropped under that lock.
 
 use std::collections::VecDeque;
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::task::{Context, Poll, Waker};
+use std::time::SystemTime;
 
 use tokio::sync::oneshot;
 
-use super::driver::Signal;
+use super::clock;
+use super::engine::{Command, Engine, Payload, Signal, TaskId, Verdict};
+use super::error::Error;
 use super::observer::{Feed, Update};
 use super::store::Summary;
-use super::{Error, Runnable, SendError, lock};
-use crate::invocation::{Answer, HostRequest};
-use crate::machine::Machine;
+use crate::decide::{Decision, DecisionError};
+use crate::invocation::{HostRequest, lock};
+use crate::machine::{Definition, Machine};
 
-pub(super) enum Command<M: Runnable> {
-    Send(Delivery<M>),
-    Answer(Box<(String, Answer)>, Reply<()>),
+/// The most events and answers that are queued for one run. Further ones wait for room, and
+/// are withdrawn if their futures are dropped first.
+pub const MAILBOX_CAPACITY: usize = 1024;
+
+pub(super) enum Letter<M: Definition> {
+    Command(Command<M::Event>, Replier<M>),
+    /// An event that waits until the machine accepts it.
+    Patient(M::Event, Replier<M>),
     Watch(Watcher<M>),
-    AwaitIdle(Reply<()>),
+    AwaitIdle(oneshot::Sender<Result<(), Error>>),
     /// What the store was seen to hold, which another process may have written.
     Refresh(Box<Summary>),
-    /// From the job with this serial number.
-    Signal(u64, Box<Signal<M>>),
+    Task(TaskId, Box<FromTask<M>>),
 }
 
-pub(super) type Reply<T, E = Error> = oneshot::Sender<Result<T, E>>;
-
-/// Looks at the machine, if it is given one, and says whether it has seen enough or been given up.
-pub(super) type Watcher<M> = Box<dyn FnMut(Option<&Machine<M>>) -> bool + Send>;
-
-/// An event from the host.
-pub(super) struct Delivery<M: Runnable> {
-    pub event: M::Event,
-    pub key: Option<String>,
-    /// Whether it waits until it is accepted.
-    pub is_patient: bool,
-    /// Told whether the event was new.
-    pub reply: Reply<bool, SendError<M::Event>>,
+pub(super) enum FromTask<M: Definition> {
+    Signal(Signal<Payload<M>>, Option<Replier<M>>),
+    Decided(Result<Decision<M::Event>, DecisionError>),
+    /// Would the machine take this event from a model?
+    Check(M::Event, oneshot::Sender<Result<M::Event, String>>),
 }
 
-pub(super) struct Mailbox<M: Runnable> {
+pub(super) type Replier<M> = oneshot::Sender<Verdict<<M as Definition>::Event>>;
+
+/// Says whether it has seen enough, or has been given up.
+pub(super) type Watcher<M> = Box<dyn FnMut(Sight<'_, M>) -> bool + Send>;
+
+pub(super) enum Sight<'a, M: Definition> {
+    Machine(&'a Machine<M>),
+    /// There is no machine to look at.
+    Failure(&'a Error),
+    Nothing,
+}
+
+impl<M: Definition> Letter<M> {
+    /// Whether it counts against [`MAILBOX_CAPACITY`].
+    fn takes_room(&self) -> bool {
+        matches!(self, Letter::Command(..) | Letter::Patient(..))
+    }
+
+    fn is_withdrawn(&self) -> bool {
+        matches!(self, Letter::Command(_, it) | Letter::Patient(_, it) if it.is_closed())
+    }
+
+    /// Whether it looks at the machine, and so must wait until that is committed.
+    fn is_a_read(&self) -> bool {
+        match self {
+            Letter::Watch(_) | Letter::Refresh(_) => true,
+            Letter::Task(_, from) => matches!(**from, FromTask::Check(..)),
+            _ => false,
+        }
+    }
+}
+
+pub(super) struct Mailbox<M: Definition> {
     contents: Mutex<Contents<M>>,
+    /// The run, while it has returned from its `await`. Handles read it under this lock.
+    resting: RwLock<Option<Arc<Engine<M>>>>,
 }
 
-pub(super) struct Contents<M: Runnable> {
-    commands: VecDeque<Command<M>>,
+pub(super) struct Contents<M: Definition> {
+    /// Each with the time of its arrival.
+    letters: VecDeque<(SystemTime, Letter<M>)>,
+    /// How many of those take room.
+    queued: u32,
+    /// The letters that wait for room, oldest first.
+    overflow: VecDeque<Letter<M>>,
     /// Set only while the driver waits, so that work inside its task does not wake it needlessly.
     waker: Option<Waker>,
-    /// Whether something other than a command needs the driver's attention.
+    /// Whether something other than a letter needs the driver's attention.
     is_nudged: bool,
+    is_closed: bool,
     is_abandoned: bool,
-    /// Set while no driver is listening.
-    pub rest: Option<Box<Rest<M>>>,
+    /// Why it is closed, if that is for an error.
+    pub error: Option<Box<Error>>,
     pub observers: Vec<Feed>,
     pub requests: Vec<HostRequest>,
     /// The handles of each [`Claim`].
     claims: [u32; 2],
-}
-
-/// How a run was left.
-pub(super) struct Rest<M: Runnable> {
-    pub machine: Option<Arc<Machine<M>>>,
-    pub error: Option<Error>,
 }
 
 /// What a handle's existence means to the run.
@@ -74,60 +107,95 @@ pub(super) enum Claim {
     /// An event may yet come.
     Handle,
     /// A service keeps the run in memory.
-    Lease,
+    Residence,
 }
 
-impl<M: Runnable> Mailbox<M> {
+impl<M: Definition> Mailbox<M> {
     pub fn new() -> Arc<Self> {
         let contents = Mutex::new(Contents {
-            commands: VecDeque::new(),
+            letters: VecDeque::new(),
+            queued: 0,
+            overflow: VecDeque::new(),
             waker: None,
             is_nudged: false,
+            is_closed: false,
             is_abandoned: false,
-            rest: None,
+            error: None,
             observers: Vec::new(),
             requests: Vec::new(),
             claims: [0; 2],
         });
-        Arc::new(Mailbox { contents })
+        Arc::new(Mailbox {
+            contents,
+            resting: RwLock::new(None),
+        })
     }
 
     pub fn contents(&self) -> MutexGuard<'_, Contents<M>> {
         lock(&self.contents)
     }
 
-    /// Hands the command back if no driver is listening. Signals wait for the next one.
-    pub fn post(&self, command: Command<M>) -> Result<(), Command<M>> {
+    /// Hands the letter back if no driver is listening. A task's waits for the next one.
+    pub fn post(&self, letter: Letter<M>) -> Result<(), Letter<M>> {
         let mut contents = self.contents();
-        let can_wait = matches!(command, Command::Signal(..)) && !contents.is_abandoned;
-        if contents.rest.is_some() && !can_wait {
-            return Err(command);
+        let can_wait = matches!(letter, Letter::Task(..)) && !contents.is_abandoned;
+        if contents.is_closed && !can_wait {
+            return Err(letter);
         }
-        contents.commands.push_back(command);
-        wake(contents);
+        if !letter.takes_room() || (contents.queued as usize) < MAILBOX_CAPACITY {
+            contents.push(letter);
+            wake(contents);
+            return Ok(());
+        }
+        let (overflow, mut withdrawn) = (&mut contents.overflow, VecDeque::new());
+        if overflow.len() == overflow.capacity() {
+            (withdrawn, *overflow) = overflow.drain(..).partition(Letter::is_withdrawn);
+            overflow.reserve(overflow.len());
+        }
+        overflow.push_back(letter);
+        drop(contents);
+        drop(withdrawn);
         Ok(())
     }
 
-    pub fn nudge(&self) {
-        let mut contents = self.contents();
-        contents.is_nudged = true;
-        wake(contents);
-    }
-
-    /// Begins a round of the driver's, and says how many commands are waiting.
+    /// Begins a round of the driver's, and says how many letters are waiting.
     pub fn begin_round(&self) -> usize {
         let mut contents = self.contents();
         (contents.is_nudged, contents.waker) = (false, None);
-        contents.commands.len()
+        contents.letters.len()
     }
 
-    pub fn take(&self) -> Option<Command<M>> {
-        let commands = &mut self.contents().commands;
-        let command = commands.pop_front();
-        if commands.is_empty() {
-            commands.shrink_to_fit();
+    /// When the next letter arrived, and whether it looks at the machine.
+    pub fn peek(&self) -> Option<(SystemTime, bool)> {
+        let contents = self.contents();
+        (contents.letters.front()).map(|(at, letter)| (*at, letter.is_a_read()))
+    }
+
+    /// Whether the next letter is from the host.
+    pub fn is_hosts_turn(&self) -> bool {
+        let contents = self.contents();
+        let next = contents.letters.front();
+        !matches!(next, Some((_, Letter::Task(..) | Letter::Refresh(_))))
+    }
+
+    pub fn take(&self) -> Option<Letter<M>> {
+        let mut contents = self.contents();
+        let (_, letter) = contents.letters.pop_front()?;
+        contents.queued -= u32::from(letter.takes_room());
+        let mut withdrawn = Vec::new();
+        while (contents.queued as usize) < MAILBOX_CAPACITY
+            && let Some(next) = contents.overflow.pop_front()
+        {
+            match next.is_withdrawn() {
+                true => withdrawn.push(next),
+                false => contents.push(next),
+            }
         }
-        command
+        if contents.letters.is_empty() {
+            (contents.letters, contents.overflow) = Default::default();
+        }
+        drop(contents);
+        Some(letter)
     }
 
     pub fn is_quiet(&self) -> bool {
@@ -138,7 +206,8 @@ impl<M: Runnable> Mailbox<M> {
         self.contents().waker = None;
     }
 
-    pub fn poll_stirred(&self, cx: &Context<'_>) -> Poll<()> {
+    /// Ready once there is a letter, or anything else for the driver to look at.
+    pub fn poll_news(&self, cx: &Context<'_>) -> Poll<()> {
         let mut contents = self.contents();
         if !contents.is_quiet() {
             return Poll::Ready(());
@@ -147,37 +216,57 @@ impl<M: Runnable> Mailbox<M> {
         Poll::Pending
     }
 
-    /// Stops listening, unless a command has come or a handle has `unless_claimed`.
-    pub fn try_close(&self, machine: &Arc<Machine<M>>, unless_claimed: Option<Claim>) -> bool {
+    /// Stops listening to the host, unless a letter has come or a handle has `unless_claimed`.
+    pub fn try_close(&self, unless_claimed: Option<Claim>) -> bool {
         let mut contents = self.contents();
-        if contents.is_claimed(unless_claimed) || !contents.is_quiet() {
-            return false;
-        }
-        let (machine, error) = (Some(machine.clone()), None);
-        contents.rest = Some(Box::new(Rest { machine, error }));
-        true
+        contents.is_closed = !contents.is_claimed(unless_claimed) && contents.is_quiet();
+        contents.is_closed
     }
 
-    /// Stops listening, and turns away the host's commands that are waiting.
-    pub fn close(&self, rest: Rest<M>) {
+    /// Stops listening to the host, and turns away its letters that are waiting.
+    pub fn close(&self, error: Error) {
         let mut contents = self.contents();
-        let earlier = contents.rest.replace(Box::new(rest));
-        let is_signal = |command: &Command<M>| matches!(command, Command::Signal(..));
-        let (signals, turned_away) = mem::take(&mut contents.commands)
+        contents.is_closed = true;
+        contents.error.get_or_insert(Box::new(error));
+        contents.observers = Vec::new();
+        let is_kept = !contents.is_abandoned;
+        let (kept, turned_away): (VecDeque<_>, VecDeque<_>) = mem::take(&mut contents.letters)
             .into_iter()
-            .partition(is_signal);
-        contents.commands = signals;
+            .partition(|(_, letter)| is_kept && matches!(letter, Letter::Task(..)));
+        (contents.letters, contents.queued) = (kept, 0);
+        let overflow = mem::take(&mut contents.overflow);
         drop(contents);
-        drop::<(_, VecDeque<_>)>((earlier, turned_away));
+        drop((turned_away, overflow));
     }
 
+    /// The driver is gone for good.
+    pub fn abandon(&self) {
+        let mut contents = self.contents();
+        contents.is_abandoned = true;
+        let had_returned = contents.is_closed && contents.error.is_none();
+        drop(contents);
+        self.close(Error::NotRunning);
+        self.contents().error.take_if(|_| had_returned);
+    }
+
+    /// Lets handles read a run that has returned.
+    pub fn leave(&self, run: Arc<Engine<M>>) {
+        *self.resting.write().unwrap_or_else(PoisonError::into_inner) = Some(run);
+    }
+
+    /// Takes that run back once no handle is reading it, and listens again.
     pub fn reopen(&self) {
-        let rest = self.contents().rest.take();
-        drop(rest);
+        let mut resting = self.resting.write().unwrap_or_else(PoisonError::into_inner);
+        *resting = None;
+        let mut contents = self.contents();
+        (contents.is_closed, contents.error) = (false, None);
     }
 
-    pub fn is_claimed(&self, claim: Option<Claim>) -> bool {
-        self.contents().is_claimed(claim)
+    /// Looks at the machine of a run that has returned, if it has one.
+    pub fn read_resting<T>(&self, look: impl FnOnce(&Machine<M>) -> T) -> Option<T> {
+        let resting = self.resting.read().unwrap_or_else(PoisonError::into_inner);
+        let run = resting.as_ref().filter(|run| run.is_ready())?;
+        Some(look(run.machine()))
     }
 
     pub fn claim(&self, claim: Claim) {
@@ -187,9 +276,8 @@ impl<M: Runnable> Mailbox<M> {
     /// As [`claim`](Self::claim), but only while a driver is listening.
     pub fn try_claim(&self, claim: Claim) -> bool {
         let mut contents = self.contents();
-        let is_open = contents.rest.is_none();
-        contents.claims[claim as usize] += u32::from(is_open);
-        is_open
+        contents.claims[claim as usize] += u32::from(!contents.is_closed);
+        !contents.is_closed
     }
 
     pub fn release(&self, claim: Claim) {
@@ -203,27 +291,15 @@ impl<M: Runnable> Mailbox<M> {
 
     /// Drops the feed at once if nothing more can happen.
     pub fn add_observer(&self, feed: Feed) {
+        let is_over = self.read_resting(Machine::is_finished) == Some(true);
         let mut contents = self.contents();
-        let is_over = |rest: &Rest<M>| rest.machine.as_ref().is_some_and(|it| it.is_finished());
-        if !contents.is_abandoned && !contents.rest.as_deref().is_some_and(is_over) {
+        if !contents.is_abandoned && !is_over {
             contents.observers.retain(Feed::is_heard);
             contents.observers.push(feed);
             // A service's run stays on after it has finished, and only its driver knows that it has.
             contents.is_nudged = true;
             wake(contents);
         }
-    }
-
-    /// The driver is gone for good.
-    pub fn abandon(&self) {
-        let mut contents = self.contents();
-        contents.is_abandoned = true;
-        let (machine, error) = (None, Some(Error::NotRunning));
-        (contents.rest).get_or_insert_with(|| Box::new(Rest { machine, error }));
-        contents.observers = Vec::new();
-        let commands = mem::take(&mut contents.commands);
-        drop(contents);
-        drop(commands);
     }
 
     pub fn is_observed(&self) -> bool {
@@ -241,17 +317,22 @@ impl<M: Runnable> Mailbox<M> {
     }
 }
 
-impl<M: Runnable> Contents<M> {
+impl<M: Definition> Contents<M> {
+    fn push(&mut self, letter: Letter<M>) {
+        self.queued += u32::from(letter.takes_room());
+        self.letters.push_back((clock::now(), letter));
+    }
+
     fn is_claimed(&self, claim: Option<Claim>) -> bool {
         claim.is_some_and(|claim| self.claims[claim as usize] > 0)
     }
 
     fn is_quiet(&self) -> bool {
-        self.commands.is_empty() && !self.is_nudged
+        self.letters.is_empty() && !self.is_nudged
     }
 }
 
-fn wake<M: Runnable>(mut contents: MutexGuard<'_, Contents<M>>) {
+fn wake<M: Definition>(mut contents: MutexGuard<'_, Contents<M>>) {
     let waker = contents.waker.take();
     drop(contents);
     if let Some(waker) = waker {

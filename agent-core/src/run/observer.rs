@@ -5,15 +5,13 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Waker};
-use std::time::SystemTime;
 
-use agent_chart::Chart;
 use futures::Stream;
 
-use super::journal::{Report, Source};
-use super::{Error, lock};
-use crate::invocation::{HostRequest, Progress};
-use crate::machine::Move;
+use super::engine::Transition;
+use super::error::Error;
+use super::journal::Report;
+use crate::invocation::{HostRequest, Progress, lock};
 
 /// The most updates that wait for one observer. Past it, the oldest are dropped.
 const CAPACITY: usize = 4096;
@@ -33,7 +31,7 @@ pub enum Update {
     Request(HostRequest),
     /// No actor or decision is running any more.
     Idle,
-    /// The run stopped with this error.
+    /// The run, or a piece of its work, stopped with this error.
     Stopped(Error),
     /// The observer fell behind, and this many updates were dropped here.
     Missed(u64),
@@ -80,50 +78,6 @@ impl Update {
     }
 }
 
-/// What one input did to a machine. It displays as the arms that it took.
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct Transition {
-    /// The step's number. The start is 0.
-    pub step: u64,
-    /// The input's stamp.
-    pub at: SystemTime,
-    /// Where the input came from.
-    pub source: Source,
-    /// The event's `"type"`, if the input was an event.
-    pub event: Option<&'static str>,
-    /// Every state left, arm taken and state entered, in order, transient states included.
-    pub moves: Vec<Move>,
-    /// What the ids in `moves` index.
-    pub chart: &'static Chart,
-}
-
-impl Transition {
-    /// The names of the states that it entered, in order.
-    pub fn entered(&self) -> impl Iterator<Item = &'static str> + '_ {
-        self.moves.iter().filter_map(|each| match *each {
-            Move::Enter(state) => Some(self.chart.states[state].name.as_str()),
-            _ => None,
-        })
-    }
-}
-
-impl fmt::Display for Transition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.step == 0 {
-            let entered: Vec<_> = self.entered().collect();
-            return write!(f, "--start--> {}", entered.join(", "));
-        }
-        f.write_str(&super::journal::replay::arm_names(self.chart, &self.moves).join(", "))
-    }
-}
-
-impl fmt::Debug for Transition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Transition({}, {:?}, {self})", self.step, self.source)
-    }
-}
-
 /// A run's [`Update`]s, from [`RunHandle::observe`](super::RunHandle::observe).
 ///
 /// The stream ends when the run finishes, returns an error or is dropped. It goes on across an idle
@@ -131,7 +85,7 @@ impl fmt::Debug for Transition {
 pub struct Observer {
     queue: Arc<Mutex<Queue>>,
     /// Keeps a service's run in memory.
-    _lease: Option<Box<dyn Send + Sync>>,
+    _residence: Option<Box<dyn Send + Sync>>,
 }
 
 #[derive(Default)]
@@ -146,13 +100,13 @@ struct Queue {
 pub(super) struct Feed(Weak<Mutex<Queue>>);
 
 impl Observer {
-    pub(super) fn new(lease: Option<Box<dyn Send + Sync>>) -> (Self, Feed) {
+    pub(super) fn new(residence: Option<Box<dyn Send + Sync>>) -> (Self, Feed) {
         let queue = Arc::default();
         let feed = Feed(Arc::downgrade(&queue));
         (
             Observer {
                 queue,
-                _lease: lease,
+                _residence: residence,
             },
             feed,
         )

@@ -5,7 +5,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 use std::{error, fmt};
 
-use super::{Error, Run, Runnable, lock};
+use super::driver::{Driver, Shell};
+use super::engine::Engine;
+use super::error::Error;
+use super::runnable::Runnable;
 use crate::Failure;
 use crate::invocation::{HostRequest, Spend};
 use crate::machine::Machine;
@@ -13,32 +16,40 @@ use crate::tool_loop::Transcript;
 
 /// A run that has finished, or is idle and can be resumed. It derefs to its [`Machine`].
 pub struct Outcome<M: Runnable> {
-    machine: Arc<Machine<M>>,
+    /// Shared with the mailbox, through which handles read it.
+    engine: Arc<Engine<M>>,
     transcript: Option<Box<Transcript>>,
     /// The lock is only to make this `Sync`, which an error must be to be boxed.
-    run: Mutex<Run<M>>,
+    shell: Box<Mutex<Shell<M>>>,
 }
 
 impl<M: Runnable> Outcome<M> {
-    pub(super) fn new(mut run: Run<M>) -> Self {
-        let transcript = run.driver.transcript.take();
-        let machine = run.driver.machine.clone();
-        let run = Mutex::new(run);
+    pub(super) fn new(Driver { engine, mut shell }: Driver<M>) -> Self {
+        let (engine, transcript) = (Arc::new(engine), shell.transcript.take());
+        shell.mailbox.leave(engine.clone());
         Outcome {
-            machine,
+            engine,
             transcript,
-            run,
+            shell: Box::new(Mutex::new(shell)),
         }
+    }
+
+    pub(super) fn into_driver(self) -> Driver<M> {
+        let shell = (self.shell.into_inner()).unwrap_or_else(PoisonError::into_inner);
+        shell.mailbox.reopen();
+        let engine = Arc::into_inner(self.engine).expect("only the mailbox shared it");
+        Driver { engine, shell }
     }
 
     /// When the next timer is due.
     pub fn deadline(&self) -> Option<SystemTime> {
-        lock(&self.run).driver.deadline()
+        self.next_timer().map(|(_, deadline)| deadline)
     }
 
-    /// The approvals and other requests that wait for an [`answer`](Run::answer).
+    /// The approvals and other requests that wait for an [`answer`](super::Run::answer).
     pub fn requests(&self) -> Vec<HostRequest> {
-        lock(&self.run).driver.mailbox.contents().requests.clone()
+        let requests = self.engine.ledger().requests();
+        requests.map(|(_, request)| request.clone()).collect()
     }
 
     /// The conversation of the last decision that this `await` made, such as one that the model
@@ -49,29 +60,12 @@ impl<M: Runnable> Outcome<M> {
 
     /// What the run has spent since it started.
     pub fn spent(&self) -> Spend {
-        lock(&self.run).driver.meter.spent()
-    }
-
-    /// The run, to send events to and await again. Its handles and observers still work.
-    pub fn resume(self) -> Run<M> {
-        let run = self.run.into_inner();
-        let run = run.unwrap_or_else(PoisonError::into_inner);
-        run.driver.mailbox.reopen();
-        run
+        self.engine.ledger().spent
     }
 
     /// The machine alone.
     pub fn into_machine(self) -> Machine<M> {
-        let mut machine = self.machine.clone();
-        drop(self.resume());
-        loop {
-            match Arc::try_unwrap(machine) {
-                Ok(machine) => return machine,
-                // A handle on another thread is in the middle of reading it.
-                Err(shared) => machine = shared,
-            }
-            std::thread::yield_now();
-        }
+        self.into_driver().engine.into_machine()
     }
 }
 
@@ -79,25 +73,24 @@ impl<M: Runnable> Deref for Outcome<M> {
     type Target = Machine<M>;
 
     fn deref(&self) -> &Machine<M> {
-        &self.machine
+        self.engine.machine()
     }
 }
 
 impl<M: Runnable> fmt::Debug for Outcome<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Outcome").field(&*self.machine).finish()
+        f.debug_tuple("Outcome").field(&**self).finish()
     }
 }
 
 /// A run that an [`Error`] stopped. It still holds the run, which can be resumed.
 pub struct RunError<M: Runnable> {
     error: Box<Error>,
-    stopped: Outcome<M>,
+    pub(super) stopped: Outcome<M>,
 }
 
 impl<M: Runnable> RunError<M> {
-    pub(super) fn new(error: Box<Error>, run: Run<M>) -> Self {
-        let stopped = Outcome::new(run);
+    pub(super) fn new(error: Box<Error>, stopped: Outcome<M>) -> Self {
         RunError { error, stopped }
     }
 
@@ -109,18 +102,12 @@ impl<M: Runnable> RunError<M> {
     /// The machine as of the last step that counted. There is none if a step poisoned a run that is
     /// not durable, or if a durable run could not be read.
     pub fn machine(&self) -> Option<&Machine<M>> {
-        let has_machine = lock(&self.stopped.run).driver.has_machine();
-        has_machine.then_some(&self.stopped)
+        self.stopped.engine.is_ready().then_some(&self.stopped)
     }
 
     /// What the run has spent since it started.
     pub fn spent(&self) -> Spend {
         self.stopped.spent()
-    }
-
-    /// The run, to raise a limit on and await again. Its work goes on from where it stopped.
-    pub fn resume(self) -> Run<M> {
-        self.stopped.resume()
     }
 }
 

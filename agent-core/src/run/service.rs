@@ -11,18 +11,22 @@ use futures::StreamExt;
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
-use super::driver::{NEAR, Until};
-use super::journal::{self, Hook, Journal, Ledger, Position, replay};
-use super::mailbox::{Claim, Command, Mailbox, Rest};
-use super::store::{Filter, Status, Store, StoreError, Summary};
-use super::{Error, Migration, Run, RunHandle, Runnable, clock, lock};
+use super::builder::Run;
+use super::clock;
+use super::driver::{Driver, Keeper, NEAR, Scope, Until};
+use super::engine::{Engine, RETRY};
+use super::error::{Error, check_id};
+use super::handle::RunHandle;
+use super::journal::{Hook, Migration, check_machine};
+use super::mailbox::{Claim, Letter, Mailbox};
+use super::runnable::Runnable;
+use super::store::{Filter, Part, Status, Store, Summary};
 use crate::Failure;
+use crate::invocation::lock;
 use crate::machine::{Machine, Persist};
 
 /// How often the store is asked for timers, which other processes may have set.
 const POLL: Duration = Duration::from_secs(1);
-/// How long a due run that failed to load or to step is left alone.
-const RETRY: Duration = Duration::from_secs(10);
 const LOADS_AT_ONCE: usize = 32;
 
 /// Holds any number of durable runs of one machine. Clones are cheap, and are the same service.
@@ -69,8 +73,6 @@ pub struct Service<M: Runnable> {
     make: Arc<Make<M>>,
     migrate: Option<Hook>,
     live: Arc<Live<M>>,
-    /// Runs whose work was cut off by a failure of the store, for `serve` to load again.
-    stranded: Arc<Mutex<BTreeSet<String>>>,
 }
 
 type Make<M> = dyn Fn(&str, Machine<M>) -> Run<M> + Send + Sync;
@@ -112,7 +114,6 @@ impl<M: Runnable + Persist> Service<M> {
             make: Arc::new(make),
             migrate: None,
             live: Arc::default(),
-            stranded: Arc::default(),
         }
     }
 
@@ -146,9 +147,20 @@ impl<M: Runnable + Persist> Service<M> {
     ///
     /// A run of another machine is left alone, and is an [`Error::OtherMachine`].
     pub async fn delete(&self, id: &str) -> Result<bool, Error> {
-        journal::check_id(id)?;
-        if let Some(run) = journal::find(&*self.store, id).await? {
-            replay::check_machine::<M>(&run)?;
+        check_id(id)?;
+        let filter = Filter {
+            prefix: Some(id.to_owned()),
+            limit: Some(1),
+            ..Filter::default()
+        };
+        if let Some(run) = self
+            .store
+            .list(&filter)
+            .await?
+            .pop()
+            .filter(|run| run.id == id)
+        {
+            check_machine::<M>(id, &run.machine)?;
         }
         let existed = self.store.delete(id).await?;
         let stopping = lock(&self.live).get_mut(id).map(|slot| {
@@ -171,7 +183,7 @@ impl<M: Runnable + Persist> Service<M> {
         };
         let interrupted = self.list(interrupted).await?;
         let mut due: BTreeSet<_> = interrupted.into_iter().map(|run| run.id).collect();
-        let mut failed = HashMap::new();
+        let (mut failed, mut unread) = (HashMap::new(), BTreeSet::new());
         loop {
             match self.timers_out_of_memory().await {
                 Ok(ids) => due.extend(ids),
@@ -179,7 +191,7 @@ impl<M: Runnable + Persist> Service<M> {
             }
             failed.retain(|_, at: &mut Instant| at.elapsed() < RETRY);
             due.retain(|id| !failed.contains_key(id));
-            due.extend(lock(&self.stranded).extract_if(.., |id| !failed.contains_key(id)));
+            due.extend(unread.extract_if(.., |id| !failed.contains_key(id)));
             let wake = |id: String| async move { (self.get(&id).await.err(), id) };
             let mut woken = futures::stream::iter(std::mem::take(&mut due))
                 .map(wake)
@@ -189,8 +201,8 @@ impl<M: Runnable + Persist> Service<M> {
                     continue;
                 };
                 tracing::error!(run = id, %error, "could not load a run");
-                if let Error::Store(StoreError::Backend(_) | StoreError::Full) = error {
-                    lock(&self.stranded).insert(id.clone());
+                if error.is_store_outage() {
+                    unread.insert(id.clone());
                 }
                 failed.insert(id, Instant::now());
             }
@@ -209,7 +221,7 @@ impl<M: Runnable + Persist> Service<M> {
         for run in self.list(near).await? {
             let loaded = (lock(&self.live).get(&run.id)).map(|slot| slot.mailbox.borrow().clone());
             match loaded {
-                Some(Some(mailbox)) => _ = mailbox.post(Command::Refresh(Box::new(run))),
+                Some(Some(mailbox)) => _ = mailbox.post(Letter::Refresh(Box::new(run))),
                 Some(None) => {}
                 None => ids.push(run.id),
             }
@@ -228,7 +240,7 @@ impl<M: Runnable + Persist> Service<M> {
                 .await
                 .ok()
                 .and_then(|it| it.clone());
-            if let Some(handle) = loaded.and_then(RunHandle::lease) {
+            if let Some(handle) = loaded.and_then(RunHandle::resident) {
                 return Ok(handle);
             }
             // It is leaving memory, or another caller failed to load it.
@@ -260,25 +272,20 @@ impl<M: Runnable + Persist> Service<M> {
             live: Arc::downgrade(&self.live),
             mailbox: publish,
         };
-        let mut journal = Journal::new(self.store.clone(), id);
-        journal.migrate = self.migrate.clone();
-        let load = Box::pin(load(journal, fresh.take(), self.make.clone()));
-        let stranded = self.stranded.clone();
+        let (store, make, hook) = (self.store.clone(), self.make.clone(), self.migrate.clone());
+        let load = Box::pin(load(id.to_owned(), fresh.take(), store, make, hook));
         tokio::spawn(async move {
-            let run = match load.await {
-                Ok(run) => run,
+            let driver = match load.await {
+                Ok(driver) => driver,
                 Err(error) => return drop(reply.send(Err(error))),
             };
-            let _ = reply.send(Ok(RunHandle::new(&run.driver.mailbox, Claim::Lease)));
-            tenancy
-                .mailbox
-                .send_replace(Some(run.driver.mailbox.clone()));
+            let mailbox = &driver.shell.mailbox;
+            let _ = reply.send(Ok(RunHandle::new(mailbox, Claim::Residence)));
+            tenancy.mailbox.send_replace(Some(mailbox.clone()));
             tokio::select! {
                 biased;
                 _ = stopped => {}
-                is_saved = tend(run) => if !is_saved {
-                    lock(&stranded).insert(tenancy.id.clone());
-                },
+                () = supervise(driver) => {}
             }
             drop(tenancy);
         });
@@ -289,64 +296,70 @@ impl<M: Runnable + Persist> Service<M> {
 type MailboxWatch<M> = watch::Receiver<Option<Arc<Mailbox<M>>>>;
 type Loading<M> = oneshot::Receiver<Result<RunHandle<M>, Error>>;
 
-async fn load<M: Runnable>(
-    mut journal: Journal,
+/// The stored run `id`, or else a new one at `fresh`, with what `make` adds to it.
+async fn load<M: Runnable + Persist>(
+    id: String,
     fresh: Option<Machine<M>>,
+    store: Arc<dyn Store>,
     make: Arc<Make<M>>,
-) -> Result<Run<M>, Error> {
-    let position = match fresh {
-        None => journal.load().await?.0,
-        Some(mut machine) => {
-            let now = clock::now();
-            machine.start_timers(now);
-            let ledger = Ledger {
-                at: clock::nanos(now),
-                ..Ledger::default()
-            };
-            let stored = journal.open(&machine, &ledger).await?;
-            stored.unwrap_or(Position { machine, ledger })
-        }
+    hook: Option<Hook>,
+) -> Result<Box<Driver<M>>, Error> {
+    check_id(&id)?;
+    let make = |machine| {
+        let made = catch_unwind(AssertUnwindSafe(|| make(&id, machine)));
+        made.map_err(|panic| Error::panicked("making the run", panic))
     };
-    let made = catch_unwind(AssertUnwindSafe(|| make(journal.id(), position.machine)));
-    let mut run = made.map_err(|panic| Error::panicked("making the run", panic))?;
-    run.driver.adopt(journal, position.ledger);
-    Ok(run)
+    let open = |stored| {
+        let (engine, mut shell) = Engine::open(&stored, hook.clone(), clock::now(), |machine| {
+            let Driver { engine, shell } = *make(machine)?.driver;
+            Ok((engine.into_machine(), shell))
+        })?;
+        shell.tasks.scope = Scope::Stored(id.as_str().into());
+        shell.keeper = Some(Box::new(Keeper::Store(store.clone())));
+        Ok(Box::new(Driver { engine, shell }))
+    };
+    let missing = || Error::NotFound(id.clone());
+    let mut driver = match store.read(&id, Part::Latest).await?.map(open) {
+        None => {
+            make(fresh.ok_or_else(missing)?)?
+                .durable(store.clone(), &id)
+                .driver
+        }
+        // In format 1 a checkpoint can be unreadable where the journal is not.
+        Some(Err(Error::Value(_))) => {
+            open(store.read(&id, Part::Journal).await?.ok_or_else(missing)?)?
+        }
+        Some(opened) => opened?,
+    };
+    driver.shell.migrate = hook;
+    driver.get_ready().await?;
+    Ok(driver)
 }
 
-/// Drives a run until nobody needs it in memory. An error pauses its work, and no more: the host's
-/// next event, or a timer, may well get it past the cause.
-///
-/// Gives `false` if it had to stop because the run could be neither written nor read back.
-async fn tend<M: Runnable>(mut run: Run<M>) -> bool {
-    let driver = &mut *run.driver;
-    driver.unpause();
-    while let Err(error) = driver.drive(Until::Unleased).await {
+/// Drives a run until nobody needs it in memory. An error stops no more than it must: the host's
+/// next event, or a timer, may well get the run past the cause.
+async fn supervise<M: Runnable>(mut driver: Box<Driver<M>>) {
+    let mut is_first = true;
+    while let Err(error) = driver
+        .drive(Until::Unneeded, std::mem::take(&mut is_first))
+        .await
+    {
         // A failed decision's message quotes what the model sent.
-        let is_private = matches!(error, Error::Decision(_)) && !driver.traces_content;
-        let why = if is_private {
-            format!("a decision failed: {}", error.code())
-        } else {
-            error.to_string()
+        let why = match error {
+            Error::Decision(_) if !driver.shell.tasks.traces_content => {
+                format!("a decision failed: {}", error.code())
+            }
+            _ => error.to_string(),
         };
-        tracing::error!(run = &*driver.id, error = why, "the run stopped");
-        let was_running = driver.journal.as_deref().is_some_and(Journal::is_running);
-        Box::pin(driver.pause(&error)).await;
-        if !driver.has_machine() {
-            let (machine, error) = (None, Some(error));
-            driver.mailbox.close(Rest { machine, error });
-            return false;
-        }
-        driver.retry_after(&error, RETRY);
-        // A process that only sent an event may be gone, and nobody else would finish the work.
-        if let Some(journal) = &driver.journal
-            && error.is_conflict()
-            && was_running
-            && Box::pin(journal.ends_with_host()).await
-        {
-            driver.unpause();
+        tracing::error!(
+            run = driver.shell.tasks.run_id(),
+            error = why,
+            "the run stopped"
+        );
+        if !driver.engine.is_ready() && driver.engine.retry_at().is_none() {
+            return driver.rest(Some(&error));
         }
     }
-    true
 }
 
 impl<M: Runnable> Clone for Service<M> {
@@ -356,7 +369,6 @@ impl<M: Runnable> Clone for Service<M> {
             make: self.make.clone(),
             migrate: self.migrate.clone(),
             live: self.live.clone(),
-            stranded: self.stranded.clone(),
         }
     }
 }

@@ -182,7 +182,9 @@ pub(super) fn read(
     let mut key: Option<i64> = row.get(10)?;
 
     let (mut covers, mut checkpoint) = (0, None);
-    if part == Part::Latest {
+    if let Part::From(position) = part {
+        covers = position.min(summary.length) as u32;
+    } else if part == Part::Latest {
         let sql = "SELECT covers, checksum, checkpoint FROM checkpoints WHERE run = ?";
         if let Some(row) = moment.prepare_cached(sql)?.query([number])?.next()? {
             covers = row.get(0).unwrap_or_default();

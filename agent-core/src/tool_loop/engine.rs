@@ -128,8 +128,7 @@ impl ToolLoop {
         transcript: Transcript,
         mut scope: Invocation,
     ) -> Result<(G::Output, Transcript), LoopError> {
-        let meter = Meter::new(self.budget.clone());
-        meter.restore(transcript.spend, 0);
+        let meter = Meter::new(self.budget.clone(), transcript.spend);
         let system = match (&self.system, goal.instructions()) {
             (system, None) => system.clone(),
             (None, Some(more)) => Some(Message::system(more)),

@@ -74,9 +74,9 @@ pub(super) async fn take(
         Err(StopReason::Deadline) => return Ok(unbegun(StopReason::Deadline)),
         Err(reason) => return Err(unbegun(reason)),
     }
-    let admitted = scope.admit(Purchase::Turn {
-        model: model.name(),
-        priced: prices.is_some(),
+    let admitted = scope.admit(match prices {
+        Some(_) => Purchase::Call,
+        None => Purchase::UnpricedCall(model.name().to_owned()),
     });
     unless_cancelled(&scope, admitted)
         .await

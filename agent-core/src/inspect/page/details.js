@@ -26,6 +26,7 @@ function originOf(step) {
   if (step.isUnfinished) return "Work that has not led to a step";
   const origins = {
     host: "sent by the host",
+    client: "sent by a client's model",
     decision: CHOSEN_BY[step.source?.decision],
     actor: step.input?.event ? "sent by an actor" : "an actor's result",
     timer: "a timer fell due",

@@ -65,11 +65,11 @@ function drawOverview() {
   const widest = 10 * devicePixelRatio;
   const gap = (width - widest) / Math.max(steps.length - 1, 1);
   const size = Math.min(Math.max(gap - 2, 1), widest);
-  for (const tone of ["plain", "timer", "host", "actor", "decision", "bad"]) {
+  for (const tone of ["plain", "timer", "host", "actor", "decision", "client", "bad"]) {
     canvas.className = tone;
     canvas.style.color = "var(--tone)";
     pen.fillStyle = getComputedStyle(canvas).color;
-    const lane = { host: 0.15, decision: 0.4, actor: 0.65 }[tone];
+    const lane = { host: 0.15, decision: 0.4, client: 0.4, actor: 0.65 }[tone];
     const [top, tall] = tone === "bad" ? [0, 1] : gap < 4 && lane ? [lane, 0.2] : [0.35, 0.3];
     for (const step of listed) {
       if (tone !== (step.problems ? "bad" : sourceOf(step))) continue;

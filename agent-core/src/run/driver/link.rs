@@ -1,114 +1,63 @@
-//! What one actor or decision reaches its driver through.
+//! What one task reaches its driver through.
 
 use std::any::Any;
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::future::pending;
 use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
+use indexmap::IndexMap;
 use tokio::sync::oneshot;
 
 use crate::Failure;
-use crate::decide::{Decision, DecisionError};
-use crate::invocation::{Answer, Backend, Halt, HostRequest, Interest, Progress, Record};
-use crate::machine::Event;
-use crate::run::journal::{DECISION, Report};
-use crate::run::mailbox::{Command, Mailbox, Reply};
-use crate::run::{Error, Runnable, Update, clock, lock};
-
-/// What a job tells its driver.
-pub(in crate::run) enum Signal<M: Runnable> {
-    Returned(M::Reply),
-    Decided(Box<Result<Decision<M::Event>, DecisionError>>),
-    Panicked(Error),
-    /// Would the machine take this event from a model?
-    Check(M::Event, Reply<M::Event, String>),
-    Send(M::Event, Option<Record>, Reply<(), Failure>),
-    Record(Record, Reply<(), String>),
-    Progress(Report),
-    Ask(HostRequest, oneshot::Sender<Answer>),
-    Withdraw(String),
-}
+use crate::invocation::{
+    Answer, Backend, Halt, HostRequest, Interest, Overspent, Progress, Purchase, Record, Spend,
+    lock,
+};
+use crate::machine::Input;
+use crate::run::clock;
+use crate::run::engine::{Ack, DECISION, Limits, Note, Payload, Role, Signal, TaskId, Verdict};
+use crate::run::error::{Error, SendError};
+use crate::run::journal::Report;
+use crate::run::mailbox::{FromTask, Letter, Mailbox};
+use crate::run::observer::Update;
+use crate::run::runnable::Runnable;
 
 pub(super) struct Link<M: Runnable> {
-    mailbox: Arc<Mailbox<M>>,
-    pub serial: u64,
+    pub mailbox: Arc<Mailbox<M>>,
+    pub task: TaskId,
     pub visit: u64,
-    /// What earlier tries recorded, if the run records at all.
-    earlier: Option<HashMap<String, Record>>,
+    /// What earlier tasks of this visit recorded, if the run records at all.
+    pub earlier: Option<IndexMap<String, Record>>,
     /// In a child machine: the parent's, which keeps sub-steps, takes requests and holds the budget.
-    outer: Option<Arc<dyn Backend>>,
-    /// The number of the suspension in force, or 0.
-    suspension: AtomicU64,
-    suspensions: AtomicU64,
-    /// Dropping a sender has the work look at its budget again.
-    halts: Mutex<Vec<(Halt, oneshot::Sender<()>)>>,
+    pub outer: Option<Arc<dyn Backend>>,
+    pub spent: Mutex<Spend>,
+    /// The keys of the sub-steps that wait for an answer.
+    pub asking: Mutex<Vec<String>>,
 }
 
 impl<M: Runnable> Link<M> {
-    pub fn new(
-        mailbox: Arc<Mailbox<M>>,
-        (serial, visit): (u64, u64),
-        earlier: Option<&[Record]>,
-        outer: Option<Arc<dyn Backend>>,
-    ) -> Self {
-        let by_key = |record: &Record| (record.key.clone(), record.clone());
-        Link {
-            mailbox,
-            serial,
-            visit,
-            earlier: earlier.map(|records| records.iter().map(by_key).collect()),
-            outer,
-            suspension: AtomicU64::new(0),
-            suspensions: AtomicU64::new(0),
-            halts: Mutex::default(),
+    pub fn post(&self, letter: FromTask<M>) {
+        let _ = self.mailbox.post(Letter::Task(self.task, Box::new(letter)));
+    }
+
+    pub fn note(&self, note: Note) {
+        self.post(FromTask::Signal(Signal::Note(note), None));
+    }
+
+    /// Never resolves if the task is no longer wanted, since it is then being dropped.
+    pub async fn request<T>(&self, letter: impl FnOnce(oneshot::Sender<T>) -> FromTask<M>) -> T {
+        let (reply, replied) = oneshot::channel();
+        self.post(letter(reply));
+        match replied.await {
+            Ok(reply) => reply,
+            Err(_) => pending().await,
         }
     }
 
-    pub fn signal(&self, signal: Signal<M>) {
-        let _ = (self.mailbox).post(Command::Signal(self.serial, Box::new(signal)));
-    }
-
-    /// `None` if the driver does not reply, which means that the work is being dropped.
-    pub async fn request<T>(
-        &self,
-        signal: impl FnOnce(oneshot::Sender<T>) -> Signal<M>,
-    ) -> Option<T> {
-        let (reply, replied) = oneshot::channel();
-        self.signal(signal(reply));
-        replied.await.ok()
-    }
-
-    pub fn is_suspended(&self) -> bool {
-        self.suspension.load(SeqCst) != 0
-    }
-
-    /// Counts the work as running from now, though it may be a while before it is next polled.
-    pub fn wake(&self) {
-        self.suspension.store(0, SeqCst);
-    }
-
-    pub fn halted_by(&self) -> Option<Halt> {
-        lock(&self.halts).first().map(|(halt, _)| halt.clone())
-    }
-
-    pub fn lift_halts(&self) {
-        lock(&self.halts).retain(|(halt, _)| !matches!(halt, Halt::Budget(_)));
-    }
-
-    async fn suspend(&self) {
-        let number = self.suspensions.fetch_add(1, SeqCst) + 1;
-        self.suspension.store(number, SeqCst);
-        self.mailbox.nudge();
-        let _ends = OnDrop(Some(|| {
-            let _ = self.suspension.compare_exchange(number, 0, SeqCst, SeqCst);
-            self.mailbox.nudge();
-        }));
-        std::future::pending().await
+    async fn verdict(&self, signal: Signal<Payload<M>>) -> Verdict<M::Event> {
+        (self.request(|reply| FromTask::Signal(signal, Some(reply)))).await
     }
 }
-
-const OVER: &str = "the work that this is part of has ended";
 
 impl<M: Runnable> Backend for Link<M> {
     fn records(&self) -> bool {
@@ -125,9 +74,37 @@ impl<M: Runnable> Backend for Link<M> {
             return outer.record(record);
         }
         Box::pin(async {
-            let kept = self.request(|reply| Signal::Record(record, reply)).await;
-            kept.unwrap_or_else(|| Err(OVER.to_owned()))
+            let kept = self.verdict(Signal::Note(Note::Record(record))).await;
+            kept.map(drop).map_err(|error| error.to_string())
         })
+    }
+
+    fn admit(&self, purchase: Purchase) -> BoxFuture<'_, Result<(), Overspent>> {
+        if let Some(outer) = &self.outer {
+            return outer.admit(purchase);
+        }
+        Box::pin(async {
+            // The driver puts in the limits that it has when it gets to this.
+            let admit = Note::Admit(purchase, Limits::default());
+            match self.verdict(Signal::Note(admit)).await {
+                Ok(Ack::Admitted(total)) => *lock(&self.spent) = total,
+                Err(SendError::Failed(Error::Budget(overspent))) => return Err(overspent),
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+
+    fn spend(&self, spend: Spend) {
+        if let Some(outer) = &self.outer {
+            return outer.spend(spend);
+        }
+        *lock(&self.spent) += spend;
+        self.note(Note::Spent(spend));
+    }
+
+    fn spent(&self) -> Spend {
+        (self.outer.as_ref()).map_or_else(|| *lock(&self.spent), |outer| outer.spent())
     }
 
     fn interest(&self) -> Interest {
@@ -150,7 +127,7 @@ impl<M: Runnable> Backend for Link<M> {
         self.mailbox.announce(|| Update::Progress(report.clone()));
         match &self.outer {
             Some(outer) => outer.report(key, report.progress),
-            None if self.records() && !is_piece => self.signal(Signal::Progress(report)),
+            None if self.records() && !is_piece => self.note(Note::Progress(report)),
             None => {}
         }
     }
@@ -165,14 +142,9 @@ impl<M: Runnable> Backend for Link<M> {
                 let why = format!("that is not an event of the machine {}", M::chart().name);
                 Failure::new("wrong_machine", why)
             })?;
-            if event.is_host() {
-                let why = format!("only the host may send {}", event.type_name());
-                return Err(Failure::new("host_only", why));
-            }
-            let sent = self
-                .request(|reply| Signal::Send(*event, receipt, reply))
-                .await;
-            sent.unwrap_or_else(|| Err(Failure::new("cancelled", OVER)))
+            let input = Payload::Typed(Input::Event(*event));
+            let sent = self.verdict(Signal::Step(input, Role::Sent(receipt))).await;
+            (sent.map(drop)).map_err(|error| Failure::new("refused", error))
         })
     }
 
@@ -182,35 +154,37 @@ impl<M: Runnable> Backend for Link<M> {
         }
         Box::pin(async {
             let key = request.key.clone();
-            let mut withdraws = OnDrop(Some(|| self.signal(Signal::Withdraw(key))));
-            let Some(answer) = self.request(|reply| Signal::Ask(request, reply)).await else {
-                return std::future::pending().await;
-            };
-            withdraws.0 = None;
-            answer
+            lock(&self.asking).push(key.clone());
+            let _ends = OnDrop(|| {
+                lock(&self.asking).retain(|other| *other != key);
+                self.note(Note::Withdraw(key.clone()));
+            });
+            match self.verdict(Signal::Note(Note::Ask(request))).await {
+                Ok(Ack::Answered(answer)) => answer,
+                _ => pending().await,
+            }
         })
     }
 
     fn halt(&self, halt: Halt) -> BoxFuture<'_, ()> {
         match (halt, &self.outer) {
-            (Halt::Suspended, _) => Box::pin(self.suspend()),
+            (Halt::Suspended, _) => Box::pin(async {
+                self.note(Note::Suspended(lock(&self.asking).clone()));
+                let _wakes = OnDrop(|| self.note(Note::Woke));
+                pending().await
+            }),
             (halt, Some(outer)) => outer.halt(halt),
             (halt, None) => Box::pin(async {
-                let (lift, lifted) = oneshot::channel();
-                lock(&self.halts).push((halt, lift));
-                self.mailbox.nudge();
-                let _ = lifted.await;
+                let _ = self.verdict(Signal::Note(Note::Stopped(halt.into()))).await;
             }),
         }
     }
 }
 
-struct OnDrop<F: FnOnce()>(Option<F>);
+struct OnDrop<F: FnMut()>(F);
 
-impl<F: FnOnce()> Drop for OnDrop<F> {
+impl<F: FnMut()> Drop for OnDrop<F> {
     fn drop(&mut self) {
-        if let Some(action) = self.0.take() {
-            action();
-        }
+        self.0();
     }
 }

@@ -1,23 +1,24 @@
 //! The stored format. Later releases must read what this writes: add to it, and change nothing.
 
 use std::borrow::Cow;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
+use agent_chart::Chart;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::ledger::Ledger;
-use crate::invocation::{DecidedBy, HostRequest, Progress, Record, Spend};
-use crate::machine::{Snapshot, SnapshotError};
-use crate::run::Error;
+use super::ledger::{DECISION, Ledger, Unfinished, is_default, sub_step_of};
+use super::patch::Patch;
+use crate::invocation::{Budget, DecidedBy, HostRequest, Progress, Record, Spend};
+use crate::machine::{Move, SnapshotError};
+use crate::run::clock;
+use crate::run::error::{Error, Stop};
 use crate::run::store::StoreError;
 
 /// Written into every base and checkpoint, so that a reader meets it before any other entry.
-pub(in crate::run) const FORMAT: u32 = 1;
-
-/// Stands for the decision where an entry names a visit. Actors' visits count from 1.
-pub(in crate::run) const DECISION: u64 = 0;
+pub(in crate::run) const FORMAT: u32 = 2;
 
 /// One line of a journal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,6 +27,11 @@ pub(in crate::run) enum Entry {
     /// The run started, or was migrated.
     Base(Box<Base<'static>>),
     Step(Step),
+    /// The clock was found to have been set back, and timers were counted anew.
+    Rewound {
+        at: i64,
+        patch: Patch,
+    },
     /// A sub-step finished.
     Record {
         visit: u64,
@@ -50,6 +56,17 @@ pub(in crate::run) enum Entry {
     /// The decision ended with no event. Unless the model declined, it is asked again.
     Undecided {
         declined: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reply: Option<Box<str>>,
+    },
+    Stopped {
+        visit: u64,
+        stop: Stop,
+    },
+    /// All stopped work may run again.
+    Resumed {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        budget: Option<Box<Budget>>,
     },
     /// The decision's last turn failed at the server. It is taken again, after the earlier ones.
     Outage {},
@@ -65,7 +82,8 @@ pub(in crate::run) enum Entry {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(in crate::run) struct Base<'a> {
     pub format: u32,
-    pub snapshot: Snapshot,
+    /// Kept to the byte, since patches count bytes.
+    pub snapshot: Cow<'a, RawValue>,
     pub ledger: Cow<'a, Ledger>,
     /// The states that starting entered, transient ones included.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -96,9 +114,24 @@ pub struct Step {
     /// The key that the host sent the event with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// The milliseconds from the stamp until the step was taken.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(in crate::run) lag: u64,
+    /// What the step did to the snapshot. Format 1 has none, so its steps must be taken again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(in crate::run) patch: Option<Patch>,
 }
 
 impl Step {
+    pub(in crate::run) fn lag(&self) -> Duration {
+        Duration::from_millis(self.lag)
+    }
+
+    pub(in crate::run) fn apply(&self, ledger: &mut Ledger) {
+        let taken = self.at.checked_add(self.lag()).unwrap_or(self.at);
+        ledger.stepped(clock::nanos(taken), self.key.as_deref());
+    }
+
     /// The event's `"type"`, if the input is an event.
     pub fn event(&self) -> Option<&str> {
         self.input["event"]["type"].as_str()
@@ -108,11 +141,14 @@ impl Step {
 /// Where an input came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Source {
     /// The host sent an event, or started the run.
     Host,
     /// A decision chose an event.
     Decision(DecidedBy),
+    /// A model outside the run, such as an MCP client, sent an event.
+    Client,
     /// An actor returned, or sent an event.
     Actor,
     /// A timer fell due.
@@ -136,7 +172,65 @@ pub struct Report {
     pub progress: Progress,
 }
 
+/// The arms among `moves`, as a [`Step`] names them.
+pub(in crate::run) fn arm_names(chart: &Chart, moves: &[Move]) -> Vec<String> {
+    let name = |each: &Move| match *each {
+        Move::Take(arm) => Some(chart.arm_name(arm)),
+        _ => None,
+    };
+    moves.iter().filter_map(name).collect()
+}
+
 impl Entry {
+    /// What the entry means to the ledger. A live run and a resume both change it by this alone.
+    pub(in crate::run) fn apply(self, ledger: &mut Ledger) {
+        fn active(ledger: &mut Ledger, visit: u64) -> &mut Unfinished {
+            let work = ledger.work.entry(visit).or_default();
+            work.suspended = false;
+            work
+        }
+
+        match self {
+            Entry::Step(step) => step.apply(ledger),
+            Entry::Rewound { at, .. } => ledger.at = at,
+            Entry::Record { visit, record } | Entry::Answered { visit, record } => {
+                let work = active(ledger, visit);
+                (work.requests).retain(|request| sub_step_of(&request.key) != record.key);
+                work.records.insert(record.key.clone(), record);
+            }
+            Entry::Asked { visit, request } => {
+                let work = active(ledger, visit);
+                work.requests.retain(|other| other.key != request.key);
+                work.requests.push(request);
+            }
+            Entry::Withdrawn { visit, key } => {
+                let work = active(ledger, visit);
+                work.requests.retain(|request| request.key != key);
+                work.withdrawn += 1;
+            }
+            Entry::Suspended { visit } => active(ledger, visit).suspended = true,
+            Entry::Undecided { declined, reply } => {
+                ledger.work.remove(&DECISION);
+                ledger.undecided += 1;
+                (ledger.declined, ledger.reply) = (declined, reply);
+            }
+            Entry::Outage {} => {
+                let records = &mut active(ledger, DECISION).records;
+                let has_failed = |record: &Record| record.output.get("failed").is_some();
+                if let Some(turn) = records.values().rposition(has_failed) {
+                    records.shift_remove_index(turn);
+                }
+            }
+            Entry::Stopped { visit, stop } => active(ledger, visit).stopped = Some(stop),
+            Entry::Resumed { budget } => {
+                ledger.budget = budget.or(ledger.budget.take());
+                (ledger.work.values_mut()).for_each(|work| work.stopped = None);
+            }
+            Entry::Spent { total, streak } => (ledger.spent, ledger.streak) = (total, streak),
+            Entry::Base(_) | Entry::Progress(_) => {}
+        }
+    }
+
     pub(in crate::run) fn to_text(&self) -> Result<String, SnapshotError> {
         let unsavable = |why: serde_json::Error| SnapshotError::Unsavable {
             what: "a journal entry".to_owned(),
@@ -144,14 +238,16 @@ impl Entry {
         };
         let text = serde_json::to_string(self).map_err(unsavable)?;
         // A step's input has been checked. Others can hold JSON that nests too deeply to parse.
-        if !matches!(self, Entry::Step(_)) {
+        if !matches!(self, Entry::Step(_) | Entry::Spent { .. }) {
             serde_json::from_str::<Entry>(&text).map_err(unsavable)?;
         }
         Ok(text)
     }
 
     pub(in crate::run) fn parse(id: &str, position: u64, text: &str) -> Result<Self, Error> {
-        if let Ok(Probe { base: Some(base) }) = serde_json::from_str(text) {
+        if text.starts_with(r#"{"base""#)
+            && let Ok(Probe { base }) = serde_json::from_str(text)
+        {
             base.check()?;
         }
         parse(id, format_args!("entry {position}"), text)
@@ -174,7 +270,7 @@ struct Versioned {
 
 #[derive(Deserialize)]
 struct Probe {
-    base: Option<Versioned>,
+    base: Versioned,
 }
 
 impl Versioned {
@@ -187,18 +283,13 @@ impl Versioned {
     }
 }
 
-fn parse<T: DeserializeOwned>(
+pub(super) fn parse<T: DeserializeOwned>(
     id: &str,
     what: impl std::fmt::Display,
     text: &str,
 ) -> Result<T, Error> {
-    let unreadable = |error| damaged(id, format_args!("{what} does not parse ({error})"));
+    let unreadable = |error| Error::damaged(id, format_args!("{what} does not parse ({error})"));
     serde_json::from_str(text).map_err(unreadable)
-}
-
-pub(in crate::run) fn damaged(id: &str, how: impl std::fmt::Display) -> Error {
-    let what = format!("in run `{id}`, {how}");
-    StoreError::Damaged { what }.into()
 }
 
 /// A time as nanoseconds since 1970.

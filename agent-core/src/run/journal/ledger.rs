@@ -1,30 +1,42 @@
-//! What a run knows besides its machine. A live run and a replay change it by the same calls.
+//! What a run knows besides its machine.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::SystemTime;
+use std::collections::BTreeMap;
+use std::hash::Hasher;
 
-use serde::{Deserialize, Serialize};
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use indexmap::{IndexMap, IndexSet};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::entry::{DECISION, Entry};
-use crate::invocation::{HostRequest, Record, Spend};
+use crate::invocation::{Budget, HostRequest, Record, Spend};
 use crate::machine::{Definition, Machine, WorkId};
-use crate::run::clock;
+use crate::run::error::Stop;
 
+/// Stands for the decision where a visit is named. Actors' visits count from 1.
+pub const DECISION: u64 = 0;
+
+/// What a run knows besides its machine.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(in crate::run) struct Ledger {
+pub struct Ledger {
     /// The number of the last step.
     pub steps: u64,
-    /// The latest stamp, in nanoseconds since 1970.
+    /// When that was taken, in nanoseconds since 1970.
     pub at: i64,
+    /// The run's total.
     #[serde(skip_serializing_if = "is_default")]
     pub spent: Spend,
-    /// Decisions and model calls since the host last acted.
+    /// The calls that count against the call limit.
     #[serde(skip_serializing_if = "is_default")]
     pub streak: u64,
-    /// The keys of the host events taken.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub keys: BTreeSet<String>,
+    /// A budget that the host gave this run, in place of its driver's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Box<Budget>>,
+    /// The keys of the events that were taken.
+    #[serde(skip_serializing_if = "EventKeys::is_empty")]
+    pub keys: EventKeys,
     /// By visit, what unfinished work has done.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub work: BTreeMap<u64, Unfinished>,
@@ -34,81 +46,57 @@ pub(in crate::run) struct Ledger {
     /// Whether the last of those was declined, which stands until the next step.
     #[serde(skip_serializing_if = "is_default")]
     pub declined: bool,
+    /// What the model said when it declined.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Box<str>>,
 }
 
+/// What an actor call or a decision has done so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(in crate::run) struct Unfinished {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub records: Vec<Record>,
+pub struct Unfinished {
+    /// Its finished sub-steps, oldest first.
+    #[serde(skip_serializing_if = "IndexMap::is_empty", with = "by_key")]
+    pub records: IndexMap<String, Record>,
+    /// What it has asked of the host.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requests: Vec<HostRequest>,
+    /// How many of its requests have been withdrawn or replaced.
+    #[serde(skip_serializing_if = "is_default")]
+    pub withdrawn: u32,
+    /// Whether it can do nothing until a request is answered.
     #[serde(skip_serializing_if = "is_default")]
     pub suspended: bool,
+    /// Why it cannot go on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<Stop>,
     /// The name that its state had before a migration, which its key keeps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub began_in: Option<String>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
 impl Ledger {
-    /// Notes a step that `machine` has just taken, and forgets the work that it ended.
-    pub fn stepped<M: Definition>(
-        &mut self,
-        machine: &Machine<M>,
-        at: SystemTime,
-        key: Option<String>,
-    ) {
-        self.steps += 1;
-        self.at = self.at.max(clock::nanos(at));
-        self.keys.extend(key);
-        (self.undecided, self.declined) = (0, false);
-        (self.work).retain(|&visit, _| machine.work(WorkId(visit)).is_some());
+    /// Notes a step that was taken `at` this time, with an event that had this `key`.
+    pub(in crate::run) fn stepped(&mut self, at: i64, key: Option<&str>) {
+        (self.steps, self.at) = (self.steps + 1, at);
+        if let Some(key) = key {
+            self.keys.insert(key);
+        }
+        (self.undecided, self.declined, self.reply) = (0, false, None);
+        self.work.remove(&DECISION);
+    }
+
+    /// Forgets the actor calls that `machine` no longer waits for.
+    pub(in crate::run) fn prune<M: Definition>(&mut self, machine: &Machine<M>) {
+        (self.work).retain(|&visit, _| visit == DECISION || machine.work(WorkId(visit)).is_some());
         if self.work.is_empty() {
             // An emptied map keeps its first node, which outweighs the rest of a waiting run.
             self.work = BTreeMap::new();
         }
-    }
-
-    /// Notes any entry but a base or a step.
-    pub fn apply(&mut self, entry: Entry) {
-        match entry {
-            Entry::Record { visit, record } => self.stirred(visit).records.push(record),
-            Entry::Asked { visit, request } => {
-                self.settled(visit, &request.key).requests.push(request)
-            }
-            Entry::Answered { visit, record } => {
-                self.settled(visit, &record.key).records.push(record)
-            }
-            Entry::Withdrawn { visit, key } => _ = self.settled(visit, &key),
-            Entry::Suspended { visit } => self.work.entry(visit).or_default().suspended = true,
-            Entry::Undecided { declined } => {
-                self.work.remove(&DECISION);
-                (self.undecided, self.declined) = (self.undecided + 1, declined);
-            }
-            Entry::Outage {} => _ = self.stirred(DECISION).records.pop(),
-            Entry::Spent { total, streak } => (self.spent, self.streak) = (total, streak),
-            Entry::Base(_) | Entry::Step(_) | Entry::Progress(_) => {}
-        }
-    }
-
-    fn stirred(&mut self, visit: u64) -> &mut Unfinished {
-        let work = self.work.entry(visit).or_default();
-        work.suspended = false;
-        work
-    }
-
-    fn settled(&mut self, visit: u64, key: &str) -> &mut Unfinished {
-        let work = self.stirred(visit);
-        work.requests.retain(|request| request.key != key);
-        work
-    }
-
-    pub fn is_suspended(&self, visit: u64) -> bool {
-        self.work.get(&visit).is_some_and(|work| work.suspended)
     }
 
     /// Each waiting request, with its visit.
@@ -117,8 +105,114 @@ impl Ledger {
         work.flat_map(|(&visit, work)| work.requests.iter().map(move |request| (visit, request)))
     }
 
-    /// The time now, and never before an earlier stamp, whatever is done to the system clock.
-    pub fn now(&self) -> SystemTime {
-        clock::now().max(clock::time(self.at))
+    /// Why some of the run's work cannot go on.
+    pub fn stopped(&self) -> Option<&Stop> {
+        self.work.values().find_map(|work| work.stopped.as_ref())
+    }
+}
+
+impl Unfinished {
+    /// The waiting request that the sub-step `key` made.
+    pub(in crate::run) fn request(&self, key: &str) -> Option<&HostRequest> {
+        self.requests.iter().find(|it| sub_step_of(&it.key) == key)
+    }
+
+    /// The key under which to show the host a new request of the sub-step `key`. No earlier request
+    /// had it, so an answer that comes late or twice cannot land on other arguments.
+    pub(in crate::run) fn request_key(&self, key: &str) -> String {
+        match self.withdrawn {
+            0 => key.to_owned(),
+            withdrawn => format!("{key}/#{withdrawn}"),
+        }
+    }
+}
+
+/// The reverse of [`Unfinished::request_key`]. No sub-step's name makes a key with `/#`.
+pub(in crate::run) fn sub_step_of(request_key: &str) -> &str {
+    match request_key.rsplit_once("/#") {
+        Some((key, number)) if number.parse::<u32>().is_ok() => key,
+        _ => request_key,
+    }
+}
+
+/// The keys of a run's events, oldest first. Each is kept as a digest, so all take the same room.
+#[derive(Clone, Debug, Default)]
+pub struct EventKeys(Option<Box<IndexSet<[u8; 16]>>>);
+
+impl EventKeys {
+    /// Stored runs depend on this: it must never change.
+    fn digest(key: &str) -> [u8; 16] {
+        let mut hasher = SipHasher13::new();
+        hasher.write(key.as_bytes());
+        hasher.finish128().as_u128().to_le_bytes()
+    }
+
+    /// Whether an event with this key was taken.
+    pub fn contains(&self, key: &str) -> bool {
+        (self.0.as_ref()).is_some_and(|keys| keys.contains(&Self::digest(key)))
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    fn insert(&mut self, key: &str) {
+        self.0.get_or_insert_default().insert(Self::digest(key));
+    }
+
+    /// Forgets the oldest keys until the rest are at most `bytes` of JSON.
+    pub fn fit_into(&mut self, bytes: usize) {
+        if let Some(keys) = &mut self.0 {
+            let room = bytes.saturating_sub(6) / 4 * 3 / 16;
+            keys.drain(..keys.len().saturating_sub(room));
+        }
+    }
+}
+
+impl Serialize for EventKeys {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let digests = self.0.iter().flat_map(|keys| keys.iter());
+        let bytes: Vec<u8> = digests.flatten().copied().collect();
+        to.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+}
+
+impl<'de> Deserialize<'de> for EventKeys {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum Written {
+            Digests(String),
+            Format1(Vec<String>),
+        }
+
+        let digests: IndexSet<_> = match Written::deserialize(from)? {
+            Written::Format1(keys) => keys.iter().map(|key| Self::digest(key)).collect(),
+            Written::Digests(text) => {
+                let bytes = BASE64_STANDARD.decode(text).map_err(D::Error::custom)?;
+                bytes.as_chunks().0.iter().copied().collect()
+            }
+        };
+        Ok(EventKeys((!digests.is_empty()).then(|| Box::new(digests))))
+    }
+}
+
+/// Records as a list, since each holds its own key.
+mod by_key {
+    use super::*;
+
+    pub fn serialize<S: Serializer>(
+        records: &IndexMap<String, Record>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        to.collect_seq(records.values())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<IndexMap<String, Record>, D::Error> {
+        let records = Vec::<Record>::deserialize(from)?.into_iter();
+        Ok(records.map(|record| (record.key.clone(), record)).collect())
     }
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::entry::{Base, Entry, Step};
-use super::replay::Position;
+use super::entry::Step;
+use super::ledger::Ledger;
 use crate::Failure;
-use crate::machine::{Definition, SavedJob, Snapshot};
-use crate::run::Error;
+use crate::machine::{SavedJob, Snapshot};
+use crate::run::error::Error;
 
-pub(in crate::run) type Hook = Arc<dyn Fn(&mut Migration) -> Result<(), Failure> + Send + Sync>;
+pub type Hook = Arc<dyn Fn(&mut Migration) -> Result<(), Failure> + Send + Sync>;
 
 /// A stored run of an older version, for a hook to edit until it fits the current one.
 ///
@@ -21,19 +21,15 @@ pub(in crate::run) type Hook = Arc<dyn Fn(&mut Migration) -> Result<(), Failure>
 pub struct Migration {
     /// The machine as it was last saved. Its `version` is the one to migrate from.
     pub snapshot: Snapshot,
-    /// With the steps among them.
-    tail: Vec<Entry>,
+    pub(super) steps: Vec<Step>,
 }
 
 impl Migration {
     /// The steps taken since the snapshot, which the current machine then replays and checks.
     ///
-    /// A snapshot of up to 4 KB is saved with every step, so only a larger one can have any.
+    /// Only a run in stored format 1 can have any, and only if its snapshot is over 4 KB.
     pub fn steps(&mut self) -> impl Iterator<Item = &mut Step> {
-        self.tail.iter_mut().filter_map(|entry| match entry {
-            Entry::Step(step) => Some(step),
-            _ => None,
-        })
+        self.steps.iter_mut()
     }
 
     /// Renames a state wherever the run names it. Its work in flight keeps its idempotency key.
@@ -57,43 +53,41 @@ impl Migration {
             *arm = arm.split(' ').map(rename).collect::<Vec<_>>().join(" ");
         }
     }
+
+    /// Has `hook` bring the run `id` up to the `current` version.
+    pub(super) fn run(
+        &mut self,
+        id: &str,
+        current: u32,
+        hook: Option<&Hook>,
+        ledger: &mut Ledger,
+    ) -> Result<(), Error> {
+        let stored = self.snapshot.version;
+        let unmigrated = |reason: &str| unmigrated(id, stored, current, reason);
+        if stored > current {
+            return Err(unmigrated("open it with the newer program"));
+        }
+        let advice = "give `migrate` a hook for it (in a service, `Service::migrate`)";
+        let hook = hook.ok_or_else(|| unmigrated(advice))?;
+        for work in &self.snapshot.pending {
+            if let SavedJob::Actor { .. } = work.job {
+                let unfinished = ledger.work.entry(work.id.0).or_default();
+                (unfinished.began_in).get_or_insert_with(|| work.state.clone());
+            }
+        }
+        catch_unwind(AssertUnwindSafe(|| hook(self)))
+            .map_err(|panic| Error::panicked("the migration", panic))?
+            .map_err(|failure| unmigrated(&format!("the migration failed: {failure}")))?;
+        self.snapshot.version = current;
+        Ok(())
+    }
 }
 
-pub(super) fn migrate<M: Definition>(
-    id: &str,
-    hook: Option<&Hook>,
-    mut base: Base<'static>,
-    tail: Vec<Entry>,
-) -> Result<Position<M>, Error> {
-    let (stored, current) = (base.snapshot.version, M::chart().version);
-    let unmigrated = |reason: String| Error::Version {
+pub(super) fn unmigrated(id: &str, stored: u32, current: u32, reason: &str) -> Error {
+    Error::Version {
         id: id.to_owned(),
         stored,
         current,
-        reason,
-    };
-    if stored > current {
-        return Err(unmigrated("open it with the newer program".to_owned()));
+        reason: reason.to_owned(),
     }
-    let advice = "give `migrate` a hook for it (in a service, `Service::migrate`)";
-    let hook = hook.ok_or_else(|| unmigrated(advice.to_owned()))?;
-    for work in &base.snapshot.pending {
-        if let SavedJob::Actor { .. } = work.job {
-            let unfinished = base.ledger.to_mut().work.entry(work.id.0).or_default();
-            (unfinished.began_in).get_or_insert_with(|| work.state.clone());
-        }
-    }
-    let snapshot = base.snapshot;
-    let mut migration = Migration { snapshot, tail };
-    catch_unwind(AssertUnwindSafe(|| hook(&mut migration)))
-        .map_err(|panic| Error::panicked("the migration", panic))?
-        .map_err(|failure| unmigrated(format!("the migration failed: {failure}")))?;
-    base.snapshot = migration.snapshot;
-    base.snapshot.version = current;
-    let position = Position::at(base);
-    let position = position.map_err(|error| unmigrated(format!("after the migration, {error}")))?;
-    let mut position = position.replay(id, migration.tail)?;
-    // The hook may have added a timer.
-    position.machine.start_timers(position.ledger.now());
-    Ok(position)
 }

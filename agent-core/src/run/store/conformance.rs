@@ -159,6 +159,8 @@ async fn checkpoints_cover(check: Check<'_>) -> Checked {
     check.reads(&alone, Part::Latest, Some("11"), &[]).await?;
     let all = ["0", "1", "2"];
     check.reads(&alone, Part::Journal, None, &all).await?;
+    check.reads(&alone, Part::From(1), None, &all[1..]).await?;
+    check.reads(&alone, Part::From(9), None, &[]).await?;
     check.deletes("a").await
 }
 

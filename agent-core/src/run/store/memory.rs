@@ -64,11 +64,14 @@ impl Store for MemoryStore {
     ) -> BoxFuture<'a, Result<Option<Stored>, StoreError>> {
         let stored = self.runs().get(id).map(|run| {
             let checkpoint = run.checkpoint.as_ref().filter(|_| part == Part::Latest);
-            let covered = checkpoint.map_or(0, |(covered, _)| *covered);
+            let first = match part {
+                Part::From(position) => position.min(run.entries.len() as u64) as usize,
+                _ => checkpoint.map_or(0, |(covered, _)| *covered),
+            };
             Stored {
                 summary: run.summary.clone(),
                 checkpoint: checkpoint.map(|(_, text)| text.clone()),
-                entries: run.entries[covered..].to_vec(),
+                entries: run.entries[first..].to_vec(),
             }
         });
         Box::pin(ready(Ok(stored)))

@@ -150,6 +150,8 @@ pub enum Part {
     Latest,
     /// Every entry, and no checkpoint.
     Journal,
+    /// The entries from this position on, counted from 0, and no checkpoint.
+    From(u64),
 }
 
 /// A run as it was read.
@@ -159,7 +161,7 @@ pub struct Stored {
     pub summary: Summary,
     /// The checkpoint, if there is one and it was asked for.
     pub checkpoint: Option<String>,
-    /// The entries that `checkpoint` does not cover, up to the end of the journal.
+    /// The entries that were asked for, up to the end of the journal.
     pub entries: Vec<String>,
 }
 
@@ -195,7 +197,10 @@ impl Filter {
     }
 }
 
-/// Why a store could not do what was asked. What it held before is unchanged.
+/// Why a store could not do what was asked.
+///
+/// A commit that fails with [`Backend`](Self::Backend) may have been written all the same, as when
+/// a connection is lost. After any other error the store is unchanged.
 #[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum StoreError {

@@ -1,0 +1,85 @@
+//! Does the engine's reads and commits.
+
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::invocation::{Backend, Record, Spend};
+use crate::run::store::{Commit, Part, Status, Store, StoreError, Stored, Summary};
+
+pub(in crate::run) enum Keeper {
+    Store(Arc<dyn Store>),
+    /// A child machine's journal is a series of sub-steps of its parent's actor, one for each commit.
+    Parent(Arc<dyn Backend>),
+}
+
+#[derive(Deserialize)]
+struct ChildCommit {
+    /// Each is text, or in format 1 the entry itself.
+    entries: Vec<Value>,
+}
+
+/// No name that is given to `Invocation::child` makes a key with `/#`.
+fn key(id: &str, position: u64) -> String {
+    format!("{id}/#{position}")
+}
+
+impl Keeper {
+    pub async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
+        match self {
+            Keeper::Store(store) => store.commit(commit).await,
+            Keeper::Parent(_) if commit.entries.is_empty() => Ok(()),
+            Keeper::Parent(parent) => {
+                let record = Record {
+                    key: key(&commit.summary.id, commit.position()),
+                    digest: String::new(),
+                    output: json!({ "entries": commit.entries }),
+                    used: Spend::default(),
+                };
+                parent.record(record).await.map_err(StoreError::backend)
+            }
+        }
+    }
+
+    pub async fn read(&self, id: &str, part: Part) -> Result<Option<Stored>, StoreError> {
+        match self {
+            Keeper::Store(store) => store.read(id, part).await,
+            Keeper::Parent(parent) => recall(&**parent, id),
+        }
+    }
+}
+
+fn recall(parent: &dyn Backend, id: &str) -> Result<Option<Stored>, StoreError> {
+    let mut entries = Vec::new();
+    while let Some(record) = parent.recall(&key(id, entries.len() as u64)) {
+        let commit = serde_json::from_value::<ChildCommit>(record.output).ok();
+        let Some(commit) = commit.filter(|commit| !commit.entries.is_empty()) else {
+            let what = format!("in run `{id}`, a child machine's step does not parse");
+            return Err(StoreError::Damaged { what });
+        };
+        entries.extend(commit.entries.into_iter().map(|entry| match entry {
+            Value::String(text) => text,
+            entry => entry.to_string(),
+        }));
+    }
+    // Of a summary, the engine reads only the id and where the journal ends.
+    let summary = Summary {
+        id: id.to_owned(),
+        machine: String::new(),
+        version: 0,
+        status: Status::Running,
+        states: Vec::new(),
+        deadline: None,
+        created: UNIX_EPOCH,
+        updated: UNIX_EPOCH,
+        length: entries.len() as u64,
+    };
+    let checkpoint = None;
+    Ok((!entries.is_empty()).then_some(Stored {
+        summary,
+        checkpoint,
+        entries,
+    }))
+}

@@ -1,0 +1,241 @@
+//! Starting, polling and dropping actors and decisions.
+//!
+//! They are polled inside the driver's own task. So a step needs no other thread, and work has
+//! stopped by the time that its state has been left or its run dropped.
+
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::task::Context;
+use std::time::SystemTime;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tracing::{Instrument, info_span};
+
+use super::link::Link;
+use crate::decide::{Prompt, Question};
+use crate::invocation::Invocation;
+use crate::machine::{Definition, Input, Job, Machine, WorkId};
+use crate::model::SharedModel;
+use crate::run::engine::{Engine, Note, Payload, Role, Signal, TaskId};
+use crate::run::error::Error;
+use crate::run::mailbox::{FromTask, Mailbox};
+use crate::run::runnable::Runnable;
+
+pub(in crate::run) type Actors<M> = Box<
+    dyn Fn(<M as Definition>::Call, Invocation) -> BoxFuture<'static, <M as Definition>::Reply>
+        + Send,
+>;
+
+type Prompter<M> = dyn FnMut(&Machine<M>) -> Option<Prompt<<M as Definition>::Event>> + Send;
+
+pub(in crate::run) struct Decider<M: Runnable> {
+    model: SharedModel,
+    prompt: Box<Prompter<M>>,
+    /// What the last call of `prompt` gave, until its decision starts.
+    question: Option<Result<Question<M::Event>, Error>>,
+}
+
+impl<M: Runnable> Decider<M> {
+    pub fn new(model: SharedModel, prompt: Box<Prompter<M>>) -> Self {
+        let question = None;
+        Decider {
+            model,
+            prompt,
+            question,
+        }
+    }
+
+    /// Whether there is a decision to start. A prompt that panics is reported by that decision.
+    pub fn prepare(&mut self, machine: &Machine<M>, now: SystemTime) -> bool {
+        let question = catch_unwind(AssertUnwindSafe(|| {
+            let question = Question::new(machine.as_of(now), (self.prompt)(machine)?);
+            (!question.is_empty()).then_some(question)
+        }));
+        let question = question.map_err(|panic| Error::panicked("the prompt", panic));
+        self.question = question.transpose();
+        self.question.is_some()
+    }
+}
+
+/// What a run's keys start with.
+pub(in crate::run) enum Scope {
+    /// A run with no store.
+    Random(uuid::Uuid),
+    Stored(Box<str>),
+    /// A child machine's scope in the actor that runs it.
+    Parent(Box<Invocation>),
+}
+
+struct Task {
+    id: TaskId,
+    invocation: Invocation,
+    /// `None` once it has posted its last signal.
+    future: Option<BoxFuture<'static, ()>>,
+}
+
+impl Drop for Task {
+    /// Tells whatever the work spawned.
+    fn drop(&mut self) {
+        self.invocation.cancel();
+    }
+}
+
+pub(in crate::run) struct Tasks<M: Runnable> {
+    pub actors: Actors<M>,
+    pub decider: Option<Box<Decider<M>>>,
+    pub scope: Scope,
+    pub traces_content: bool,
+    /// While the run is not being driven, its tasks stand still.
+    pub are_polled: bool,
+    running: Vec<Task>,
+}
+
+impl<M: Runnable> Tasks<M> {
+    pub fn new(actors: Actors<M>) -> Self {
+        Tasks {
+            actors,
+            decider: None,
+            scope: Scope::Random(uuid::Uuid::new_v4()),
+            traces_content: false,
+            are_polled: false,
+            running: Vec::new(),
+        }
+    }
+
+    pub fn run_id(&self) -> String {
+        match &self.scope {
+            Scope::Random(id) => id.to_string(),
+            Scope::Stored(id) => id.to_string(),
+            Scope::Parent(parent) => parent.key().to_owned(),
+        }
+    }
+
+    pub fn parent(&self) -> Option<&Invocation> {
+        match &self.scope {
+            Scope::Parent(parent) => Some(parent),
+            Scope::Random(_) | Scope::Stored(_) => None,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    pub fn cancel(&mut self, id: TaskId) {
+        self.running.retain(|task| task.id != id);
+        if self.running.is_empty() {
+            self.running = Vec::new();
+        }
+    }
+
+    pub fn poll(&mut self, cx: &mut Context<'_>) {
+        if self.are_polled {
+            for task in &mut self.running {
+                (task.future).take_if(|future| future.poll_unpin(cx).is_ready());
+            }
+        }
+    }
+
+    /// Keeps the tasks going while `future` waits, so that each result is stamped when it comes.
+    pub async fn alongside<T>(&mut self, future: impl Future<Output = T>) -> T {
+        let mut future = pin!(future);
+        poll_fn(|cx| {
+            let poll = future.as_mut().poll(cx);
+            if poll.is_pending() {
+                self.poll(cx);
+            }
+            poll
+        })
+        .await
+    }
+
+    pub fn start(&mut self, id: TaskId, visit: u64, run: &Engine<M>, mailbox: &Arc<Mailbox<M>>) {
+        let earlier = || run.ledger().work.get(&visit).map(|it| it.records.clone());
+        let link = Arc::new(Link {
+            mailbox: mailbox.clone(),
+            task: id,
+            visit,
+            earlier: run.is_durable().then(|| earlier().unwrap_or_default()),
+            outer: self.parent().and_then(Invocation::backend).cloned(),
+            spent: Mutex::new(run.ledger().spent),
+            asking: Mutex::default(),
+        });
+        let (state, number) = run.name_of(visit);
+        let mut call = match self.parent() {
+            Some(parent) => parent.child_of_run(&format!("{state}.{number}"), link.clone()),
+            None => {
+                let run = run.stored_key().unwrap_or_else(|| self.run_id());
+                Invocation::driven(format!("{run}/{state}/{number}"), link.clone())
+            }
+        };
+        if self.traces_content {
+            call = call.with_traced_content();
+        }
+        let work = run.machine().work(WorkId(visit));
+        let future = match work.map(|work| (&work.job, M::chart().wait_name(work.wait))) {
+            Some((Job::Actor(arguments), actor)) => {
+                let key = call.key();
+                let span = info_span!("actor", otel.name = actor, actor, state, visit, key);
+                let returned = (self.actors)(arguments.clone(), call.clone()).map(move |reply| {
+                    let input = Payload::Typed(Input::Reply(WorkId(visit), reply));
+                    FromTask::Signal(Signal::Step(input, Role::Returned), None)
+                });
+                reporting(link, Some(actor), returned.instrument(span))
+            }
+            _ => self.decision(link, call.clone(), run.machine()),
+        };
+        self.running.push(Task {
+            id,
+            invocation: call,
+            future: Some(future),
+        });
+    }
+
+    fn decision(
+        &mut self,
+        link: Arc<Link<M>>,
+        call: Invocation,
+        machine: &Machine<M>,
+    ) -> BoxFuture<'static, ()> {
+        let asked = self.decider.as_mut().and_then(|decider| {
+            // A decision that starts again, with no step between, needs its question anew.
+            if decider.question.is_none() {
+                decider.prepare(machine, crate::run::clock::now());
+            }
+            Some((decider.model.clone(), decider.question.take()?))
+        });
+        let span = info_span!("decision", states = %machine, key = call.key());
+        let driver = link.clone();
+        let decided = async move {
+            let check = |event| driver.request(|reply| FromTask::Check(event, reply));
+            let note = match asked {
+                Some((model, Ok(question))) => {
+                    return FromTask::Decided(Box::pin(question.ask(&model, &call, check)).await);
+                }
+                Some((_, Err(panicked))) => Note::Stopped(panicked),
+                None => Note::Declined(None),
+            };
+            FromTask::Signal(Signal::Note(note), None)
+        };
+        reporting(link, None, decided.instrument(span))
+    }
+}
+
+/// `work`, which posts how it ended.
+fn reporting<M: Runnable>(
+    link: Arc<Link<M>>,
+    actor: Option<&'static str>,
+    work: impl Future<Output = FromTask<M>> + Send + 'static,
+) -> BoxFuture<'static, ()> {
+    Box::pin(
+        AssertUnwindSafe(work)
+            .catch_unwind()
+            .map(move |ended| match ended {
+                Ok(ended) => link.post(ended),
+                Err(panic) => link.note(Note::Stopped(Error::task_panicked(actor, panic))),
+            }),
+    )
+}

@@ -1,0 +1,385 @@
+//! The rules of a run, as one value with no I/O, clock, lock or task.
+//!
+//! A shell gives the [`Engine`] each input with the time, and then carries out what
+//! [`Engine::next`] says until that is `None`. What follows from an input is held back until the
+//! shell reports that its journal entries are committed. The tokio driver, Temporal and the
+//! simulator are such shells, and hold no rule of their own.
+//!
+//! This module is for `agent-temporal`, which pins the exact version. It may change in any release.
+
+mod commands;
+mod protocol;
+mod signals;
+mod steps;
+mod storage;
+
+use std::collections::VecDeque;
+use std::time::{Duration, SystemTime};
+
+pub use protocol::{
+    Ack, Action, Command, DEFAULT_CALL_LIMIT, Envelope, Limits, Note, Payload, Role, Signal,
+    TaskId, Ticket, Transition, Verdict,
+};
+pub use storage::Home;
+use storage::Storage;
+
+use super::clock;
+use super::error::{Error, Stop};
+pub use super::journal::{DECISION, EventKeys, Ledger, Unfinished};
+use super::journal::{Entry, Source};
+use super::store::Status;
+use crate::invocation::Answer;
+use crate::machine::{Definition, Job, Machine, SnapshotError, WorkId};
+
+/// How long a run waits before it tries again what the store, or a timer's step, has failed.
+pub(super) const RETRY: Duration = Duration::from_secs(10);
+
+/// Says whether a model is to choose the next event. It is asked at most once for each step.
+pub type IsModelsTurn<'a, M> = &'a mut dyn FnMut(&Machine<M>) -> bool;
+
+/// One run of a machine.
+pub struct Engine<M: Definition> {
+    machine: Machine<M>,
+    ledger: Ledger,
+    /// The tasks that the shell has been told to start, and not yet to cancel.
+    tasks: Vec<Task>,
+    last_task: TaskId,
+    /// Of these the first `released` are for the shell now, and the rest wait for a commit.
+    actions: VecDeque<Action<M>>,
+    released: u32,
+    /// `None` for a run that is only in memory.
+    storage: Option<Box<Storage>>,
+    setback: Option<Box<Setback>>,
+    /// `None` until it has been asked since the last step.
+    is_models_turn: Option<bool>,
+    /// Whether tasks may be started.
+    is_driven: bool,
+    has_begun: bool,
+    has_new_requests: bool,
+    has_first_release_rules: bool,
+    /// Whether work that starts now is a slow timer's, and so counts the call limit anew.
+    begins_a_period: bool,
+    /// Timers of no duration that have fired with no other step between them.
+    instant_timers: u32,
+}
+
+struct Task {
+    id: TaskId,
+    visit: u64,
+    /// For a decision: the step that it follows, and how many had ended undecided since.
+    moment: (u64, u32),
+    /// The signals whose verdicts wait for the host.
+    parked: Vec<(Ticket, Parked)>,
+    is_suspended: bool,
+    has_called_a_model: bool,
+    has_ended: bool,
+}
+
+#[derive(PartialEq)]
+enum Parked {
+    /// For the answer to the sub-step with this key.
+    Answer(String),
+    Budget,
+}
+
+/// A failure of the run as a whole. No work starts and no timer fires until it is lifted.
+struct Setback {
+    error: Error,
+    /// When time lifts it. Without this, the next timer does. An input from the host always does.
+    retry_at: Option<SystemTime>,
+}
+
+impl<M: Definition> Engine<M> {
+    /// A run of `machine` in memory. No task starts until it is [driven](Self::drive).
+    pub fn new(machine: Machine<M>) -> Self {
+        Engine {
+            machine,
+            ledger: Ledger::default(),
+            tasks: Vec::new(),
+            last_task: 0,
+            actions: VecDeque::new(),
+            released: 0,
+            storage: None,
+            setback: None,
+            is_models_turn: None,
+            is_driven: false,
+            has_begun: false,
+            has_new_requests: false,
+            has_first_release_rules: false,
+            begins_a_period: false,
+            instant_timers: 0,
+        }
+    }
+
+    /// For a Temporal history that release 0.1.0 began, which must replay as it happened. Each
+    /// missed period of a timer then fires, no timer resets the call limit, and only
+    /// [`Command::Resume`] or a lifted call limit restarts stopped work.
+    pub fn use_first_release_rules(&mut self) {
+        self.has_first_release_rules = true;
+    }
+
+    /// The machine. It may be ahead of the store until [`next`](Self::next) has given `None`, and
+    /// means nothing unless the run [`is_ready`](Self::is_ready).
+    pub fn machine(&self) -> &Machine<M> {
+        &self.machine
+    }
+
+    /// The machine alone.
+    pub fn into_machine(self) -> Machine<M> {
+        self.machine
+    }
+
+    /// All else that the run knows.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// Whether the run is whole and in step with its store, and so can take inputs.
+    pub fn is_ready(&self) -> bool {
+        let is_current = self.storage.as_ref().is_none_or(|it| it.is_current());
+        self.has_begun && is_current && !self.machine.is_poisoned()
+    }
+
+    /// Whether no task is at work. One that waits for an answer or for a budget is not.
+    pub fn is_idle(&self) -> bool {
+        let waits = |task: &Task| task.is_suspended || self.stop_of(task.visit).is_some();
+        self.setback.is_some() || self.tasks.iter().all(waits)
+    }
+
+    /// What the whole run has failed with, if that still stands.
+    pub fn failure(&self) -> Option<&Error> {
+        self.setback.as_ref().map(|setback| &setback.error)
+    }
+
+    /// When to try again what the run has failed with, if time may mend it.
+    pub fn retry_at(&self) -> Option<SystemTime> {
+        self.setback.as_ref()?.retry_at
+    }
+
+    /// When to [`advance`](Self::advance), if nothing comes sooner.
+    pub fn wake_at(&self) -> Option<SystemTime> {
+        let deadline = || self.machine.next_timer().filter(|_| self.is_ready());
+        (self.retry_at()).or_else(|| deadline().map(|(_, deadline)| deadline))
+    }
+
+    /// Says whether tasks may be started. Those that have been are the shell's to pause.
+    pub fn drive(&mut self, is_driven: bool) {
+        self.is_driven = is_driven;
+    }
+
+    /// Ends any decision, and asks anew whether it is a model's turn.
+    pub fn forget_decision(&mut self) {
+        self.is_models_turn = None;
+        let decisions = self.tasks.iter_mut().filter(|task| task.visit == DECISION);
+        decisions.for_each(|task| task.has_ended = true);
+    }
+
+    /// The two parts that tell the work of this visit from all other work of the run: a state's
+    /// name or `decision`, and a number.
+    pub fn name_of(&self, visit: u64) -> (&str, String) {
+        let Some(work) = self.machine.work(WorkId(visit)) else {
+            let number = match self.moment() {
+                (step, 0) => step.to_string(),
+                (step, undecided) => format!("{step}.{undecided}"),
+            };
+            return ("decision", number);
+        };
+        let began_in = (self.ledger.work.get(&visit)).and_then(|work| work.began_in.as_deref());
+        let state = began_in.unwrap_or(&M::chart().states[work.state].name);
+        (state, visit.to_string())
+    }
+
+    /// What the shell is to do next, or `None` until there is another input.
+    ///
+    /// Calling this while a read or a commit is unanswered says that it was given up.
+    pub fn next(&mut self, now: SystemTime, ask: IsModelsTurn<'_, M>) -> Option<Action<M>> {
+        if self.released == 0 {
+            if let Some(io) = self.next_io(now, ask) {
+                return Some(io);
+            }
+            if self.storage.as_ref().is_none_or(|it| it.is_current()) {
+                self.release(now, ask);
+            }
+        }
+        self.released = self.released.checked_sub(1)?;
+        let action = self.actions.pop_front();
+        if self.actions.is_empty() && self.tasks.is_empty() {
+            (self.actions, self.tasks) = Default::default();
+        }
+        action
+    }
+
+    /// Brings the tasks in line with the run as it is committed, and lets go of all that was held.
+    fn release(&mut self, now: SystemTime, ask: IsModelsTurn<'_, M>) {
+        if !self.has_begun {
+            self.begin(now);
+        }
+        // A sender that is answered must find the work stopped, and the requests up to date.
+        if std::mem::take(&mut self.has_new_requests) {
+            let requests = self.ledger.requests().map(|(_, request)| request.clone());
+            self.actions
+                .push_front(Action::Requests(requests.collect()));
+        }
+        let may_start = self.is_driven && self.setback.is_none();
+        for at in (0..self.tasks.len()).rev() {
+            if self.tasks[at].has_ended || !self.is_wanted(&self.tasks[at]) {
+                let task = self.tasks.remove(at);
+                self.actions.push_front(Action::Cancel(task.id));
+            }
+        }
+        if may_start {
+            (0..self.tasks.len()).for_each(|at| self.unpark(at));
+            while let Some(visit) = self.unstarted(ask) {
+                self.start(visit);
+            }
+            self.begins_a_period = false;
+        }
+        self.released = self.actions.len() as u32;
+    }
+
+    /// For what no commit can change.
+    fn release_now(&mut self, action: Action<M>) {
+        self.actions.insert(self.released as usize, action);
+        self.released += 1;
+    }
+
+    /// Starts the timers of a machine that no run has had yet.
+    fn begin(&mut self, now: SystemTime) {
+        self.has_begun = true;
+        if self.machine.is_poisoned() {
+            return self.fail(self.machine.poisoned().into(), None);
+        }
+        self.machine.start_timers(now);
+        self.ledger.at = clock::nanos(now);
+        if self.ledger.steps == 0 && !self.machine.opening().is_empty() {
+            self.show(now, Source::Host, None, self.machine.opening().to_vec());
+        }
+    }
+
+    /// The visits whose work can go on, whether or not it has a task.
+    fn runnable(&mut self, ask: IsModelsTurn<'_, M>) -> impl Iterator<Item = u64> {
+        let is_over = self.machine.is_finished() || self.machine.is_poisoned();
+        let is_open = !is_over && !self.ledger.declined;
+        let decides = is_open && *(self.is_models_turn).get_or_insert_with(|| ask(&self.machine));
+        let calls = self.machine.pending().iter();
+        let calls = calls.filter(|work| matches!(work.job, Job::Actor(_)));
+        let visits = (calls.map(|work| work.id.0)).chain(decides.then_some(DECISION));
+        visits.filter(|visit| (self.ledger.work.get(visit)).is_none_or(|work| !work.suspended))
+    }
+
+    fn unstarted(&mut self, ask: IsModelsTurn<'_, M>) -> Option<u64> {
+        let runnable: Vec<_> = self.runnable(ask).collect();
+        runnable.into_iter().find(|&visit| {
+            self.stop_of(visit).is_none() && self.tasks.iter().all(|task| task.visit != visit)
+        })
+    }
+
+    fn status(&mut self, ask: IsModelsTurn<'_, M>) -> Status {
+        if self.runnable(ask).next().is_some() {
+            return Status::Running;
+        }
+        match self.machine.is_finished() {
+            true => Status::Finished,
+            false => Status::Waiting,
+        }
+    }
+
+    fn start(&mut self, visit: u64) {
+        if std::mem::take(&mut self.begins_a_period) {
+            self.ledger.streak = 0;
+        }
+        self.last_task += 1;
+        self.tasks.push(Task {
+            id: self.last_task,
+            visit,
+            moment: self.moment(),
+            parked: Vec::new(),
+            is_suspended: false,
+            has_called_a_model: false,
+            has_ended: false,
+        });
+        self.actions.push_back(Action::Start(self.last_task, visit));
+    }
+
+    /// Lets a task go on from each wait that the host has ended.
+    fn unpark(&mut self, at: usize) {
+        let task = &mut self.tasks[at];
+        let Some(work) = self.ledger.work.get_mut(&task.visit) else {
+            return;
+        };
+        task.parked.retain(|(ticket, parked)| {
+            let ack = match parked {
+                Parked::Budget => work.stopped.is_none().then_some(Ack::Done),
+                Parked::Answer(key) => {
+                    let record = work.records.get(key).map(|record| record.output.clone());
+                    // Where sub-steps run again after a restart, an answer must not outlive its call.
+                    if self.storage.is_none() {
+                        work.records.shift_remove(key);
+                    }
+                    let answer = record.and_then(|it| serde_json::from_value::<Answer>(it).ok());
+                    answer.map(Ack::Answered)
+                }
+            };
+            let Some(ack) = ack else {
+                return true;
+            };
+            task.is_suspended = false;
+            self.actions.push_back(Action::Tell(*ticket, Ok(ack)));
+            false
+        });
+    }
+
+    fn moment(&self) -> (u64, u32) {
+        (self.ledger.steps, self.ledger.undecided)
+    }
+
+    /// Whether the machine still waits for the task's result. A decision never outlives a step.
+    fn is_wanted(&self, task: &Task) -> bool {
+        match task.visit {
+            DECISION => task.moment == self.moment() && !self.machine.is_poisoned(),
+            visit => self.machine.work(WorkId(visit)).is_some(),
+        }
+    }
+
+    /// Whether a result from this task would count now.
+    pub fn wants(&self, task: TaskId) -> bool {
+        (self.tasks.iter()).any(|it| it.id == task && !it.has_ended && self.is_wanted(it))
+    }
+
+    fn stop_of(&self, visit: u64) -> Option<&Stop> {
+        self.ledger.work.get(&visit)?.stopped.as_ref()
+    }
+
+    /// Has all stopped work run again.
+    pub fn restart_stopped(&mut self) {
+        if self.is_ready() && self.ledger.stopped().is_some() {
+            self.note(Entry::Resumed { budget: None });
+        }
+    }
+
+    /// Applies an entry, and has it committed before anything that follows from it happens.
+    fn try_note(&mut self, entry: Entry) -> Result<(), SnapshotError> {
+        if let Some(storage) = &mut self.storage {
+            storage.add(&entry)?;
+        }
+        use Entry::{Answered, Asked, Undecided, Withdrawn};
+        self.has_new_requests |= matches!(
+            entry,
+            Asked { .. } | Answered { .. } | Withdrawn { .. } | Undecided { .. }
+        );
+        entry.apply(&mut self.ledger);
+        Ok(())
+    }
+
+    /// For an entry that holds nothing of the user's, and so can always be written.
+    fn note(&mut self, entry: Entry) {
+        let noted = self.try_note(entry);
+        debug_assert!(noted.is_ok(), "{noted:?}");
+    }
+
+    /// Sets the whole run back, until `retry_at` or the host's next input.
+    fn fail(&mut self, error: Error, retry_at: Option<SystemTime>) {
+        self.actions.push_back(Action::Failed(error.clone()));
+        self.setback = Some(Box::new(Setback { error, retry_at }));
+    }
+}

@@ -1,0 +1,253 @@
+//! Inputs from the run's own tasks.
+
+use std::time::SystemTime;
+
+use serde_json::Value;
+
+use super::protocol::{Ack, Action, Envelope, Note, Payload, Role, Signal, Ticket, Verdict};
+use super::steps::Stamp;
+use super::{DECISION, Engine, Parked};
+use crate::invocation::{Halt, HostRequest, Overspent, Record};
+use crate::machine::Definition;
+use crate::run::error::{Error, SendError, Stop};
+use crate::run::journal::{Entry, Source, sub_step_of};
+
+impl<M: Definition> Engine<M> {
+    /// Takes a signal from a task. Its verdict, if it has one, comes as an [`Action::Tell`].
+    ///
+    /// A durable run keeps the signal until it is committed, and takes it again if that fails. So
+    /// finished work is not lost to a failed write.
+    pub fn signal(&mut self, from: Envelope, signal: Signal<Payload<M>>, now: SystemTime) {
+        self.advance(from.at, now);
+        if self.storage.is_none() {
+            return self.take_signal(from, signal, now);
+        }
+        let signal = match signal {
+            Signal::Note(note) => Signal::Note(note),
+            Signal::Step(input, role) => match (input.into_json(), role) {
+                (Ok(json), role) => Signal::Step(json, role),
+                (Err(error), Role::Sent(_)) => {
+                    let verdict = Err(Error::from(error).into());
+                    return self.release_now(Action::Tell(from.ticket, verdict));
+                }
+                (Err(error), _) => Signal::Note(Note::Stopped(error.into())),
+            },
+        };
+        self.keep_and_take(from, signal, now);
+    }
+
+    pub(super) fn keep_and_take(&mut self, from: Envelope, signal: Signal<Value>, now: SystemTime) {
+        let can_take = self.is_ready() && self.retry_at().is_none();
+        let Some(storage) = &mut self.storage else {
+            return;
+        };
+        if !can_take {
+            return storage.untaken.push_back((from, signal));
+        }
+        storage.uncommitted.push((from, signal.clone()));
+        let signal = match signal {
+            Signal::Step(json, role) => Signal::Step(Payload::Json(json), role),
+            Signal::Note(note) => Signal::Note(note),
+        };
+        self.take_signal(from, signal, now);
+    }
+
+    fn take_signal(&mut self, from: Envelope, signal: Signal<Payload<M>>, now: SystemTime) {
+        let is_sender = |task: &super::Task| task.id == from.task && !task.has_ended;
+        let at = self.tasks.iter().position(is_sender);
+        let at = at.filter(|&at| self.is_wanted(&self.tasks[at]));
+        match (signal, at) {
+            // These happened, whether or not their work is still wanted.
+            (Signal::Note(Note::Spent(spend)), _) => self.spend(spend),
+            (Signal::Note(Note::Progress(report)), _) => {
+                // One that cannot be stored is no reason to stop the run.
+                let _ = self.try_note(Entry::Progress(report));
+            }
+            (_, None) => {}
+            (Signal::Step(input, role), Some(at)) => self.take_step(at, from, input, role, now),
+            (Signal::Note(note), Some(at)) => self.take_note(at, from, note),
+        }
+    }
+
+    fn take_step(
+        &mut self,
+        at: usize,
+        from: Envelope,
+        input: Payload<M>,
+        role: Role,
+        now: SystemTime,
+    ) {
+        let visit = self.tasks[at].visit;
+        let source = match &role {
+            Role::Decided(by) => Source::Decision(*by),
+            Role::Sent(Some(receipt)) if self.is_superseded(at, receipt) => {
+                return self.tell(from.ticket, Ok(Ack::Repeated));
+            }
+            Role::Returned | Role::Sent(_) => Source::Actor,
+        };
+        let stepped = self.step(input, Stamp::new(from.at, source), now);
+        if !self.is_ready() {
+            return;
+        }
+        match (role, stepped) {
+            (Role::Sent(receipt), stepped) => {
+                let is_kept = stepped.is_ok() && self.is_wanted(&self.tasks[at]);
+                if let Some(record) = receipt.filter(|_| is_kept) {
+                    self.note(Entry::Record { visit, record });
+                }
+                self.tell(from.ticket, stepped.map(|()| Ack::Done));
+            }
+            (_, Ok(())) => self.tasks[at].has_ended = true,
+            // A guard that reads the time has changed its mind, so the model is asked again.
+            (_, Err(SendError::Refused { .. })) => self.undecided(false, None),
+            (_, Err(SendError::Failed(error))) => self.stop(at, error, from.ticket),
+        }
+    }
+
+    fn take_note(&mut self, at: usize, from: Envelope, note: Note) {
+        let (visit, ticket) = (self.tasks[at].visit, from.ticket);
+        match note {
+            Note::Admit(purchase, limits) => {
+                let admitted = self.allows(&purchase, &limits).map(|()| {
+                    self.spend(purchase.spend());
+                    self.tasks[at].has_called_a_model = true;
+                    Ack::Admitted(self.ledger.spent)
+                });
+                self.tell(ticket, admitted.map_err(|it| Error::from(it).into()));
+            }
+            Note::Record(record) if self.is_superseded(at, &record) => {
+                self.tell(ticket, Ok(Ack::Repeated))
+            }
+            Note::Record(record) => {
+                let noted = self.try_note(Entry::Record { visit, record });
+                let noted = noted.map_err(|error| Error::from(error).into());
+                self.tell(ticket, noted.map(|()| Ack::Done));
+            }
+            Note::Ask(request) => self.ask(at, request, ticket),
+            Note::Withdraw(key) => {
+                self.withdraw(visit, |asker| asker == key);
+                let withdrawn = Parked::Answer(key);
+                self.tasks[at].parked.retain(|(_, it)| *it != withdrawn);
+            }
+            Note::Suspended(keys) => self.suspend(at, &keys),
+            Note::Woke => self.tasks[at].is_suspended = false,
+            Note::Declined(reply) => self.undecided(true, reply),
+            Note::Stopped(error) => {
+                // Replaying the same bad replies, or records that an edited prompt no longer fits,
+                // would only fail again.
+                let is_dead_end = matches!(
+                    error,
+                    Error::Decision(_) | Error::SubStep(_) | Error::Stopped(Stop::Decision(_))
+                );
+                if visit == DECISION && is_dead_end {
+                    self.undecided(false, None);
+                }
+                self.stop(at, error, ticket);
+            }
+            // The turns and tool calls before the one that failed are worth keeping.
+            Note::Outage(error) => {
+                match self.storage {
+                    Some(_) => self.note(Entry::Outage {}),
+                    None => self.undecided(false, None),
+                }
+                self.stop(at, error, ticket);
+            }
+            Note::Gone => self.tasks[at].has_ended = true,
+            Note::Spent(_) | Note::Progress(_) => {}
+        }
+    }
+
+    /// A worker that was given up for dead may still be at work. The first record of a sub-step
+    /// stands, and a task that has another result must not build on it.
+    fn is_superseded(&self, at: usize, record: &Record) -> bool {
+        let work = self.ledger.work.get(&self.tasks[at].visit);
+        work.is_some_and(|work| work.records.contains_key(&record.key))
+    }
+
+    fn ask(&mut self, at: usize, mut request: HostRequest, ticket: Ticket) {
+        let (visit, key) = (self.tasks[at].visit, request.key.clone());
+        let work = self.ledger.work.entry(visit).or_default();
+        let is_known = match work.records.get(&key) {
+            // The host answered between this task's start and its request.
+            Some(record) if request.digest().is_ok_and(|it| it == record.digest) => true,
+            Some(_) => return self.stop(at, Halt::Diverged { key }.into(), ticket),
+            None => (work.request(&key)).is_some_and(|known| known.subject() == request.subject()),
+        };
+        if !is_known {
+            self.withdraw(visit, |asker| asker == key);
+            request.key = self.ledger.work[&visit].request_key(&key);
+            if let Err(error) = self.try_note(Entry::Asked { visit, request }) {
+                return self.stop(at, error.into(), ticket);
+            }
+        }
+        self.tasks[at].parked.push((ticket, Parked::Answer(key)));
+    }
+
+    /// Takes back the requests of each sub-step whose key is `chosen`.
+    fn withdraw(&mut self, visit: u64, chosen: impl Fn(&str) -> bool) {
+        let requests = self.ledger.work.get(&visit).map(|work| &work.requests);
+        let keys = requests.into_iter().flatten().map(|request| &request.key);
+        let keys: Vec<_> = keys
+            .filter(|key| chosen(sub_step_of(key)))
+            .cloned()
+            .collect();
+        for key in keys {
+            self.note(Entry::Withdrawn { visit, key });
+        }
+    }
+
+    fn suspend(&mut self, at: usize, keys: &[String]) {
+        let visit = self.tasks[at].visit;
+        let work = self.ledger.work.get(&visit);
+        // An answer has overtaken the signal.
+        if (keys.iter()).any(|key| work.is_none_or(|work| work.request(key).is_none())) {
+            return;
+        }
+        let is_news = work.is_none_or(|work| !work.suspended);
+        self.tasks[at].is_suspended = true;
+        // An earlier task of this visit may have asked for what this one does not.
+        self.withdraw(visit, |asker| !keys.iter().any(|key| key == asker));
+        // A child machine's requests are its parent's, so its own journal cannot say when to go on.
+        if is_news && !keys.is_empty() {
+            self.note(Entry::Suspended { visit });
+        }
+    }
+
+    fn undecided(&mut self, declined: bool, reply: Option<String>) {
+        let reply = reply.map(String::into_boxed_str);
+        self.note(Entry::Undecided { declined, reply });
+        self.is_models_turn = None;
+    }
+
+    /// Only a task that waits for a budget can go on. Any other starts again over its records.
+    fn stop(&mut self, at: usize, error: Error, ticket: Ticket) {
+        let visit = self.tasks[at].visit;
+        if let Error::Budget(overspent) = &error {
+            // The host may have acted since the task was refused.
+            if matches!(overspent, Overspent::CallLimit { limit } if self.ledger.streak < *limit) {
+                return self.tell(ticket, Ok(Ack::Done));
+            }
+            self.tasks[at].parked.push((ticket, Parked::Budget));
+        } else {
+            self.tasks[at].has_ended = true;
+            if visit == DECISION {
+                self.is_models_turn = None;
+            }
+            // With no records it starts from nothing, and what it asked before no longer holds.
+            if self.storage.is_none() {
+                self.withdraw(visit, |_| true);
+                let work = self.ledger.work.entry(visit).or_default();
+                (work.records, work.withdrawn) = (Default::default(), work.withdrawn + 1);
+            }
+        }
+        if self.stop_of(visit).is_none() || self.tasks[at].has_ended {
+            let stop = error.clone().into();
+            self.note(Entry::Stopped { visit, stop });
+            self.actions.push_back(Action::Stopped(error));
+        }
+    }
+
+    fn tell(&mut self, ticket: Ticket, verdict: Verdict<M::Event>) {
+        self.actions.push_back(Action::Tell(ticket, verdict));
+    }
+}

@@ -1,0 +1,158 @@
+//! From stored text back to a run. It is built from stored values: no arm runs, but for the steps
+//! of format 1 that no checkpoint covers.
+
+use std::borrow::Cow;
+
+use super::entry::{self, Base, Entry, Step, arm_names};
+use super::ledger::Ledger;
+use super::migration::{Hook, Migration, unmigrated};
+use super::patch::Patch;
+use crate::machine::{Definition, Input, Machine, Move, Snapshot};
+use crate::run::error::Error;
+
+/// A run at one point of its journal.
+pub(in crate::run) struct Position<M: Definition> {
+    pub machine: Machine<M>,
+    pub ledger: Ledger,
+    pub origin: Origin,
+}
+
+/// How the machine of a [`Position`] was made.
+pub(in crate::run) enum Origin {
+    /// From this snapshot, which the journal holds to the byte.
+    Snapshot(String),
+    /// From entries of format 1, which have nothing that a patch could be applied to.
+    Format1,
+    /// By a migration, which is not yet stored.
+    Migration,
+}
+
+/// Adds entries up, in order.
+pub(in crate::run) struct Reader {
+    snapshot: String,
+    is_format_1: bool,
+    patches: Vec<Patch>,
+    /// Steps with no patch, which come after all of `patches`.
+    steps: Vec<Step>,
+    ledger: Ledger,
+}
+
+impl Reader {
+    pub fn at(base: Base<'_>) -> Self {
+        Reader {
+            snapshot: Box::<str>::from(Cow::into_owned(base.snapshot)).into(),
+            is_format_1: base.format == 1,
+            patches: Vec::new(),
+            steps: Vec::new(),
+            ledger: base.ledger.into_owned(),
+        }
+    }
+
+    /// Reads a checkpoint and the entries after it, which end a journal of this `length`.
+    pub fn of(
+        id: &str,
+        checkpoint: Option<&str>,
+        entries: &[String],
+        length: u64,
+    ) -> Result<Self, Error> {
+        let base = checkpoint.map(|text| Base::parse_checkpoint(id, text));
+        let mut reader = base.transpose()?.map(Reader::at);
+        for (text, position) in entries
+            .iter()
+            .zip(length.saturating_sub(entries.len() as u64)..)
+        {
+            match (Entry::parse(id, position, text)?, &mut reader) {
+                (Entry::Base(base), _) => reader = Some(Reader::at(*base)),
+                (entry, Some(reader)) => reader.add(entry),
+                (_, None) => {}
+            }
+        }
+        reader.ok_or_else(|| Error::damaged(id, "the journal has no base"))
+    }
+
+    pub fn add(&mut self, mut entry: Entry) {
+        let patch = match &mut entry {
+            Entry::Step(step) if step.patch.is_none() => {
+                self.steps.push(step.clone());
+                None
+            }
+            Entry::Step(step) => step.patch.take(),
+            Entry::Rewound { patch, .. } => Some(std::mem::take(patch)),
+            _ => None,
+        };
+        if let Some(patch) = patch {
+            // The first patch after format 1 holds the whole snapshot.
+            (self.steps, self.is_format_1) = (Vec::new(), false);
+            self.patches.push(patch);
+        }
+        entry.apply(&mut self.ledger);
+    }
+
+    /// The run as the entries leave it, migrated by `hook` if it is of an older version.
+    pub fn finish<M: Definition>(
+        mut self,
+        id: &str,
+        hook: Option<&Hook>,
+    ) -> Result<Position<M>, Error> {
+        let text = Patch::apply(&self.patches, &self.snapshot);
+        let text = text.ok_or_else(|| Error::damaged(id, "a patch does not fit its snapshot"))?;
+        let snapshot: Snapshot = entry::parse(id, "the snapshot", &text)?;
+        check_machine::<M>(id, &snapshot.machine)?;
+        let (stored, current) = (snapshot.version, M::chart().version);
+        let steps = self.steps;
+        let mut run = Migration { snapshot, steps };
+        let (mut machine, origin) = if stored != current {
+            run.run(id, current, hook, &mut self.ledger)?;
+            let unfit = |error| format!("after the migration, {error}");
+            let machine = Machine::restore(run.snapshot);
+            let machine =
+                machine.map_err(|error| unmigrated(id, stored, current, &unfit(error)))?;
+            (machine, Origin::Migration)
+        } else if self.is_format_1 || !run.steps.is_empty() {
+            (Machine::restore(run.snapshot)?, Origin::Format1)
+        } else {
+            (Machine::restore(run.snapshot)?, Origin::Snapshot(text))
+        };
+        for step in &run.steps {
+            take_again(id, &mut machine, step)?;
+        }
+        self.ledger.prune(&machine);
+        Ok(Position {
+            machine,
+            ledger: self.ledger,
+            origin,
+        })
+    }
+}
+
+/// Gives today's arms a stored input, and checks that it takes the arms that it took then.
+pub(in crate::run) fn take_again<M: Definition>(
+    id: &str,
+    machine: &mut Machine<M>,
+    step: &Step,
+) -> Result<Vec<Move>, Error> {
+    let diverged = |difference: String| Error::Diverged {
+        id: id.to_owned(),
+        step: step.number,
+        difference,
+    };
+    let input = Input::from_json(&step.input, machine);
+    let input = input.map_err(|error| diverged(error.to_string()))?;
+    let taken = machine.step_late(input, step.at, step.lag());
+    let moves = taken.map_err(|error| diverged(error.to_string()))?.moves;
+    let arms = arm_names(M::chart(), &moves);
+    if arms != step.arms {
+        let (then, now) = (step.arms.join(", "), arms.join(", "));
+        return Err(diverged(format!("it took [{then}] and now takes [{now}]")));
+    }
+    Ok(moves)
+}
+
+/// Refuses a run of another machine.
+pub(in crate::run) fn check_machine<M: Definition>(id: &str, machine: &str) -> Result<(), Error> {
+    if machine != M::chart().name {
+        let (id, machine) = (id.to_owned(), machine.to_owned());
+        return Err(Error::OtherMachine { id, machine });
+    }
+    Ok(())
+}

@@ -1,0 +1,210 @@
+//! Gathers entries into commits.
+
+use std::borrow::Cow;
+use std::time::SystemTime;
+
+use serde_json::value::RawValue;
+
+use super::entry::{Base, Entry, FORMAT, arm_names};
+use super::ledger::Ledger;
+use super::patch::Patch;
+use super::resume::Origin;
+use crate::invocation::Spend;
+use crate::machine::{Definition, Machine, Move, SnapshotError};
+use crate::run::clock;
+use crate::run::store::{Commit, Status, Summary};
+
+/// A checkpoint is due once the entries since the last one outweigh both it and this many bytes.
+/// So all that is written is linear in the run, and a resume reads about twice the checkpoint.
+const LEAST_BETWEEN_CHECKPOINTS: usize = 4096;
+
+/// Where a stored run ends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::run) struct Head {
+    pub created: SystemTime,
+    pub length: u64,
+    pub status: Status,
+}
+
+impl Head {
+    pub fn of(run: &Summary) -> Self {
+        Head {
+            created: run.created,
+            length: run.length,
+            status: run.status,
+        }
+    }
+
+    /// Which of two heads is the later.
+    pub fn place(self) -> (SystemTime, u64) {
+        (self.created, self.length)
+    }
+}
+
+#[derive(Default)]
+pub(in crate::run) struct Writer {
+    /// The run as it was last read or written, if it is stored at all.
+    pub head: Option<Head>,
+    /// The entries that the next commit adds.
+    pub unsaved: Vec<String>,
+    /// The machine as JSON. A run of format 1 can have come to hold what JSON cannot.
+    snapshot: Option<String>,
+    /// Whether a reader of the journal has `snapshot` to the byte, so that a patch can quote it.
+    is_quotable: bool,
+    /// The ledger's `spent` and `streak`, as far as the entries say.
+    account: (Spend, u64),
+    checkpoint_bytes: usize,
+    bytes_since_checkpoint: usize,
+}
+
+impl Writer {
+    /// Goes on from a run that was read from a checkpoint and entries of these sizes.
+    pub fn resume<M: Definition>(
+        head: Option<Head>,
+        (machine, ledger, origin): (&Machine<M>, &Ledger, Origin),
+        (checkpoint_bytes, bytes_since_checkpoint): (usize, usize),
+    ) -> Self {
+        let (snapshot, is_quotable) = match origin {
+            Origin::Snapshot(text) => (Some(text), true),
+            Origin::Format1 | Origin::Migration => (save(machine, usize::MAX).ok(), false),
+        };
+        Writer {
+            head,
+            unsaved: Vec::new(),
+            snapshot,
+            is_quotable,
+            account: (ledger.spent, ledger.streak),
+            checkpoint_bytes,
+            bytes_since_checkpoint,
+        }
+    }
+
+    pub fn add(&mut self, entry: &Entry) -> Result<(), SnapshotError> {
+        self.unsaved.push(entry.to_text()?);
+        Ok(())
+    }
+
+    /// Adds a base, from which the run can be read with nothing before it.
+    pub fn add_base<M: Definition>(
+        &mut self,
+        machine: &Machine<M>,
+        ledger: &Ledger,
+        max_bytes: usize,
+    ) -> Result<(), SnapshotError> {
+        let snapshot = save(machine, max_bytes)?;
+        let (chart, opening) = (M::chart(), machine.opening());
+        let entered = opening.iter().filter_map(|each| match *each {
+            Move::Enter(state) => Some(chart.states[state].name.clone()),
+            _ => None,
+        });
+        self.add(&Entry::Base(Box::new(Base {
+            format: FORMAT,
+            snapshot: Cow::Owned(RawValue::from_string(snapshot.clone()).map_err(unsavable)?),
+            ledger: Cow::Owned(ledger.clone()),
+            entered: entered.collect(),
+            arms: arm_names(chart, opening),
+        })))?;
+        (self.snapshot, self.is_quotable) = (Some(snapshot), true);
+        self.account = (ledger.spent, ledger.streak);
+        Ok(())
+    }
+
+    /// Notes what `machine` has become, and gives the change. The caller must add an entry for it.
+    pub fn patch<M: Definition>(
+        &mut self,
+        machine: &Machine<M>,
+        max_bytes: usize,
+    ) -> Result<Option<Patch>, SnapshotError> {
+        let new = match save(machine, max_bytes) {
+            Err(_) if self.snapshot.is_none() => return Ok(None),
+            saved => saved?,
+        };
+        let old = self.snapshot.as_deref().filter(|_| self.is_quotable);
+        let patch = Patch::between(old.unwrap_or_default(), &new);
+        (self.snapshot, self.is_quotable) = (Some(new), true);
+        Ok(Some(patch))
+    }
+
+    /// The machine as it was at the last [`patch`](Self::patch).
+    pub fn undo<M: Definition>(&self) -> Option<Machine<M>> {
+        Machine::restore(serde_json::from_str(self.snapshot.as_ref()?).ok()?).ok()
+    }
+
+    /// Whether the entries so far have all that `ledger` has spent.
+    pub fn has_account(&self, ledger: &Ledger) -> bool {
+        self.account == (ledger.spent, ledger.streak)
+    }
+
+    /// Adds an entry for what has been spent since the last one, if anything has.
+    pub fn add_account(&mut self, ledger: &Ledger) {
+        let (total, streak) = (ledger.spent, ledger.streak);
+        if !self.has_account(ledger) && self.add(&Entry::Spent { total, streak }).is_ok() {
+            self.account = (total, streak);
+        }
+    }
+
+    /// All that is unsaved, as a commit with no checkpoint.
+    pub fn commit<M: Definition>(
+        &self,
+        id: &str,
+        machine: &Machine<M>,
+        status: Status,
+        now: SystemTime,
+    ) -> Commit {
+        let chart = M::chart();
+        let name = |state: usize| chart.states[state].name.clone();
+        let stored = |time| clock::time(clock::nanos(time));
+        let summary = Summary {
+            id: id.to_owned(),
+            machine: chart.name.clone(),
+            version: chart.version,
+            status,
+            states: machine.active().into_iter().map(name).collect(),
+            deadline: machine.next_timer().map(|(_, deadline)| stored(deadline)),
+            created: self.head.map_or(stored(now), |head| head.created),
+            updated: stored(now),
+            length: self.head.map_or(0, |head| head.length) + self.unsaved.len() as u64,
+        };
+        Commit {
+            summary,
+            entries: self.unsaved.clone(),
+            checkpoint: None,
+        }
+    }
+
+    /// A checkpoint to go with the next commit, if one is due.
+    pub fn checkpoint(&mut self, ledger: &Ledger) -> Option<String> {
+        self.bytes_since_checkpoint += self.unsaved.iter().map(String::len).sum::<usize>();
+        if self.bytes_since_checkpoint < self.checkpoint_bytes.max(LEAST_BETWEEN_CHECKPOINTS) {
+            return None;
+        }
+        let snapshot = self.snapshot.as_deref().filter(|_| self.is_quotable)?;
+        let base = Base {
+            format: FORMAT,
+            snapshot: Cow::Borrowed(serde_json::from_str(snapshot).ok()?),
+            ledger: Cow::Borrowed(ledger),
+            entered: Vec::new(),
+            arms: Vec::new(),
+        };
+        let text = serde_json::to_string(&base).ok()?;
+        (self.checkpoint_bytes, self.bytes_since_checkpoint) = (text.len(), 0);
+        Some(text)
+    }
+}
+
+fn save<M: Definition>(machine: &Machine<M>, max_bytes: usize) -> Result<String, SnapshotError> {
+    let mut text = serde_json::to_string(&machine.snapshot()?).map_err(unsavable)?;
+    if text.len() > max_bytes {
+        return Err(unsavable(format_args!(
+            "it is {} bytes of JSON and the limit is {max_bytes}; store large data elsewhere and keep its address",
+            text.len()
+        )));
+    }
+    text.shrink_to_fit();
+    Ok(text)
+}
+
+fn unsavable(why: impl ToString) -> SnapshotError {
+    let (what, why) = ("the machine".to_owned(), why.to_string());
+    SnapshotError::Unsavable { what, why }
+}

@@ -1,0 +1,129 @@
+//! The simulated machine, in two versions.
+
+use std::cell::Cell;
+
+use agent_core::Failure;
+use agent_core::run::Migration;
+
+thread_local! {
+    /// What an arm adds to each amount. Changing it stands for the deploy of an edited arm.
+    pub static SURCHARGE: Cell<u64> = const { Cell::new(0) };
+}
+
+fn fall_over() {
+    std::panic::resume_unwind(Box::new("it fell over"));
+}
+
+macro_rules! release {
+    ($module:ident, $version:literal, $working:ident) => {
+        pub mod $module {
+            use std::time::Duration;
+
+            agent_core::machine!(
+                #[machine(version = $version)]
+                #[derive(Default)]
+                pub struct Shop {
+                    /// Each note's number, amount and text.
+                    pub notes: Vec<(u64, u64, String)>,
+                    /// The visits whose actors have reported, and those that have returned.
+                    pub reports: Vec<u64>,
+                    pub results: Vec<u64>,
+                    pub ticks: u64,
+                }
+
+                pub enum ShopEvent {
+                    #[host]
+                    Note {
+                        number: u64,
+                        text: String,
+                    },
+                    #[host]
+                    Order,
+                    #[host]
+                    Explode,
+                    #[host]
+                    Close,
+                    Report {
+                        visit: u64,
+                    },
+                    Accept,
+                    Redo,
+                }
+
+                pub trait ShopActors {
+                    async fn work(&self, notes: Vec<(u64, u64, String)>) -> u64 {
+                        notes.len() as u64
+                    }
+                }
+
+                #[initial]
+                #[parallel]
+                fn Open() {
+                    fn Orders() {
+                        #[initial]
+                        fn Idle() {
+                            match event {
+                                Order => $working,
+                                Close => Closed,
+                            }
+                        }
+
+                        fn $working() {
+                            match work(ctx.notes.clone()).await {
+                                visit => {
+                                    ctx.results.push(visit);
+                                    Judging
+                                }
+                            }
+                            match event {
+                                after!(Duration::from_secs(600)) => Idle,
+                            }
+                        }
+
+                        fn Judging() {
+                            match event {
+                                Accept => Idle,
+                                Redo => $working,
+                            }
+                        }
+                    }
+
+                    fn Clock() {
+                        #[initial]
+                        fn Ticking() {
+                            match event {
+                                after!(Duration::from_secs(7)) => {
+                                    ctx.ticks += 1;
+                                    Ticking
+                                }
+                            }
+                        }
+                    }
+
+                    match event {
+                        Note { number, text } => {
+                            ctx.notes
+                                .push((number, number + super::SURCHARGE.get(), text));
+                        }
+                        Report { visit } => ctx.reports.push(visit),
+                        Explode => {
+                            ctx.notes.clear();
+                            super::fall_over();
+                        }
+                    }
+                }
+
+                #[terminal]
+                fn Closed();
+            );
+        }
+    };
+}
+
+release!(first, 1, Working);
+release!(second, 2, Packing);
+
+pub fn migrate(old: &mut Migration) -> Result<(), Failure> {
+    old.rename_state("Working", "Packing");
+    Ok(())
+}
