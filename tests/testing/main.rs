@@ -1,5 +1,7 @@
 //! The testing kit, and the pages that a machine writes about itself.
 
+mod chats;
+mod clock;
 mod explore;
 mod pages;
 mod recording;

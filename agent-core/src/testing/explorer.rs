@@ -61,6 +61,7 @@ pub fn explore<'a, M: Persist>(context: M) -> Explorer<'a, M> {
         key: None,
         max_states: 1_000_000,
         max_decisions: Some(100),
+        quiet: false,
         mistake: None,
     }
 }
@@ -105,6 +106,7 @@ pub struct Explorer<'a, M: Persist> {
     pub(super) key: Option<Key<'a, M>>,
     pub(super) max_states: usize,
     pub(super) max_decisions: Option<usize>,
+    pub(super) quiet: bool,
     mistake: Option<ExploreError>,
 }
 
@@ -172,7 +174,8 @@ impl<'a, M: Persist> Explorer<'a, M> {
         self
     }
 
-    /// Tells contexts apart by this key, in place of all that they serialise.
+    /// Tells contexts apart by this key, in place of all that they serialise and of the arguments
+    /// of pending actors.
     ///
     /// Use it to leave out a log or a conversation that only grows, or to take in a
     /// `#[serde(skip)]` field. It must hold everything that guards and invariants depend on.
@@ -195,6 +198,12 @@ impl<'a, M: Persist> Explorer<'a, M> {
     /// them: 100 by default. `None` accepts endless loops of every kind.
     pub fn max_decisions(mut self, decisions: impl Into<Option<usize>>) -> Self {
         self.max_decisions = decisions.into();
+        self
+    }
+
+    /// Writes no progress. By default a search that takes over two seconds does, to standard error.
+    pub fn quiet(mut self) -> Self {
+        self.quiet = true;
         self
     }
 

@@ -5,6 +5,7 @@ mod coverage;
 mod explorer;
 mod graph;
 mod moment;
+mod progress;
 mod recording;
 mod report;
 mod search;

@@ -4,9 +4,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, SystemTime};
 
 use agent_chart::table::uses;
+use serde_json::Value;
 
 use crate::machine::{
-    Definition, Input, Job, Machine, SavedJob, SnapshotError, Step, StepError, Work, WorkId,
+    AsOf, Definition, Input, Job, Machine, SavedJob, SnapshotError, Step, StepError, Work, WorkId,
 };
 
 /// The start of 2030. Far enough from the epoch that a guard can subtract from it.
@@ -51,6 +52,11 @@ impl<M: Definition> Moment<M> {
         }
     }
 
+    /// The machine as the next step will see it.
+    pub fn as_of_now(&self) -> AsOf<'_, M> {
+        self.machine.as_of(self.now)
+    }
+
     pub fn step(&mut self, input: Input<M>) -> Result<Step, StepError<M>> {
         if let Input::Timer(id) = input
             && let Some(Job::Timer {
@@ -92,16 +98,24 @@ impl<M: Definition> Moment<M> {
 
     /// The same for two moments with the same future. Visit numbers and deadlines are left out, as
     /// is the time unless the machine reads it.
+    ///
+    /// A `context` key stands for the pending actors' arguments too. They are often a copy of what
+    /// the key leaves out, and they cannot change the future, since every sample result is tried.
     pub fn fingerprint(
         &self,
         context: Option<impl Fn(&M, &mut dyn Hasher)>,
         bytes: &mut Bytes,
     ) -> Result<u128, SnapshotError> {
         let snapshot = self.machine.snapshot()?;
-        bytes.0.clear();
-        match context {
-            Some(key) => key(self.machine.context(), bytes),
-            None => snapshot.context.hash(bytes),
+        bytes.kept.clear();
+        bytes.omitted = 0;
+        let add = |value: &Value, bytes: &mut Bytes| match context {
+            Some(_) => bytes.omit(value),
+            None => value.hash(bytes),
+        };
+        add(&snapshot.context, bytes);
+        if let Some(key) = &context {
+            key(self.machine.context(), bytes);
         }
         (&snapshot.states, &snapshot.history).hash(bytes);
         M::TABLE.uses(uses::TIME).then_some(self.now).hash(bytes);
@@ -115,7 +129,7 @@ impl<M: Definition> Moment<M> {
         for (work, saved) in pending {
             work.wait.hash(bytes);
             match &saved.job {
-                SavedJob::Actor { arguments, .. } => arguments.hash(bytes),
+                SavedJob::Actor { arguments, .. } => add(arguments, bytes),
                 SavedJob::Timer { after, deadline } => {
                     let mut ahead: Vec<_> = self.ahead_of(work).map(|it| it.wait).collect();
                     ahead.sort_unstable();
@@ -126,7 +140,7 @@ impl<M: Definition> Moment<M> {
         let half = |salt: u8| {
             let mut hasher = DefaultHasher::new();
             hasher.write_u8(salt);
-            hasher.write(&bytes.0);
+            hasher.write(&bytes.kept);
             u128::from(hasher.finish())
         };
         Ok(half(0) << 64 | half(1))
@@ -136,16 +150,29 @@ impl<M: Definition> Moment<M> {
 /// Collects what is hashed, so that it can be hashed twice: 64 bits are too few to trust that no
 /// two of a million states are taken for one.
 #[derive(Default)]
-pub(super) struct Bytes(pub Vec<u8>);
+pub(super) struct Bytes {
+    pub kept: Vec<u8>,
+    /// How many more there would be without a context key.
+    pub omitted: usize,
+}
+
+impl Bytes {
+    fn omit(&mut self, value: &Value) {
+        let length = self.kept.len();
+        value.hash(self);
+        self.omitted += self.kept.len() - length;
+        self.kept.truncate(length);
+    }
+}
 
 impl Hasher for Bytes {
     fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
+        self.kept.extend_from_slice(bytes);
     }
 
     fn finish(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        hasher.write(&self.0);
+        hasher.write(&self.kept);
         hasher.finish()
     }
 }

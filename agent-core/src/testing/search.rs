@@ -9,6 +9,7 @@ use super::coverage::Coverage;
 use super::explorer::Explorer;
 use super::graph::{Choice, Edge, Graph, Mover, Node};
 use super::moment::{Bytes, Moment};
+use super::progress::Progress;
 use super::report::{Counterexample, Exploration, ExploreError, Fault};
 use crate::machine::{Event, Input, Machine, Persist, Step, StepError};
 
@@ -36,6 +37,8 @@ pub(super) struct Search<'a, M: Persist> {
     excused: Vec<Node>,
     /// The states so far, as they count against the bound.
     weight: usize,
+    /// The bytes that the context key left out of the first state. Only growth past them counts.
+    omitted_at_start: usize,
     complete: bool,
     coverage: Coverage,
     bytes: Bytes,
@@ -59,6 +62,7 @@ where
             queue: VecDeque::new(),
             excused: Vec::new(),
             weight: 0,
+            omitted_at_start: 0,
             complete: true,
             coverage: Coverage::of::<M>(),
             bytes: Bytes::default(),
@@ -75,6 +79,8 @@ where
         let fingerprint =
             fingerprint.map_err(|why| self.found(Fault::Unsavable(why), &[], None))?;
         self.nodes.insert(fingerprint, 0);
+        self.omitted_at_start = self.bytes.omitted;
+        let mut progress = (!self.plan.quiet).then(Progress::start);
         self.admit(start, None, 0)?;
         let mut choices = Vec::new();
         while let Some((node, moment, streak)) = self.queue.pop_front() {
@@ -90,9 +96,23 @@ where
                     mover,
                 };
                 self.expand(moment.clone(), edge, streak)?;
+                if let Some(progress) = &mut progress {
+                    progress.show_if_due(|| self.status(node));
+                }
             }
         }
         self.conclude()
+    }
+
+    fn status(&self, node: Node) -> String {
+        format!(
+            "exploring {}: {} states, {} waiting, {} steps deep, {}% of `max_states`",
+            M::chart().name,
+            self.found_by.len(),
+            self.queue.len(),
+            self.path_to(node).len(),
+            self.weight as u64 * 100 / self.plan.max_states.max(1) as u64
+        )
     }
 
     fn list_choices(
@@ -103,7 +123,8 @@ where
         let (chart, machine) = (M::chart(), &moment.machine);
         choices.clear();
         for &id in &self.unsampled {
-            if machine
+            if moment
+                .as_of_now()
                 .accepted_events()
                 .any(|it| it == M::Event::TYPES[id])
             {
@@ -115,7 +136,7 @@ where
             .events
             .iter()
             .zip(0..)
-            .filter(|it| machine.can(&it.0.0))
+            .filter(|it| moment.as_of_now().can(&it.0.0))
         {
             let mover = if event.is_host() {
                 Mover::Host
@@ -186,7 +207,7 @@ where
         mut edge: Edge,
         streak: usize,
     ) -> Result<(), ExploreError> {
-        let fail = |search: &Self, fault| {
+        let fail = move |search: &Self, fault| {
             let mut path = search.path_to(edge.from);
             path.push(edge);
             search.found(fault, &path, None)
@@ -214,7 +235,9 @@ where
         };
         self.edges.push(edge);
         if edge.to as usize != next {
-            return Ok(());
+            // Under a key, a state that is known may differ in what an invariant reads.
+            let broken = self.plan.key.as_ref().and_then(|_| self.broken(&moment));
+            return broken.map_or(Ok(()), |fault| Err(fail(self, fault)));
         }
         let streak = match edge.mover {
             Mover::Model => streak + 1,
@@ -222,6 +245,13 @@ where
             Mover::Work => streak,
         };
         self.admit(moment, Some(self.edges.len() - 1), streak)
+    }
+
+    /// The first invariant that does not hold.
+    fn broken(&self, moment: &Moment<M>) -> Option<Fault> {
+        let mut invariants = self.plan.invariants.iter();
+        let (name, _) = invariants.find(|(_, holds)| !holds(&moment.machine))?;
+        Some(Fault::Invariant(name.clone()))
     }
 
     /// Checks a new state, and queues it.
@@ -233,14 +263,10 @@ where
     ) -> Result<(), ExploreError> {
         let node = self.found_by.len() as Node;
         self.found_by.push(found_by);
-        self.weight += 1 + self.bytes.0.len() / STATE_BYTES;
-        if let Some((name, _)) = self
-            .plan
-            .invariants
-            .iter()
-            .find(|it| !it.1(&moment.machine))
-        {
-            return Err(self.found(Fault::Invariant(name.clone()), &self.path_to(node), None));
+        let grown = self.bytes.omitted.saturating_sub(self.omitted_at_start);
+        self.weight += 1 + (self.bytes.kept.len() + grown) / STATE_BYTES;
+        if let Some(fault) = self.broken(&moment) {
+            return Err(self.found(fault, &self.path_to(node), None));
         }
         let is_early = self.active.len() < EAGER_STATES;
         if is_early {
