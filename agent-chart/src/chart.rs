@@ -253,7 +253,8 @@ pub enum Outcome {
 pub enum Lint {
     /// No path from the start enters the state.
     UnreachableState,
-    /// The state is not terminal and cannot be left.
+    /// The state is not terminal and cannot be left, or cannot once an actor's or a timer's arm has
+    /// stayed in it.
     DeadEnd,
     /// The machine has terminal states, and none can be reached from this one.
     CannotFinish,

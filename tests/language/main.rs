@@ -12,6 +12,7 @@ mod placement;
 mod poison;
 mod round_trips;
 mod snapshots;
+mod stays;
 
 use agent_core::Machine;
 use agent_core::machine::Definition;

@@ -11,6 +11,7 @@ mod flow;
 mod proof;
 mod search;
 mod states;
+mod stays;
 
 use crate::{ActorId, ArmId, Chart, EventId, Lint, StateId};
 

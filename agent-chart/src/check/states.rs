@@ -2,7 +2,7 @@
 
 use super::flow::{Flow, Link, Stage, node};
 use super::search::{Found, flood, origins};
-use super::{Place, Report, list};
+use super::{Place, Report, list, stays};
 use crate::{Kind, Lint, ROOT, StateId, Trigger};
 
 /// `spinning` lists the leaves of eventless cycles, which have a finding of their own.
@@ -13,6 +13,7 @@ pub(super) fn check(flow: &Flow, reach: &Found, spinning: &[StateId], report: &m
     let reach = lenient.as_ref().unwrap_or(reach);
     check_unreachable(flow, reach, report);
     let mut excused = check_dead_ends(flow, reach, report);
+    stays::check(flow, reach, &excused, report);
     excused.extend(spinning);
     check_cannot_finish(flow, reach, &excused, report);
 }

@@ -43,6 +43,12 @@ pub struct Runs {
     pub taken: Vec<bool>,
     /// The states that are active at some moment from which the machine can finish.
     pub finishing: Set,
+    /// The waits that are spent at some moment from which their state is never left.
+    pub stranded: Set,
+    /// The states that are active at some moment, before the end, at which no input does anything.
+    pub halted: Set,
+    /// Whether some runs were not followed to their end.
+    pub is_cut_off: bool,
     pub unapproved_entry: bool,
     pub model_after_approval: bool,
 }
@@ -94,8 +100,13 @@ pub fn run_all(chart: &Chart) -> Runs {
         if search.is_complete(moments[at].active, ROOT) {
             finished.push(at);
         } else {
-            for next in search.successors(&moments[at]) {
+            let successors = search.successors(&moments[at]);
+            if successors.is_empty() {
+                search.runs.halted |= moments[at].active;
+            }
+            for next in successors {
                 if next.queue.len() > MAX_QUEUE || moments.len() > MAX_MOMENTS {
+                    search.runs.is_cut_off = true;
                     continue;
                 }
                 let id = *ids.entry(next).or_insert_with_key(|next| {
@@ -108,6 +119,18 @@ pub fn run_all(chart: &Chart) -> Runs {
         }
         at += 1;
     }
+    // For each moment, the waits that stay spent on every path from it.
+    let mut spent: Vec<_> = moments.iter().map(|it| it.spent_waits).collect();
+    let mut changed: Vec<_> = (0..moments.len()).collect();
+    while let Some(at) = changed.pop() {
+        for &earlier in &before[at] {
+            if spent[earlier] & !spent[at] != 0 {
+                spent[earlier] &= spent[at];
+                changed.push(earlier);
+            }
+        }
+    }
+    search.runs.stranded = spent.iter().fold(0, |all, it| all | it);
     while let Some(at) = finished.pop() {
         search.runs.finishing |= moments[at].active;
         finished.append(&mut before[at]);

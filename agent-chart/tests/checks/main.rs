@@ -6,3 +6,4 @@ mod outline;
 mod proofs;
 mod properties;
 mod random;
+mod stays;

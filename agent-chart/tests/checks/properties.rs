@@ -1,7 +1,7 @@
 //! The checks against a brute-force search: exact on flat charts, and never wrong in the unsafe
 //! direction on any. `CHECK_CASES` sets how many charts are tried.
 
-use agent_chart::{Chart, Finding, Kind, Lint, Place, ROOT, check};
+use agent_chart::{Chart, Finding, Kind, Lint, Place, ROOT, Trigger, check};
 
 use crate::brute_force::{Runs, has, run_all};
 use crate::{outline, random};
@@ -74,6 +74,13 @@ fn assert_no_false_finding(chart: &Chart, runs: &Runs, text: &str) {
             Place::Arm(arm) if message.contains("cycle") => {
                 let state = chart.arms[arm].state;
                 chart.states[state].kind == Kind::Atomic && has(runs.finishing, state)
+            }
+            Place::Arm(arm) if message.contains("hang") => {
+                let (Trigger::Actor(wait, _) | Trigger::Timer(wait)) = chart.arms[arm].trigger
+                else {
+                    panic!("{message}\n{text}")
+                };
+                runs.taken[arm] && !runs.is_cut_off && !has(runs.stranded, wait)
             }
             Place::Arm(arm) => runs.taken[arm],
             _ => false,
@@ -149,4 +156,73 @@ fn no_run_refutes_a_proof_that_only_just_passes() {
         }
     }
     assert!(entered > cases() / 10, "{entered}");
+}
+
+/// Few random charts wait only for actors and timers. This turns most of their other arms into such
+/// arms, and makes many of those stay.
+fn with_waits(seed: u64, size: usize, nested: bool) -> String {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let text = random::outline(&mut rng, size, nested);
+    let lines = text.lines().map(|line| match line.split_once("- ") {
+        Some((indent, arm)) if !arm.starts_with("done") && rng.u8(..5) > 0 => {
+            let trigger = ["ok", "err", "any", "after"][rng.usize(..4)];
+            let rest = &arm[arm.find(' ').unwrap_or(arm.len())..];
+            let staying = rest.split(" >").next().filter(|_| rng.u8(..3) == 0);
+            format!("{indent}- {trigger}{}", staying.unwrap_or(rest))
+        }
+        _ => line.to_owned(),
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// The states that an arm is said to hang in.
+fn hanging(chart: &Chart) -> Vec<usize> {
+    let findings = check(chart).into_iter();
+    let states = findings.filter_map(|it| match it.place {
+        Place::Arm(arm) if it.message.contains("hang") => Some(chart.arms[arm].state),
+        _ => None,
+    });
+    states.collect()
+}
+
+#[test]
+fn no_run_refutes_that_an_arm_which_stays_can_hang() {
+    let mut in_regions = 0;
+    for seed in 0..cases() * 2 {
+        let text = with_waits(seed, 9, true);
+        let chart = outline::chart(&text);
+        if chart.states.len() <= 24 {
+            assert_no_false_finding(&chart, &run_all(&chart), &text);
+            let mut around = hanging(&chart).into_iter().flat_map(|it| chart.lineage(it));
+            in_regions += u64::from(around.any(|at| chart.states[at].kind == Kind::Parallel));
+        }
+    }
+    assert!(in_regions > cases() / 100, "{in_regions}");
+}
+
+#[test]
+fn on_flat_charts_with_no_guards_exactly_the_states_that_can_hang_are_reported() {
+    let mut reported = 0;
+    for seed in 0..cases() {
+        let text = with_waits(seed, 7, false).replace(" if", "");
+        let mut chart = outline::chart(&text);
+        // A hidden arm that is reported is taken to be mended.
+        chart.states[ROOT].allow = vec![Lint::HiddenArm];
+        let (runs, findings, hanging) = (run_all(&chart), check(&chart), hanging(&chart));
+        for state in 1..chart.states.len() {
+            let is_dead_end = |it: &Finding| {
+                it.place == Place::State(state) && it.message.contains("never be left")
+            };
+            if !findings.iter().any(is_dead_end) && !runs.is_cut_off {
+                assert_eq!(
+                    hanging.contains(&state),
+                    has(runs.halted, state),
+                    "S{}\n{text}",
+                    state - 1
+                );
+            }
+        }
+        reported += hanging.len() as u64;
+    }
+    assert!(reported > cases() / 20, "{reported}");
 }

@@ -6,6 +6,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::Parser;
 use syn::{Block, Expr, ExprStruct, Member, Stmt};
 
+use super::attributes::ends_in;
 use super::code::Site;
 use super::model::{Code, Target};
 use super::{Resolver, misuse, own_name};
@@ -251,5 +252,18 @@ impl Resolver<'_> {
             sound = false;
         }
         sound
+    }
+}
+
+/// Whether a body ends in `panic!` or the like, or in a `match` on a value that cannot exist.
+pub(super) fn ends_in_panic(trees: &[TokenTree]) -> bool {
+    const PANICS: [&str; 4] = ["panic", "unreachable", "todo", "unimplemented"];
+    let panics = |call: &syn::Macro| PANICS.iter().any(|name| ends_in(&call.path, name));
+    let statements = Block::parse_within.parse2(stream(trees));
+    match statements.unwrap_or_default().last() {
+        Some(Stmt::Macro(statement)) => panics(&statement.mac),
+        Some(Stmt::Expr(Expr::Macro(expression), _)) => panics(&expression.mac),
+        Some(Stmt::Expr(Expr::Match(choice), _)) => choice.arms.is_empty(),
+        _ => false,
     }
 }

@@ -1,6 +1,8 @@
 //! Resolves what each state waits for into the chart's arms and waits.
 
-use agent_chart::{ActorId, Arm, Kind, Outcome, ROOT, StateId, Trigger, Wait, WaitId, WaitKind};
+use agent_chart::{
+    ActorId, Arm, Kind, Lint, Outcome, ROOT, StateId, Trigger, Wait, WaitId, WaitKind,
+};
 use proc_macro2::{Group, Ident, TokenStream};
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
@@ -10,7 +12,7 @@ use super::code::Site;
 use super::model::{ArmCode, Code, Pattern, WaitCode};
 use super::patterns::{self, Cue};
 use super::states::Body;
-use super::{Resolver, attributes, text};
+use super::{Resolver, attributes, bodies, text};
 use crate::parse::stream;
 use crate::parse::{ArmSource, Clause, Hook};
 use crate::report::Loss;
@@ -347,7 +349,7 @@ impl Resolver<'_> {
     fn arm(&mut self, state: StateId, mut source: ArmSource, alternatives: Vec<Alternative>) {
         attributes::admit(&mut source.attrs, &["reason", "allow"], self.report);
         let reason = attributes::take(&mut source.attrs, "reason").pop();
-        let allow = attributes::allowed(&mut source.attrs, self.report);
+        let mut allow = attributes::allowed(&mut source.attrs, self.report);
 
         let guard: Option<TokenStream> = source.guard.map(|trees| trees.into_iter().collect());
         let patterns = || alternatives.iter().filter_map(|each| each.pattern.as_ref());
@@ -374,6 +376,10 @@ impl Resolver<'_> {
                 "a reason tells the sender of an event why a guard refused it\nhelp: put it on an event's arm that has an `if`",
             ),
             None => {}
+        }
+        // An arm that panics names no state, and does not stay either.
+        if !is_sent && bodies::ends_in_panic(&source.body) {
+            allow.push(Lint::DeadEnd);
         }
         (code.body, code.target) = self.body(source.body);
         self.reject_crossing(state, &mut code);
