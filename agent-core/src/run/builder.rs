@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use tracing::Instrument;
 
-use super::driver::{Decider, Driver, Keeper, Scope, Until};
+use super::driver::{Driver, Keeper, Scope, Tasks, Until};
 use super::engine::{Command, Home};
 use super::error::{Error, SendError};
 use super::handle::RunHandle;
@@ -79,12 +79,7 @@ impl<M: Runnable> Run<M> {
     where
         M: Bind<A, Invocation>,
     {
-        let actors = Arc::new(actors);
-        let start = move |call, invocation| {
-            let actors = actors.clone();
-            Box::pin(async move { M::call(&actors, call, &invocation).await }) as _
-        };
-        let driver = Box::new(Driver::new(machine, Box::new(start)));
+        let driver = Box::new(Driver::new(machine, Tasks::new(Arc::new(actors))));
         Run { driver }
     }
 
@@ -97,8 +92,7 @@ impl<M: Runnable> Run<M> {
         model: impl Model + 'static,
         prompt: impl FnMut(&Machine<M>) -> Option<Prompt<M::Event>> + Send + 'static,
     ) -> Self {
-        let decider = Decider::new(model.shared(), Box::new(prompt));
-        self.driver.shell.tasks.decider = Some(Box::new(decider));
+        (self.driver.shell.tasks).decide(model.shared(), Box::new(prompt));
         self.driver.engine.forget_decision();
         self
     }

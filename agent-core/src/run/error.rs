@@ -253,8 +253,7 @@ impl Error {
     }
 
     /// The error of a task that panicked: a call of `actor`, or else the decision.
-    #[doc(hidden)]
-    pub fn task_panicked(actor: Option<&str>, panic: Box<dyn std::any::Any + Send>) -> Self {
+    pub(super) fn task_panicked(actor: Option<&str>, panic: Box<dyn std::any::Any + Send>) -> Self {
         match actor {
             Some(actor) => Self::panicked(format!("the actor `{actor}`"), panic),
             None => Self::panicked("the decision", panic),

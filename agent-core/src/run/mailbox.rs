@@ -35,8 +35,11 @@ pub(super) enum Letter<M: Definition> {
     Task(TaskId, Box<FromTask<M>>),
 }
 
-pub(super) enum FromTask<M: Definition> {
+/// What a task posts to its shell.
+pub enum FromTask<M: Definition> {
+    /// For the engine, with where its verdict goes if the task waits for that.
     Signal(Signal<Payload<M>>, Option<Replier<M>>),
+    /// How a decision ended.
     Decided(Result<Decision<M::Event>, DecisionError>),
     /// Would the machine take this event from a model?
     Check(M::Event, oneshot::Sender<Result<M::Event, String>>),

@@ -21,6 +21,8 @@ mod service;
 pub mod store;
 
 pub use builder::Run;
+#[doc(hidden)]
+pub use driver::{Outbox, Tasks};
 pub use engine::{DEFAULT_CALL_LIMIT, Transition};
 #[doc(hidden)]
 pub use error::check_id;
@@ -28,6 +30,8 @@ pub use error::{Error, SendError, Stop};
 pub use handle::RunHandle;
 pub use history::{History, HostEvents, Replay};
 pub use journal::{Migration, Report, Source, Step};
+#[doc(hidden)]
+pub use mailbox::FromTask;
 pub use mailbox::MAILBOX_CAPACITY;
 pub use observer::{Observer, Update};
 pub use outcome::{Outcome, RunError};

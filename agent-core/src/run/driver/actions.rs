@@ -41,7 +41,7 @@ impl<M: Runnable> Driver<M> {
                     self.engine.committed(committed);
                 }
                 Action::Start(task, visit) => {
-                    shell.tasks.start(task, visit, &self.engine, &shell.mailbox);
+                    (shell.tasks).start(task, visit, &self.engine, shell.mailbox.clone());
                 }
                 Action::Cancel(task) => shell.tasks.cancel(task),
                 Action::Reply(ticket, verdict) | Action::Tell(ticket, verdict) => {

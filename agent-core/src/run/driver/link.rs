@@ -22,8 +22,32 @@ use crate::run::mailbox::{FromTask, Letter, Mailbox};
 use crate::run::observer::Update;
 use crate::run::runnable::Runnable;
 
+/// Where tasks post to: a driver's mailbox, or the relay of a Temporal activity.
+pub trait Outbox<M: Runnable>: Send + Sync {
+    /// Takes a letter. It must not block.
+    fn send(&self, from: TaskId, letter: FromTask<M>);
+    /// Whether anyone wants [`show`](Self::show) to be called.
+    fn is_observed(&self) -> bool;
+    /// Gives observers a task's progress.
+    fn show(&self, report: &Report);
+}
+
+impl<M: Runnable> Outbox<M> for Mailbox<M> {
+    fn send(&self, from: TaskId, letter: FromTask<M>) {
+        let _ = self.post(Letter::Task(from, Box::new(letter)));
+    }
+
+    fn is_observed(&self) -> bool {
+        Mailbox::is_observed(self)
+    }
+
+    fn show(&self, report: &Report) {
+        self.announce(|| Update::Progress(report.clone()));
+    }
+}
+
 pub(super) struct Link<M: Runnable> {
-    pub mailbox: Arc<Mailbox<M>>,
+    pub outbox: Arc<dyn Outbox<M>>,
     pub task: TaskId,
     pub visit: u64,
     /// What earlier tasks of this visit recorded, if the run records at all.
@@ -37,7 +61,7 @@ pub(super) struct Link<M: Runnable> {
 
 impl<M: Runnable> Link<M> {
     pub fn post(&self, letter: FromTask<M>) {
-        let _ = self.mailbox.post(Letter::Task(self.task, Box::new(letter)));
+        self.outbox.send(self.task, letter);
     }
 
     pub fn note(&self, note: Note) {
@@ -109,7 +133,7 @@ impl<M: Runnable> Backend for Link<M> {
 
     fn interest(&self) -> Interest {
         match &self.outer {
-            _ if self.mailbox.is_observed() => Interest::Everything,
+            _ if self.outbox.is_observed() => Interest::Everything,
             Some(outer) => outer.interest(),
             None if self.records() => Interest::Milestones,
             None => Interest::Nothing,
@@ -124,7 +148,7 @@ impl<M: Runnable> Backend for Link<M> {
             key: key.to_owned(),
             progress,
         };
-        self.mailbox.announce(|| Update::Progress(report.clone()));
+        self.outbox.show(&report);
         match &self.outer {
             Some(outer) => outer.report(key, report.progress),
             None if self.records() && !is_piece => self.note(Note::Progress(report)),

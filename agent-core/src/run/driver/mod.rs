@@ -18,7 +18,9 @@ use std::time::Duration;
 use futures::TryFutureExt;
 use futures::future::BoxFuture;
 pub(super) use keeper::Keeper;
-pub(super) use tasks::{Actors, Decider, Scope, Tasks};
+pub use link::Outbox;
+pub(super) use tasks::Scope;
+pub use tasks::Tasks;
 use tokio::task::coop::consume_budget;
 use tokio::time::Sleep;
 use tracing::field::Empty;
@@ -78,10 +80,10 @@ pub(super) enum Until {
 }
 
 impl<M: Runnable> Driver<M> {
-    pub fn new(machine: Machine<M>, actors: Actors<M>) -> Self {
+    pub fn new(machine: Machine<M>, tasks: Tasks<M>) -> Self {
         let shell = Shell {
             mailbox: Mailbox::new(),
-            tasks: Tasks::new(actors),
+            tasks,
             keeper: None,
             migrate: None,
             limits: None,

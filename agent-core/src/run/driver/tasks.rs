@@ -14,17 +14,17 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tracing::{Instrument, info_span};
 
-use super::link::Link;
+use super::link::{Link, Outbox};
 use crate::decide::{Prompt, Question};
 use crate::invocation::Invocation;
-use crate::machine::{Definition, Input, Job, Machine, WorkId};
+use crate::machine::{Bind, Definition, Input, Job, Machine, WorkId};
 use crate::model::SharedModel;
 use crate::run::engine::{Engine, Note, Payload, Role, Signal, TaskId};
 use crate::run::error::Error;
-use crate::run::mailbox::{FromTask, Mailbox};
+use crate::run::mailbox::FromTask;
 use crate::run::runnable::Runnable;
 
-pub(in crate::run) type Actors<M> = Box<
+type Actors<M> = Box<
     dyn Fn(<M as Definition>::Call, Invocation) -> BoxFuture<'static, <M as Definition>::Reply>
         + Send,
 >;
@@ -39,15 +39,6 @@ pub(in crate::run) struct Decider<M: Runnable> {
 }
 
 impl<M: Runnable> Decider<M> {
-    pub fn new(model: SharedModel, prompt: Box<Prompter<M>>) -> Self {
-        let question = None;
-        Decider {
-            model,
-            prompt,
-            question,
-        }
-    }
-
     /// Whether there is a decision to start. A prompt that panics is reported by that decision.
     pub fn prepare(&mut self, machine: &Machine<M>, now: SystemTime) -> bool {
         let question = catch_unwind(AssertUnwindSafe(|| {
@@ -83,20 +74,28 @@ impl Drop for Task {
     }
 }
 
-pub(in crate::run) struct Tasks<M: Runnable> {
-    pub actors: Actors<M>,
-    pub decider: Option<Box<Decider<M>>>,
-    pub scope: Scope,
-    pub traces_content: bool,
+/// The one place that turns a visit into something to run. Dropping it stops all that it runs.
+pub struct Tasks<M: Runnable> {
+    actors: Actors<M>,
+    pub(in crate::run) decider: Option<Box<Decider<M>>>,
+    pub(in crate::run) scope: Scope,
+    pub(in crate::run) traces_content: bool,
     /// While the run is not being driven, its tasks stand still.
-    pub are_polled: bool,
+    pub(super) are_polled: bool,
     running: Vec<Task>,
 }
 
 impl<M: Runnable> Tasks<M> {
-    pub fn new(actors: Actors<M>) -> Self {
+    /// For a machine whose actors are the methods of `actors`.
+    pub fn new<A: Send + Sync + 'static>(actors: Arc<A>) -> Self
+    where
+        M: Bind<A, Invocation>,
+    {
         Tasks {
-            actors,
+            actors: Box::new(move |call, invocation| {
+                let actors = actors.clone();
+                Box::pin(async move { M::call(&actors, call, &invocation).await })
+            }),
             decider: None,
             scope: Scope::Random(uuid::Uuid::new_v4()),
             traces_content: false,
@@ -105,7 +104,30 @@ impl<M: Runnable> Tasks<M> {
         }
     }
 
-    pub fn run_id(&self) -> String {
+    /// Gives decisions their model and their prompts.
+    pub fn decide(&mut self, model: SharedModel, prompt: Box<Prompter<M>>) {
+        let question = None;
+        self.decider = Some(Box::new(Decider {
+            model,
+            prompt,
+            question,
+        }));
+    }
+
+    /// Starts the work of `visit` in a process that does not hold the run `id`, of which `run` is
+    /// a copy. It goes on [`alongside`](Self::alongside) whatever reads the outbox.
+    pub fn start_remote(
+        &mut self,
+        id: &str,
+        visit: u64,
+        run: &Engine<M>,
+        outbox: Arc<dyn Outbox<M>>,
+    ) {
+        (self.scope, self.are_polled) = (Scope::Stored(id.into()), true);
+        self.start(0, visit, run, outbox);
+    }
+
+    pub(in crate::run) fn run_id(&self) -> String {
         match &self.scope {
             Scope::Random(id) => id.to_string(),
             Scope::Stored(id) => id.to_string(),
@@ -113,25 +135,25 @@ impl<M: Runnable> Tasks<M> {
         }
     }
 
-    pub fn parent(&self) -> Option<&Invocation> {
+    pub(super) fn parent(&self) -> Option<&Invocation> {
         match &self.scope {
             Scope::Parent(parent) => Some(parent),
             Scope::Random(_) | Scope::Stored(_) => None,
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.running.is_empty()
     }
 
-    pub fn cancel(&mut self, id: TaskId) {
+    pub(super) fn cancel(&mut self, id: TaskId) {
         self.running.retain(|task| task.id != id);
         if self.running.is_empty() {
             self.running = Vec::new();
         }
     }
 
-    pub fn poll(&mut self, cx: &mut Context<'_>) {
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) {
         if self.are_polled {
             for task in &mut self.running {
                 (task.future).take_if(|future| future.poll_unpin(cx).is_ready());
@@ -152,10 +174,16 @@ impl<M: Runnable> Tasks<M> {
         .await
     }
 
-    pub fn start(&mut self, id: TaskId, visit: u64, run: &Engine<M>, mailbox: &Arc<Mailbox<M>>) {
+    pub(super) fn start(
+        &mut self,
+        id: TaskId,
+        visit: u64,
+        run: &Engine<M>,
+        outbox: Arc<dyn Outbox<M>>,
+    ) {
         let earlier = || run.ledger().work.get(&visit).map(|it| it.records.clone());
         let link = Arc::new(Link {
-            mailbox: mailbox.clone(),
+            outbox,
             task: id,
             visit,
             earlier: run.is_durable().then(|| earlier().unwrap_or_default()),

@@ -127,6 +127,7 @@ impl<M: Definition> Engine<M> {
         if !self.has_first_release_rules {
             return self.restart_stopped();
         }
+        self.ledger.keys.keep_last(1_000);
         for work in self.ledger.work.values_mut() {
             (work.stopped)
                 .take_if(|stop| matches!(stop, Stop::Budget(Overspent::CallLimit { .. })));

@@ -112,8 +112,9 @@ impl<M: Definition> Engine<M> {
     }
 
     /// For a Temporal history that release 0.1.0 began, which must replay as it happened. Each
-    /// missed period of a timer then fires, no timer resets the call limit, and only
-    /// [`Command::Resume`] or a lifted call limit restarts stopped work.
+    /// missed period of a timer then fires, no timer resets the call limit, only
+    /// [`Command::Resume`] or a lifted call limit restarts stopped work, a request has the key of
+    /// its sub-step, and only the last 1,000 event keys are kept.
     pub fn use_first_release_rules(&mut self) {
         self.has_first_release_rules = true;
     }

@@ -1,4 +1,6 @@
 //! What a shell tells the engine, and what the engine has a shell do.
+//!
+//! Temporal's histories hold signals as JSON, so later releases must read what these types write.
 
 use std::fmt;
 use std::sync::Arc;
@@ -31,7 +33,8 @@ pub type TaskId = u64;
 pub type Verdict<E> = Result<Ack, SendError<E>>;
 
 /// How an input was taken.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Ack {
     /// It has had its effect.
     Done,
@@ -81,7 +84,8 @@ pub enum Payload<M: Definition> {
 }
 
 /// What a task tells the engine.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Signal<I> {
     /// An input for the machine.
     Step(I, Role),
@@ -90,7 +94,8 @@ pub enum Signal<I> {
 }
 
 /// What an input for the machine is to its task.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Role {
     /// The actor's result.
     Returned,
@@ -101,7 +106,8 @@ pub enum Role {
 }
 
 /// A [`Signal`] that does not step the machine.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Note {
     /// May the task spend on this?
     Admit(Purchase, Limits),
@@ -122,9 +128,9 @@ pub enum Note {
     /// The decision ended with no event, and with these words if the model was asked.
     Declined(Option<String>),
     /// The task cannot go on. If that is for a budget it may wait, and its verdict lets it go on.
-    Stopped(Error),
+    Stopped(#[serde(with = "as_stop")] Error),
     /// As `Stopped`, for a decision whose last turn failed at the server.
-    Outage(Error),
+    Outage(#[serde(with = "as_stop")] Error),
     /// The task has ended with no result. If its work is still wanted, another is started.
     Gone,
 }
@@ -145,6 +151,21 @@ impl<M: Definition> Signal<Payload<M>> {
             }
             Err(error) => Note::Stopped(Error::Decision(Arc::new(error))),
         })
+    }
+}
+
+/// An error as much of it as a run keeps.
+mod as_stop {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use crate::run::error::{Error, Stop};
+
+    pub fn serialize<S: Serializer>(error: &Error, to: S) -> Result<S::Ok, S::Error> {
+        Stop::from(error.clone()).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Error, D::Error> {
+        Stop::deserialize(from).map(Error::from)
     }
 }
 

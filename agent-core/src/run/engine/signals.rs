@@ -175,7 +175,9 @@ impl<M: Definition> Engine<M> {
         };
         if !is_known {
             self.withdraw(visit, |asker| asker == key);
-            request.key = self.ledger.work[&visit].request_key(&key);
+            if !self.has_first_release_rules {
+                request.key = self.ledger.work[&visit].request_key(&key);
+            }
             if let Err(error) = self.try_note(Entry::Asked { visit, request }) {
                 return self.stop(at, error.into(), ticket);
             }

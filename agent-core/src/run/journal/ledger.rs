@@ -163,9 +163,12 @@ impl EventKeys {
 
     /// Forgets the oldest keys until the rest are at most `bytes` of JSON.
     pub fn fit_into(&mut self, bytes: usize) {
+        self.keep_last(bytes.saturating_sub(6) / 4 * 3 / 16);
+    }
+
+    pub(in crate::run) fn keep_last(&mut self, count: usize) {
         if let Some(keys) = &mut self.0 {
-            let room = bytes.saturating_sub(6) / 4 * 3 / 16;
-            keys.drain(..keys.len().saturating_sub(room));
+            keys.drain(..keys.len().saturating_sub(count));
         }
     }
 }
