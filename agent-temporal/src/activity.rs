@@ -1,147 +1,170 @@
-//! The one activity type, which runs an actor or a decision.
+//! The activities: one runs a task, and the other fetches a ledger from an earlier history.
 
-use std::collections::HashMap;
-use std::convert::Infallible;
-use std::panic::AssertUnwindSafe;
+#![expect(
+    dead_code,
+    reason = "the SDK makes a constant for each, and the workflow has its own in `protocol`"
+)]
+
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use agent_core::Invocation;
-use agent_core::invocation::{CancellationToken, Record, Spend};
-use agent_core::machine::panic_message;
-use futures::FutureExt;
+use agent_core::machine::Persist;
+use agent_core::run::engine::{Note, Signal};
+use agent_core::run::{FromTask, Runnable};
+use futures::future::BoxFuture;
 use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
+use tokio::time::sleep;
 
-use crate::Stop;
-use crate::backend::{Interruption, Link};
-use crate::client::Execution;
-use crate::definition::Registry;
-use crate::protocol::{Duty, Order, Outcome, Page, Report, check_size};
+use crate::definition::{Machines, Open, Workflow, find, restore};
+use crate::execution::{execution, query};
+use crate::protocol::{Order, Page, Report};
+use crate::relay::{Lost, Outbox, Relay, stopped};
 use crate::workflow::MachineWorkflow;
 
-/// An activity hears that it is cancelled only in the answer to a heartbeat.
-pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);
-/// How long a cancelled activity may take to say what it spent.
+/// How long a cancelled activity may take to report what it finished and spent.
 const FAREWELL: Duration = Duration::from_secs(5);
 
-pub(crate) struct Activities(pub Arc<Registry>);
+pub(crate) struct Activities {
+    pub machines: Machines<dyn Perform>,
+    /// The longest time between two heartbeats.
+    pub heartbeat_interval: Duration,
+}
 
 #[activities]
 impl Activities {
-    /// An error here means that this try was lost, and Temporal makes another. All that the
-    /// machine or its host should hear of is in the `Ok`.
+    /// An error means that the task was lost. All that the machine or its host should hear of is in
+    /// the `Ok`.
     #[activity(name = "AgentWork")]
-    pub(crate) async fn work(
+    async fn work(
         self: Arc<Self>,
         ctx: ActivityContext,
         order: Order,
     ) -> Result<Report, ActivityError> {
-        tokio::select! {
-            report = attempt(&self.0, &ctx, order) => report,
-            never = heartbeats(&ctx) => match never {},
-        }
+        let lost = |reason: Lost| ActivityError::application(ApplicationFailure::new(reason));
+        let machine = find(&self.machines, &order.machine).map_err(lost)?;
+        // Each is billed, so they are as far apart as the SDK's own throttle would let them be.
+        let timeout = ctx.info().heartbeat_timeout.unwrap_or_default();
+        let interval = (timeout * 4 / 5).min(self.heartbeat_interval);
+        let heartbeats = async {
+            loop {
+                sleep(interval.max(Duration::from_millis(100))).await;
+                // Only encoding the details can fail, and there are none.
+                ctx.record_heartbeat(()).await.ok();
+            }
+        };
+        let ended = tokio::select! {
+            ended = machine.perform(&ctx, order) => ended,
+            () = async { ctx.cancelled().await; sleep(FAREWELL).await } => Err(Lost::new()),
+            never = heartbeats => never,
+        };
+        ended.map_err(|reason| match ctx.is_cancelled() {
+            true => ActivityError::cancelled(),
+            false => lost(reason),
+        })
+    }
+
+    #[activity(name = "AgentHandover")]
+    async fn handover(
+        ctx: ActivityContext,
+        part: (String, usize),
+    ) -> Result<String, ActivityError> {
+        let id = ctx.info().workflow_id.as_deref().unwrap_or_default();
+        let last = execution(&ctx.client(), id, Some(&part.0));
+        Ok(query(
+            &last,
+            || MachineWorkflow::ledger_part,
+            part.1,
+            Default::default(),
+        )
+        .await?)
     }
 }
 
-async fn heartbeats(ctx: &ActivityContext) -> Infallible {
-    loop {
-        // Only encoding the details can fail, and there are none.
-        ctx.record_heartbeat(()).await.ok();
-        tokio::time::sleep(HEARTBEAT / 2).await;
+/// A [`Workflow`] of any machine, as an activity needs it.
+pub(crate) trait Perform: Open {
+    fn perform<'a>(
+        &'a self,
+        ctx: &'a ActivityContext,
+        order: Order,
+    ) -> BoxFuture<'a, Result<Report, Lost>>;
+}
+
+impl<M: Runnable + Persist> Perform for Workflow<M> {
+    fn perform<'a>(
+        &'a self,
+        ctx: &'a ActivityContext,
+        order: Order,
+    ) -> BoxFuture<'a, Result<Report, Lost>> {
+        Box::pin(perform(self, ctx, order))
     }
 }
 
-async fn attempt(
-    registry: &Registry,
+async fn perform<M: Runnable + Persist>(
+    workflow: &Workflow<M>,
     ctx: &ActivityContext,
     order: Order,
-) -> Result<Report, ActivityError> {
-    let machine = registry.get(&order.machine).map_err(lost)?;
-    let run = ctx.workflow_handle();
-    let run: Execution = run.ok_or_else(|| lost("only a run can start this activity"))?;
-    let key = format!("{}/{}", run.info().workflow_id, order.task);
-    let task = order.task;
-    let assignment = run.query(
-        MachineWorkflow::assignment,
-        task.clone(),
+) -> Result<Report, Lost> {
+    let run = ctx
+        .workflow_handle()
+        .ok_or("only a run can start this activity")?;
+    let unread = |error| format!("the run could not be read: {error}");
+    let assigned = query(
+        &run,
+        || MachineWorkflow::assignment,
+        order.clone(),
         Default::default(),
     );
-    let assignment = assignment.await?;
-    let records = match assignment.has_records {
-        true => records(&run, &task).await?,
-        false => HashMap::new(),
+    let Some(mut assignment) = assigned.await.map_err(unread)? else {
+        let (at, signals) = (SystemTime::now(), Vec::new());
+        return Ok(Report { order, at, signals });
     };
-    let what = match &assignment.duty {
-        Duty::Actor { name, .. } => format!("the actor `{name}`"),
-        Duty::Decision(_) => "the decision".to_owned(),
-    };
-
-    let (link, mut interruptions) =
-        Link::new(machine.clone(), run, task, records, assignment.account);
-    let cancellation = CancellationToken::new();
-    let call = Invocation::driven(key, link.clone(), link.meter(), cancellation.clone());
-    let work = AssertUnwindSafe(machine.perform(assignment.duty, call.clone())).catch_unwind();
-    let ended = {
-        // Tells whatever the work spawned, however it ends.
-        let _cancel = cancellation.drop_guard();
-        tokio::select! {
-            biased;
-            ended = work => Ok(ended.unwrap_or_else(|panic| {
-                let (what, message) = (what.clone(), panic_message(&*panic));
-                Err(Stop::Panicked { what, message })
-            })
-            .unwrap_or_else(Outcome::Stopped)),
-            Some(interruption) = interruptions.recv() => match interruption {
-                Interruption::Halted(outcome) => Ok(outcome),
-                Interruption::Lost(reason) => Err(lost(reason)),
-            },
-            () = ctx.cancelled() => Err(ActivityError::cancelled()),
-        }
-    };
-
-    let spend = call.take_unrecorded_spend();
-    match ended {
-        Ok(outcome) => Ok(Report {
-            outcome: match check_size(&format!("the result of {what}"), &outcome) {
-                Ok(()) => outcome,
-                Err(error) => Outcome::Stopped(error.into()),
-            },
-            spend,
-        }),
-        Err(error) => {
-            // A call that was cut short still counts, or a timer could keep dropping decisions
-            // and no limit would ever be reached.
-            if spend != Spend::default() {
-                tokio::time::timeout(FAREWELL, link.charge(spend))
-                    .await
-                    .ok();
-            }
-            Err(error)
-        }
-    }
-}
-
-/// The sub-steps that earlier tries finished.
-async fn records(run: &Execution, task: &str) -> Result<HashMap<String, Record>, ActivityError> {
-    let (mut records, mut after) = (HashMap::new(), String::new());
-    loop {
-        let task = task.to_owned();
-        let page = run.query(
-            MachineWorkflow::records,
-            Page { task, after },
+    let records = &mut (assignment.ledger.work.entry(assignment.visit).or_default()).records;
+    while records.len() < assignment.records {
+        let (order, skip) = (order.clone(), records.len());
+        let page = query(
+            &run,
+            || MachineWorkflow::records,
+            Page { order, skip },
             Default::default(),
         );
-        let page = page.await?;
-        let Some(last) = page.last() else {
-            return Ok(records);
-        };
-        after = last.key.clone();
-        records.extend(page.into_iter().map(|record| (record.key.clone(), record)));
+        records.extend((page.await.map_err(unread)?.into_iter()).map(|it| (it.key.clone(), it)));
+        if records.len() == skip {
+            return Err("the run no longer waits for this work".to_owned());
+        }
     }
-}
 
-fn lost(reason: impl Into<String>) -> ActivityError {
-    ActivityError::application(ApplicationFailure::new(reason.into()))
+    let (id, (outbox, letters)) = (
+        run.info().workflow_id.clone(),
+        tokio::sync::mpsc::unbounded_channel(),
+    );
+    let mut relay = Relay {
+        run,
+        order,
+        limits: workflow.limits.clone(),
+        letters,
+        spending: Vec::new(),
+    };
+    let copy = match restore::<M>(assignment.machine, assignment.ledger) {
+        Ok(copy) => copy,
+        Err(error) => return relay.finish(Ok(vec![stopped(error.into())])).await,
+    };
+    let ended = {
+        let mut listening = pin!(relay.listen(&copy));
+        let mut tasks = workflow.tasks();
+        let observed = Outbox(outbox.clone(), workflow.observer.clone());
+        tasks.start_remote(&id, assignment.visit, &copy, Arc::new(observed));
+        tokio::select! {
+            ended = tasks.alongside(&mut listening) => ended,
+            () = ctx.cancelled() => {
+                // The sub-steps that it has finished are still reported.
+                drop(tasks);
+                outbox.send(FromTask::Signal(Signal::Note(Note::Gone), None)).ok();
+                listening.await
+            }
+        }
+    };
+    relay.finish(ended).await
 }

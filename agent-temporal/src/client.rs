@@ -6,19 +6,13 @@ use agent_core::Machine;
 use agent_core::machine::Persist;
 use agent_core::run::{Runnable, check_id};
 use temporalio_client::errors::WorkflowStartError;
-use temporalio_client::{
-    Client, ClientOptions, WorkflowHandle, WorkflowIdReusePolicy, WorkflowStartOptions,
-};
+use temporalio_client::{Client, ClientOptions, WorkflowIdReusePolicy, WorkflowStartOptions};
 
+use crate::error::Error;
+use crate::handle::RunHandle;
 use crate::protocol::{Start, check_size};
+use crate::worker::Worker;
 use crate::workflow::MachineWorkflow;
-use crate::{Error, RunHandle, Worker};
-
-/// The SDK's handle on a run.
-pub(crate) type Execution = WorkflowHandle<
-    Client,
-    <MachineWorkflow as temporalio_sdk::workflows::WorkflowImplementation>::Run,
->;
 
 /// A task queue on a Temporal server: starts runs, finds them, and makes workers. Clones are cheap.
 #[derive(Clone)]
@@ -86,6 +80,7 @@ impl Temporal {
             machine: machine.snapshot()?,
             max_updates: self.max_updates,
             ledger: None,
+            reserved_until: None,
         };
         check_size("the machine", &start.machine)?;
         let options = WorkflowStartOptions::new(&self.task_queue, id)

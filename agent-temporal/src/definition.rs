@@ -3,45 +3,29 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
-use agent_core::decide::{DecisionError, Prompt, decide};
 use agent_core::invocation::{Budget, Progress};
-use agent_core::machine::{Bind, Definition, Input, Persist, Snapshot};
+use agent_core::machine::{Bind, Definition, Persist, Snapshot, SnapshotError};
 use agent_core::model::{Model, SharedModel};
-use agent_core::run::{DEFAULT_CALL_LIMIT, Runnable};
-use agent_core::tool_loop::Cause;
-use agent_core::{Event, Invocation, Machine};
-use futures::future::BoxFuture;
-use serde_json::Value;
+use agent_core::run::engine::{Engine, Home, Ledger, Limits};
+use agent_core::run::{Runnable, Tasks};
+use agent_core::{Invocation, Machine, Prompt};
 
-use crate::Stop;
-use crate::protocol::{Duty, Outcome};
-use crate::stepper::{Stepper, Typed};
+use crate::erased::{AnyEngine, Typed};
+use crate::protocol::LARGEST_VALUE;
 
-type Actors<M> = Box<
-    dyn Fn(<M as Definition>::Call, Invocation) -> BoxFuture<'static, <M as Definition>::Reply>
-        + Send
-        + Sync,
->;
 type Prompts<M> =
     Arc<dyn Fn(&Machine<M>) -> Option<Prompt<<M as Definition>::Event>> + Send + Sync>;
-type Observer = Box<dyn Fn(&str, Progress) + Send + Sync>;
+pub(crate) type Observer = Arc<dyn Fn(&str, Progress) + Send + Sync>;
 
 /// A machine as a [`Worker`](crate::Worker) runs it: with the same actors, prompts and limits
 /// that [`Run`](agent_core::Run) takes. One value serves all the runs of its machine.
 #[must_use]
 pub struct Workflow<M: Runnable + Persist> {
-    actors: Actors<M>,
+    actors: Box<dyn Fn() -> Tasks<M> + Send + Sync>,
     decider: Option<(SharedModel, Prompts<M>)>,
-    settings: Settings,
-}
-
-/// What does not depend on the machine's types.
-pub(crate) struct Settings {
-    pub budget: Budget,
-    pub call_limit: u64,
-    pub observer: Option<Observer>,
+    pub(crate) limits: Limits,
+    pub(crate) observer: Option<Observer>,
 }
 
 impl<M: Runnable + Persist> Workflow<M> {
@@ -52,16 +36,10 @@ impl<M: Runnable + Persist> Workflow<M> {
     {
         let actors = Arc::new(actors);
         Workflow {
-            actors: Box::new(move |call, invocation| {
-                let actors = actors.clone();
-                Box::pin(async move { M::call(&actors, call, &invocation).await })
-            }),
+            actors: Box::new(move || Tasks::new(actors.clone())),
             decider: None,
-            settings: Settings {
-                budget: Budget::new(),
-                call_limit: DEFAULT_CALL_LIMIT,
-                observer: None,
-            },
+            limits: Limits::default(),
+            observer: None,
         }
     }
 
@@ -80,42 +58,38 @@ impl<M: Runnable + Persist> Workflow<M> {
 
     /// Limits what each run may spend over its whole life. By default there is no limit.
     pub fn budget(mut self, budget: Budget) -> Self {
-        self.settings.budget = budget;
+        self.limits.budget = budget;
         self
     }
 
     /// Limits the decisions and model calls between two acts of the host, 100 by default.
     pub fn call_limit(mut self, calls: u64) -> Self {
-        self.settings.call_limit = calls;
+        self.limits.call_limit = calls;
         self
     }
 
     /// Shows `observer` the progress of the actors and decisions that run on this worker, streamed
     /// text included, with the key of each, which begins with the run's id. It must not block.
     pub fn observe(mut self, observer: impl Fn(&str, Progress) + Send + Sync + 'static) -> Self {
-        self.settings.observer = Some(Box::new(observer));
+        self.observer = Some(Arc::new(observer));
         self
     }
 
-    async fn choose(&self, snapshot: Snapshot, call: Invocation) -> Result<Outcome, Stop> {
-        let machine = Machine::<M>::restore(snapshot)?;
-        let asked = (self.decider.as_ref()).and_then(|(model, ask)| Some((model, ask(&machine)?)));
-        let Some((model, prompt)) = asked else {
-            return Ok(Outcome::Undecided(None));
-        };
-        match decide(model, &machine, prompt, &call).await {
-            Ok(decision) => Ok(match decision.event {
-                Some(event) => Outcome::Input(Input::<M>::Event(event).to_json()?),
-                None => Outcome::Undecided(Some(decision.transcript.text)),
-            }),
-            Err(DecisionError::NothingToOffer(_)) => Ok(Outcome::Undecided(None)),
-            // After a server's failure, the turns that were paid for are worth keeping.
-            Err(DecisionError::Unanswered(error)) if matches!(error.cause, Cause::Model(_)) => {
-                Err(Stop::Decision(error.into()))
-            }
-            Err(error) => Ok(Outcome::DeadEnd(error.into())),
+    pub(crate) fn tasks(&self) -> Tasks<M> {
+        let mut tasks = (self.actors)();
+        if let Some((model, prompt)) = self.decider.clone() {
+            tasks.decide(model, Box::new(move |machine| prompt(machine)));
         }
+        tasks
     }
+}
+
+pub(crate) fn restore<M: Persist>(
+    machine: Snapshot,
+    ledger: Ledger,
+) -> Result<Engine<M>, SnapshotError> {
+    let home = Home::Inside(String::new(), LARGEST_VALUE);
+    Ok(Engine::durable(Machine::restore(machine)?, ledger, home))
 }
 
 impl<M: Runnable + Persist> fmt::Debug for Workflow<M> {
@@ -124,75 +98,39 @@ impl<M: Runnable + Persist> fmt::Debug for Workflow<M> {
     }
 }
 
-/// A [`Workflow`] of any machine.
-pub(crate) trait Served: Send + Sync {
-    fn name(&self) -> &'static str;
-    fn settings(&self) -> &Settings;
-    fn open(&self, snapshot: Snapshot, now: SystemTime) -> Result<Box<dyn Stepper>, String>;
-    fn perform(&self, duty: Duty, call: Invocation) -> BoxFuture<'_, Result<Outcome, Stop>>;
-    /// The JSON of an event that an actor sends.
-    fn write_event(&self, event: &dyn std::any::Any) -> Result<Value, String>;
+/// A [`Workflow`] of any machine, as the workflow needs it.
+pub(crate) trait Open: Send + Sync {
+    fn open(
+        &self,
+        machine: Snapshot,
+        ledger: Ledger,
+        is_first_release: bool,
+    ) -> Result<Box<dyn AnyEngine>, SnapshotError>;
 }
 
-impl<M: Runnable + Persist> Served for Workflow<M> {
-    fn name(&self) -> &'static str {
-        &M::chart().name
-    }
-
-    fn settings(&self) -> &Settings {
-        &self.settings
-    }
-
-    fn open(&self, snapshot: Snapshot, now: SystemTime) -> Result<Box<dyn Stepper>, String> {
-        let prompts = self.decider.as_ref().map(|(_, prompts)| prompts.clone());
-        let turn = move |machine: &Machine<M>| {
-            (prompts.as_ref()).is_some_and(|prompt| prompt(machine).is_some())
-        };
-        match Typed::open(snapshot, Arc::new(turn), now) {
-            Ok(machine) => Ok(Box::new(machine)),
-            Err(error) => Err(error.to_string()),
+impl<M: Runnable + Persist> Open for Workflow<M> {
+    fn open(
+        &self,
+        machine: Snapshot,
+        ledger: Ledger,
+        is_first_release: bool,
+    ) -> Result<Box<dyn AnyEngine>, SnapshotError> {
+        let mut engine = restore::<M>(machine, ledger)?;
+        if is_first_release {
+            engine.use_first_release_rules();
         }
-    }
-
-    fn perform(&self, duty: Duty, call: Invocation) -> BoxFuture<'_, Result<Outcome, Stop>> {
-        Box::pin(async move {
-            match duty {
-                Duty::Decision(snapshot) => self.choose(snapshot, call).await,
-                Duty::Actor {
-                    id,
-                    name,
-                    arguments,
-                } => {
-                    let actor = M::chart().actors.iter().position(|it| it.name == name);
-                    let actor = actor.ok_or_else(|| {
-                        Stop::Value(format!("this worker's machine has no actor `{name}`"))
-                    })?;
-                    let reply = (self.actors)(M::load_call(actor, &arguments)?, call).await;
-                    Ok(Outcome::Input(Input::<M>::Reply(id, reply).to_json()?))
-                }
-            }
-        })
-    }
-
-    fn write_event(&self, event: &dyn std::any::Any) -> Result<Value, String> {
-        let event = event.downcast_ref::<M::Event>();
-        let event = event.ok_or_else(|| format!("that is not an event of {}", self.name()))?;
-        event.to_json().map_err(|error| error.to_string())
+        engine.drive(true);
+        let prompt = self.decider.as_ref().map(|(_, prompt)| prompt.clone());
+        let asks = move |machine: &_| prompt.as_ref().is_some_and(|it| it(machine).is_some());
+        Ok(Box::new(Typed(engine, asks)))
     }
 }
 
-/// All that a worker serves.
-pub(crate) struct Registry {
-    pub machines: HashMap<&'static str, Arc<dyn Served>>,
-    pub heartbeat_timeout: Duration,
-}
+/// A worker's machines, by name.
+pub(crate) type Machines<T> = HashMap<&'static str, Arc<T>>;
 
-impl Registry {
-    pub(crate) fn get(&self, name: &str) -> Result<&Arc<dyn Served>, String> {
-        self.machines.get(name).ok_or_else(|| {
-            format!(
-                "this worker has no machine {name}; register it on every worker of the task queue"
-            )
-        })
-    }
+pub(crate) fn find<'a, T: ?Sized>(machines: &'a Machines<T>, name: &str) -> Result<&'a T, String> {
+    machines.get(name).map(Arc::as_ref).ok_or_else(|| {
+        format!("this worker has no machine {name}; register it on every worker of the task queue")
+    })
 }

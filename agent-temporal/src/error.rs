@@ -1,9 +1,7 @@
 //! What can go wrong with a run, or with reaching it.
 
-use agent_core::Failure;
-use agent_core::invocation::{Halt, Overspent};
 use agent_core::machine::SnapshotError;
-use serde::{Deserialize, Serialize};
+use agent_core::run::Stop;
 
 /// Why a call to a run, or a worker, failed.
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +21,9 @@ pub enum Error {
         /// How it ended.
         reason: String,
     },
+    /// An operator has paused the workflow. It can be neither read nor updated until that is undone.
+    #[error("run `{0}` is paused; `temporal workflow unpause` lets it go on")]
+    Paused(String),
     /// The machine finished without ever meeting the condition that was waited for.
     #[error("run `{0}` finished without meeting the condition")]
     Finished(String),
@@ -58,42 +59,5 @@ impl Error {
     ) -> Self {
         let (action, source) = (action.into(), source.into());
         Error::Temporal { action, source }
-    }
-}
-
-/// Why an actor or a decision cannot go on. The run's timers and events still work, and
-/// [`RunHandle::resume`](crate::RunHandle::resume) runs it again over its finished sub-steps.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Stop {
-    /// The run's budget or its call limit allows no more.
-    #[error(transparent)]
-    Budget(Overspent),
-    /// A decision failed, and its prompt named no fallback.
-    #[error("the decision failed: {}", .0.message)]
-    Decision(Failure),
-    /// An actor, a decision or a prompt panicked.
-    #[error("{what} panicked: {message}")]
-    Panicked {
-        /// What was running.
-        what: String,
-        /// The panic's message.
-        message: String,
-    },
-    /// A sub-step could not be recorded, or was replayed with other input.
-    #[error(transparent)]
-    SubStep(Halt),
-    /// An actor's arguments or its result cannot be passed through Temporal.
-    #[error("{0}")]
-    Value(String),
-    /// The activity was ended from outside, as by an operator.
-    #[error("the activity failed: {0}")]
-    Activity(String),
-}
-
-impl From<SnapshotError> for Stop {
-    fn from(error: SnapshotError) -> Self {
-        Stop::Value(error.to_string())
     }
 }

@@ -4,25 +4,28 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use agent_core::invocation::{Answer, Budget, HostRequest, Spend};
 use agent_core::machine::Persist;
-use agent_core::run::Runnable;
+use agent_core::run::{Runnable, Stop};
 use agent_core::{Event, Machine};
+use backon::BackoffBuilder;
+use futures::TryStreamExt;
 use temporalio_client::errors::{
     WorkflowGetResultError, WorkflowInteractionError, WorkflowQueryError, WorkflowUpdateError,
 };
 use temporalio_client::tonic::Code;
-use temporalio_client::{QueryRejectCondition, WorkflowExecutionStatus, WorkflowQueryOptions};
+use temporalio_client::{
+    QueryRejectCondition, WorkflowExecutionStatus, WorkflowFetchHistoryOptions, WorkflowHistory,
+    WorkflowQueryOptions,
+};
+use temporalio_common::protos::temporal::api::enums::v1::EventType;
 
-use crate::client::Execution;
+use crate::error::Error;
+use crate::execution::{Execution, backoff, execution, is_paused, query, update};
 use crate::protocol::{Answered, Delivery, Ending, View, check_size};
 use crate::workflow::MachineWorkflow;
-use crate::{Error, Stop};
-
-/// The waits between two looks at a run grow from the first of these to the second.
-const PAUSES: (Duration, Duration) = (Duration::from_millis(25), Duration::from_secs(2));
 
 /// Sends a run events, answers its requests and reads it. Clones are cheap, and dropping one does
 /// nothing to the run.
@@ -98,7 +101,7 @@ impl<M: Runnable + Persist> RunHandle<M> {
 
     /// As [`send`](Self::send), but the event counts once for each `key`, such as a webhook's id.
     ///
-    /// Gives `false` if the key is among the last 1,000 that the run took. A refusal does not use
+    /// Gives `false` if the run has already taken an event with this key. A refusal does not use
     /// the key up.
     pub async fn send_once(&self, key: &str, event: M::Event) -> Result<bool, Error> {
         self.deliver(event, Some(key.trim())).await
@@ -111,13 +114,13 @@ impl<M: Runnable + Persist> RunHandle<M> {
             machine: Some(M::chart().name.clone()),
         };
         check_size("the event", &delivery)?;
-        let sent = (self.run).execute_update(MachineWorkflow::send, delivery, Default::default());
+        let sent = update(&self.run, || MachineWorkflow::send, delivery);
         let error = match sent.await {
             Ok(is_new) => return Ok(is_new),
             Err(error) => error,
         };
         let ending = self.explain(error).await?;
-        if key.is_some_and(|key| ending.event_keys.iter().any(|taken| taken == key)) {
+        if key.is_some_and(|key| ending.event_keys.contains(key)) {
             return Ok(false);
         }
         let refusal = Machine::<M>::restore(ending.view.machine)?
@@ -131,10 +134,7 @@ impl<M: Runnable + Persist> RunHandle<M> {
         let key = key.to_owned();
         let answered = Answered { key, answer };
         check_size("the answer", &answered)?;
-        let update = MachineWorkflow::answer;
-        let answered = self
-            .run
-            .execute_update(update, answered, Default::default());
+        let answered = update(&self.run, || MachineWorkflow::answer, answered);
         self.acknowledge(answered.await).await
     }
 
@@ -149,18 +149,14 @@ impl<M: Runnable + Persist> RunHandle<M> {
     }
 
     async fn go_on(&self, budget: Option<Budget>) -> Result<(), Error> {
-        let resumed =
-            (self.run).execute_update(MachineWorkflow::resume, budget, Default::default());
+        let resumed = update(&self.run, || MachineWorkflow::resume, budget);
         self.acknowledge(resumed.await).await
     }
 
     /// Asks Temporal to end the run where it is, and to cancel its actors. No exit action runs.
     pub async fn cancel(&self) -> Result<(), Error> {
         let cancelled = self.run.cancel(Default::default()).await;
-        cancelled.map_err(|error| match error {
-            WorkflowInteractionError::NotFound(_) => Error::NotFound(self.id().to_owned()),
-            error => Error::temporal(format!("cancel run `{}`", self.id()), error),
-        })
+        cancelled.map_err(|error| self.unreached("cancel", error))
     }
 
     /// The run as it is now.
@@ -176,11 +172,14 @@ impl<M: Runnable + Persist> RunHandle<M> {
             WorkflowQueryOptions::builder().reject_condition(QueryRejectCondition::NotOpen);
         let options = options.build();
         let view = loop {
-            match (self.run.query(MachineWorkflow::status, (), options.clone())).await {
+            match query(&self.run, || MachineWorkflow::status, (), options.clone()).await {
                 Ok(view) => break view,
                 Err(WorkflowQueryError::Rejected {
                     status: Some(WorkflowExecutionStatus::ContinuedAsNew),
                 }) => {}
+                Err(WorkflowQueryError::Rejected {
+                    status: Some(WorkflowExecutionStatus::Paused),
+                }) => return Err(Error::Paused(self.id().to_owned())),
                 Err(WorkflowQueryError::Rejected { .. }) => break self.ending().await?.view,
                 Err(WorkflowQueryError::NotFound(_)) => {
                     return Err(Error::NotFound(self.id().to_owned()));
@@ -204,8 +203,8 @@ impl<M: Runnable + Persist> RunHandle<M> {
             .await
     }
 
-    /// Waits until `holds` is true of the machine. It looks at intervals of up to two seconds, so
-    /// use it for states that last.
+    /// Waits until `holds` is true of the machine. It looks up to two seconds after a step, so use
+    /// it for states that last.
     pub async fn wait_for(
         &self,
         mut holds: impl FnMut(&Machine<M>) -> bool,
@@ -219,21 +218,20 @@ impl<M: Runnable + Persist> RunHandle<M> {
         self.wait_for(Machine::is_finished).await
     }
 
-    /// Watches by query, which writes nothing to the history however long it goes on.
+    /// Queries are billed, so this makes one only when the history shows that the run has moved.
     async fn watch(&self, mut holds: impl FnMut(&Status<M>) -> bool) -> Result<Status<M>, Error> {
-        let mut ending = std::pin::pin!(self.ending());
-        let mut pause = Duration::ZERO;
+        let failed = |error| self.unreached("wait for", error);
+        let (mut pauses, mut retries) = (backoff(2).build(), backoff(60).build());
+        let mut followed: Option<(String, WorkflowHistory)> = None;
         loop {
-            let look = async {
-                tokio::time::sleep(pause).await;
-                self.look().await
-            };
-            let status = tokio::select! {
-                ending = &mut ending => Some(Status::read(ending?.view)?),
-                status = look => status?,
-            };
-            pause = (pause * 3 / 2).clamp(PAUSES.0, PAUSES.1);
-            let Some(status) = status else {
+            let before = self
+                .run
+                .describe(Default::default())
+                .await
+                .map_err(failed)?;
+            let Some(status) = self.look().await? else {
+                let pause = retries.next().unwrap_or_default();
+                tokio::time::timeout(pause, self.ending()).await.ok();
                 continue;
             };
             if holds(&status) {
@@ -244,6 +242,29 @@ impl<M: Runnable + Persist> RunHandle<M> {
             }
             if status.machine.is_finished() {
                 return Err(Error::Finished(self.id().to_owned()));
+            }
+            followed.take_if(|(history, _)| history != before.run_id());
+            let (_, events) = followed.get_or_insert_with(|| {
+                let history = execution(self.run.client(), self.id(), Some(before.run_id()));
+                let options = WorkflowFetchHistoryOptions::builder().wait_new_event(true);
+                (
+                    before.run_id().to_owned(),
+                    history.fetch_history(options.build()),
+                )
+            });
+            // The events end when the history closes.
+            while let Some(event) = events.try_next().await.map_err(failed)? {
+                use EventType::{WorkflowExecutionPaused, WorkflowTaskCompleted};
+                if event.event_id > before.history_length() as i64
+                    && matches!(
+                        event.event_type(),
+                        WorkflowTaskCompleted | WorkflowExecutionPaused
+                    )
+                {
+                    // A busy run is read less and less often.
+                    tokio::time::sleep(pauses.next().unwrap_or_default()).await;
+                    break;
+                }
             }
         }
     }
@@ -272,6 +293,7 @@ impl<M: Runnable + Persist> RunHandle<M> {
             WorkflowUpdateError::Failed(failure) => Err(Error::Refused(failure.message)),
             // The server says this of a closed workflow too.
             WorkflowUpdateError::NotFound(_) => self.ending().await,
+            error if is_paused(&error) => Err(Error::Paused(self.id().to_owned())),
             error => Err(self.unserved("update", error)),
         }
     }
@@ -292,6 +314,13 @@ impl<M: Runnable + Persist> RunHandle<M> {
         let (id, name) = (self.id(), &M::chart().name);
         let hint = format!("is a worker with this version of {name} running on its task queue?");
         Error::temporal(format!("{verb} run `{id}` ({hint})"), cause)
+    }
+
+    fn unreached(&self, verb: &str, error: WorkflowInteractionError) -> Error {
+        match error {
+            WorkflowInteractionError::NotFound(_) => Error::NotFound(self.id().to_owned()),
+            error => Error::temporal(format!("{verb} run `{}`", self.id()), error),
+        }
     }
 
     fn too_late(&self) -> Error {

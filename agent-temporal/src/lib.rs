@@ -36,21 +36,24 @@
 //! ```
 
 mod activity;
-mod backend;
 mod client;
 mod definition;
-mod driver;
+mod erased;
 mod error;
+mod execution;
+mod first_release;
 mod handle;
+mod outstanding;
 mod protocol;
-mod stepper;
-mod tasks;
+mod relay;
+mod shell;
 mod worker;
 mod workflow;
 
+pub use agent_core::run::Stop;
 pub use client::Temporal;
 pub use definition::Workflow;
-pub use error::{Error, Stop};
+pub use error::Error;
 pub use handle::{RunHandle, Status};
 pub use worker::Worker;
 pub use {temporalio_client, temporalio_sdk};

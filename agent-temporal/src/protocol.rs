@@ -3,17 +3,30 @@
 
 use std::time::SystemTime;
 
-use agent_core::Failure;
-use agent_core::invocation::{Answer, Budget, HostRequest, Record, Spend};
-use agent_core::machine::{Snapshot, SnapshotError, WorkId};
+use agent_core::invocation::{Answer, HostRequest, Spend};
+use agent_core::machine::{Snapshot, SnapshotError};
+use agent_core::run::Stop;
+use agent_core::run::engine::{Ack, EventKeys, Ledger, Signal};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::Stop;
-use crate::driver::Ledger;
+use temporalio_common::ActivityDefinition;
 
 /// Temporal's limit on a payload is 2 MiB. This leaves room for what is wrapped around a value.
-const LARGEST_VALUE: usize = 1_900_000;
+pub(crate) const LARGEST_VALUE: usize = 1_900_000;
+
+/// A worker's answer to a workflow task repeats each update of that task, even one that it rejects,
+/// and the server ends the workflow if that passes 4 MiB. There is room for ten updates of this
+/// size beside any two of: a larger update, the answer to a query, and the workflow's result.
+/// So a larger update must first `reserve` its turn.
+pub(crate) const LARGEST_UNRESERVED: usize = 20_000;
+
+/// The rejection of an update or a query that will soon be taken.
+pub(crate) const BUSY: &str = "the run is busy; try again";
+
+/// A new history must have room for all that unfinished work has stored.
+pub(crate) const MOST_UNFINISHED: usize = 10_000_000;
+/// The rejection of what would pass that.
+pub(crate) const NO_ROOM: &str = "the sub-steps and requests of a run's unfinished work may be 10 MB of JSON on Temporal; store large data elsewhere and keep its address";
 
 /// Refuses a value that the server would. Temporal itself would retry for ever, and pay for the
 /// work each time.
@@ -39,9 +52,13 @@ pub(crate) struct Start {
     pub machine: Snapshot,
     /// How many updates the server allows one history.
     pub max_updates: u32,
-    /// Present when the run continues as new.
+    /// Present when the run continues as new: its [`Ledger`], or if that is too large, the number
+    /// of parts in which to fetch it from the last history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ledger: Option<Ledger>,
+    pub ledger: Option<Value>,
+    /// Until then a large update that the last history expected may arrive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserved_until: Option<SystemTime>,
 }
 
 /// The workflow's result.
@@ -50,7 +67,7 @@ pub(crate) struct Ending {
     #[serde(flatten)]
     pub view: View,
     /// So that a repeat of the event that finished the run is still known for one.
-    pub event_keys: Vec<String>,
+    pub event_keys: EventKeys,
 }
 
 /// The answer to the `status` query.
@@ -66,7 +83,7 @@ pub(crate) struct View {
 }
 
 /// The input of the `send` update.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Delivery {
     pub event: Value,
@@ -78,97 +95,75 @@ pub(crate) struct Delivery {
 }
 
 /// The input of the `answer` update.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Answered {
     pub key: String,
     pub answer: Answer,
 }
 
-/// The activity's input. It asks for the rest by query, so that a history does not hold a growing
+/// The activity that runs a task. Its result is a [`Report`], or what the first release wrote.
+pub(crate) struct Work;
+
+impl ActivityDefinition for Work {
+    type Input = Order;
+    type Output = Value;
+
+    fn name(&self) -> &str {
+        "AgentWork"
+    }
+}
+
+/// The activity that fetches one part of the ledger from the history with this run id.
+pub(crate) struct Handover;
+
+impl ActivityDefinition for Handover {
+    type Input = (String, usize);
+    type Output = String;
+
+    fn name(&self) -> &str {
+        "AgentHandover"
+    }
+}
+
+/// Names an activity. It asks for the rest by query, so that a history does not hold a growing
 /// conversation once for each call.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Order {
+    #[serde(default)]
     pub machine: String,
+    /// The work's idempotency key, less the run's id. It is also the id of the activity.
     pub task: String,
+    /// Tells this activity from the others of its history. The first release gave none.
+    pub number: Option<u64>,
 }
 
-/// What an activity is to do.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Duty {
-    Actor {
-        id: WorkId,
-        name: String,
-        arguments: Value,
-    },
-    Decision(Snapshot),
-}
-
-/// The answer to the `assignment` query.
+/// The answer to the `assignment` query: as much of the run as a task needs.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Assignment {
-    pub duty: Duty,
-    pub account: Account,
-    pub has_records: bool,
+    pub machine: Snapshot,
+    pub visit: u64,
+    /// Without its keys and its unfinished work.
+    pub ledger: Ledger,
+    /// How many finished sub-steps the `records` query has to give.
+    pub records: usize,
 }
 
-/// The input of the `records` query, which gives the next few records in the order of their keys.
-#[derive(Serialize, Deserialize)]
+/// The input of the `records` query.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Page {
-    pub task: String,
-    pub after: String,
+    pub order: Order,
+    pub skip: usize,
 }
 
-/// The run's side of its budget.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Account {
-    pub spent: Spend,
-    /// Decisions and model calls since the host last acted.
-    pub streak: u64,
-    /// Replaces the worker's budget for this run.
-    pub budget: Option<Budget>,
-}
-
-/// The input of the `checkpoint` update: what an activity has done since its last one.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Checkpoint {
-    pub task: String,
-    pub spend: Spend,
-    pub record: Option<Record>,
-    /// An event from the actor. `record` is then kept only if this is taken.
-    pub event: Option<Value>,
-}
-
-/// The result of the `checkpoint` update.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Receipt {
-    Kept(Account),
-    /// The machine did not take the event.
-    Refused(String),
-    /// This try must end: its state was left, another try was first, or the history is full.
-    Superseded,
-}
-
-/// The activity's result.
-#[derive(Serialize, Deserialize)]
+/// What a task has had to say since its last report: the input of the `report` update, and the
+/// activity's result.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Report {
-    pub outcome: Outcome,
-    /// What was spent since the last checkpoint.
-    pub spend: Spend,
+    pub order: Order,
+    /// By the clock of the task's worker.
+    pub at: SystemTime,
+    pub signals: Vec<Signal<Value>>,
 }
 
-/// How an actor or a decision ended. An actor's `Err` is an `Input` like any other result.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Outcome {
-    /// A result or a chosen event, as `Input::to_json` writes it.
-    Input(Value),
-    /// The model declined with these words, or there was nothing to ask it.
-    Undecided(Option<String>),
-    /// A decision failed, and would again if its turns were replayed.
-    DeadEnd(Failure),
-    /// Nothing is left but to wait for these answers, which needs no worker.
-    Suspended(Vec<HostRequest>),
-    Stopped(Stop),
-}
+/// What became of an input.
+pub(crate) type Verdict = Result<Ack, Stop>;

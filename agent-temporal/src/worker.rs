@@ -11,10 +11,10 @@ use agent_core::run::Runnable;
 use temporalio_client::Client;
 use temporalio_sdk::{Runtime, WorkerOptions};
 
-use crate::activity::{Activities, HEARTBEAT};
-use crate::definition::{Registry, Served};
+use crate::activity::{Activities, Perform};
+use crate::definition::{Machines, Open, Workflow};
+use crate::error::Error;
 use crate::workflow::MachineWorkflow;
-use crate::{Error, Workflow};
 
 /// Serves the runs of one task queue. Start as many as you like, each with the same machines.
 ///
@@ -23,15 +23,14 @@ use crate::{Error, Workflow};
 pub struct Worker {
     client: Client,
     options: WorkerOptions,
-    machines: Vec<Arc<dyn Served>>,
+    machines: Vec<(&'static str, Arc<dyn Perform>)>,
     heartbeat_timeout: Duration,
 }
 
 impl Worker {
     pub(crate) fn new(client: Client, task_queue: &str) -> Self {
-        let options = WorkerOptions::new(task_queue)
-            .max_heartbeat_throttle_interval(HEARTBEAT)
-            .graceful_shutdown_period(Duration::from_secs(20));
+        let options =
+            WorkerOptions::new(task_queue).graceful_shutdown_period(Duration::from_secs(20));
         Worker {
             client,
             options: options.build(),
@@ -42,14 +41,17 @@ impl Worker {
 
     /// Adds a machine. Runs find it by the name of its context struct.
     pub fn register<M: Runnable + Persist>(mut self, workflow: Workflow<M>) -> Self {
-        self.machines.push(Arc::new(workflow));
+        self.machines.push((&M::chart().name, Arc::new(workflow)));
         self
     }
 
     /// Sets how long a worker may be silent before its actors start again on another: 30 seconds
     /// by default, and at least 2.
+    ///
+    /// An actor sends a heartbeat after four fifths of this, and at least once a minute. That is
+    /// when it hears that it is cancelled, unless it finishes a sub-step sooner.
     pub fn heartbeat_timeout(mut self, timeout: Duration) -> Self {
-        self.heartbeat_timeout = timeout.max(2 * HEARTBEAT);
+        self.heartbeat_timeout = timeout.max(Duration::from_secs(2));
         self
     }
 
@@ -66,9 +68,8 @@ impl Worker {
     /// their last finished sub-step.
     pub async fn run_until<T>(mut self, done: impl Future<Output = T>) -> Result<T, Error> {
         let mut machines = HashMap::new();
-        for machine in self.machines {
-            if let Some(twin) = machines.insert(machine.name(), machine) {
-                let name = twin.name();
+        for (name, machine) in self.machines {
+            if machines.insert(name, machine).is_some() {
                 return Err(Error::Setup(format!(
                     "two machines are named {name}; rename one, or give it another task queue"
                 )));
@@ -77,13 +78,18 @@ impl Worker {
         if machines.is_empty() {
             return Err(Error::Setup("it has no machine; `register` one".to_owned()));
         }
-        let registry = Arc::new(Registry {
-            machines,
-            heartbeat_timeout: self.heartbeat_timeout,
-        });
+        let opening = (machines.iter()).map(|(&name, it)| (name, it.clone() as Arc<dyn Open>));
+        let (opening, timeout) = (
+            Arc::new(Machines::from_iter(opening)),
+            self.heartbeat_timeout,
+        );
+        let heartbeat_interval = self.options.max_heartbeat_throttle_interval;
         (self.options)
-            .register_activities(Activities(registry.clone()))
-            .register_workflow_with_factory(move || MachineWorkflow::new(registry.clone()))
+            .register_activities(Activities {
+                machines,
+                heartbeat_interval,
+            })
+            .register_workflow_with_factory(move || MachineWorkflow::new(opening.clone(), timeout))
             .map_err(|error| Error::Setup(error.to_string()))?;
 
         let runtime = Runtime::from_current_tokio(Default::default());

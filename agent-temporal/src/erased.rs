@@ -1,0 +1,173 @@
+//! The engine behind JSON, since the SDK's workflows cannot be generic.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::SystemTime;
+
+use agent_core::invocation::Budget;
+use agent_core::machine::{Persist, SnapshotError, WorkId};
+use agent_core::run::engine::{
+    Action, Command, Engine, Envelope, Ledger, Payload, Role, Signal, TaskId,
+};
+use agent_core::run::{SendError, Stop};
+use agent_core::{Event, Machine};
+use serde_json::Value;
+
+use crate::protocol::{Answered, Delivery, Verdict, View};
+
+pub(crate) enum Input {
+    Send(Delivery),
+    Answer(Answered),
+    Resume(Option<Budget>),
+    Signal(TaskId, Signal<Value>),
+    Time,
+}
+
+/// What followed from an input.
+pub(crate) enum Effect {
+    ModelsTurn,
+    Start {
+        task: TaskId,
+        visit: u64,
+        name: String,
+        summary: &'static str,
+    },
+    Cancel(TaskId),
+    Verdict(Verdict),
+    /// The step of a result or of a timer cannot be taken.
+    Failed(String),
+}
+
+pub(crate) trait AnyEngine {
+    fn name(&self) -> &'static str;
+    fn ledger(&self) -> &Ledger;
+    fn view(&self) -> Result<View, SnapshotError>;
+    fn accepted_events(&self) -> Vec<&'static str>;
+    fn deadline(&self) -> Option<SystemTime>;
+    fn is_finished(&self) -> bool;
+    /// Says why the event would be refused `now`, as far as that is known without a step.
+    fn check_event(&self, delivery: &Delivery, now: SystemTime) -> Result<(), String>;
+    fn check_answer(&self, answered: &Answered) -> Result<(), String>;
+    /// Takes an input that arrived `at` this time.
+    fn take(&mut self, input: Input, at: SystemTime, now: SystemTime) -> Vec<Effect>;
+}
+
+/// An engine, and what says whether it is a model's turn.
+pub(crate) struct Typed<M: Persist, F>(pub Engine<M>, pub F);
+
+fn read_event<M: Persist>(delivery: &Delivery) -> Result<M::Event, String> {
+    let name = &M::chart().name;
+    if let Some(meant) = delivery.machine.as_ref().filter(|&meant| meant != name) {
+        return Err(format!("this is a run of {name}, and not of {meant}"));
+    }
+    M::Event::from_value(delivery.event.clone()).map_err(|error| error.to_string())
+}
+
+impl<M: Persist, F: Fn(&Machine<M>) -> bool> AnyEngine for Typed<M, F> {
+    fn name(&self) -> &'static str {
+        &M::chart().name
+    }
+
+    fn ledger(&self) -> &Ledger {
+        self.0.ledger()
+    }
+
+    fn view(&self) -> Result<View, SnapshotError> {
+        let ledger = self.ledger();
+        Ok(View {
+            machine: self.0.machine().snapshot()?,
+            is_idle: self.0.is_idle(),
+            deadline: self.deadline(),
+            requests: ledger.requests().map(|(_, it)| it.clone()).collect(),
+            stopped: ledger.stopped().cloned(),
+            reply: ledger.reply.as_deref().map(str::to_owned),
+            spent: ledger.spent,
+        })
+    }
+
+    fn accepted_events(&self) -> Vec<&'static str> {
+        self.0.machine().accepted_events().collect()
+    }
+
+    fn deadline(&self) -> Option<SystemTime> {
+        self.0.wake_at()
+    }
+
+    fn is_finished(&self) -> bool {
+        self.0.machine().is_finished()
+    }
+
+    fn check_event(&self, delivery: &Delivery, now: SystemTime) -> Result<(), String> {
+        let event = read_event::<M>(delivery)?;
+        let is_new = (delivery.key.as_ref()).map_or(Ok(true), |key| self.0.is_new_key(key));
+        // After a timer that is due the answer may differ, and only the handler can fire it.
+        if is_new.map_err(|error| error.to_string())? && self.deadline().is_none_or(|at| at > now) {
+            let verdict = self.0.machine().as_of(now).check(&event);
+            verdict.map_err(|refusal| refusal.to_string())?;
+        }
+        Ok(())
+    }
+
+    fn check_answer(&self, Answered { key, answer }: &Answered) -> Result<(), String> {
+        let fitted = self.0.fit_answer(key, answer);
+        fitted.map(drop).map_err(|error| error.to_string())
+    }
+
+    fn take(&mut self, input: Input, at: SystemTime, now: SystemTime) -> Vec<Effect> {
+        let Typed(engine, is_models_turn) = self;
+        // Each input is settled before the next, so its verdict needs no ticket.
+        let (mut effects, mut is_a_result, ticket) = (Vec::new(), false, 0);
+        let mut command = |command| engine.command(command, ticket, at, now);
+        match input {
+            Input::Send(delivery) => match read_event::<M>(&delivery) {
+                Ok(event) => command(Command::Send(event, delivery.key)),
+                Err(reason) => effects.push(Effect::Verdict(Err(Stop::Value(reason)))),
+            },
+            Input::Answer(it) => command(Command::Answer(it.key, Box::new(it.answer))),
+            Input::Resume(budget) => command(Command::Resume(budget.map(Box::new))),
+            Input::Signal(task, signal) => {
+                is_a_result = matches!(signal, Signal::Step(_, Role::Returned | Role::Decided(_)));
+                let signal = match signal {
+                    Signal::Step(json, role) => Signal::Step(Payload::Json(json), role),
+                    Signal::Note(note) => Signal::Note(note),
+                };
+                engine.signal(Envelope { at, task, ticket }, signal, now);
+            }
+            Input::Time => engine.advance(at, now),
+        }
+        while let Some(action) = engine.next(now, &mut |machine| {
+            // A prompt that panics does so again in the activity, which reports it.
+            let asks = catch_unwind(AssertUnwindSafe(|| is_models_turn(machine))).unwrap_or(true);
+            effects.extend(asks.then_some(Effect::ModelsTurn));
+            asks
+        }) {
+            match action {
+                // The history is the journal.
+                Action::Read(_) => engine.read(Ok(None), now),
+                Action::Commit(_) => engine.committed(Ok(())),
+                Action::Start(task, visit) => {
+                    let work = engine.machine().work(WorkId(visit));
+                    let (state, number) = engine.name_of(visit);
+                    effects.push(Effect::Start {
+                        task,
+                        visit,
+                        name: format!("{state}/{number}"),
+                        summary: work.map_or("decision", |work| M::chart().wait_name(work.wait)),
+                    });
+                }
+                Action::Cancel(task) => effects.push(Effect::Cancel(task)),
+                Action::Reply(_, verdict) | Action::Tell(_, verdict) => {
+                    effects.push(Effect::Verdict(verdict.map_err(|error| match error {
+                        SendError::Refused { refusal, .. } => Stop::Value(refusal.to_string()),
+                        SendError::Failed(error) => error.into(),
+                    })));
+                }
+                Action::Stopped(_) if !is_a_result => {}
+                Action::Stopped(error) | Action::Failed(error) => {
+                    effects.push(Effect::Failed(error.to_string()));
+                }
+                Action::Transition(_) | Action::Requests(_) => {}
+            }
+        }
+        effects
+    }
+}
