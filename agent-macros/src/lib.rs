@@ -28,6 +28,9 @@ fn expand(core: TokenTree, input: TokenStream) -> TokenStream {
     let mut report = Report::default();
     let mut output = TokenStream::new();
     if parse::check_size(input.clone(), &mut report) {
+        if let Some(calls) = parse::conditions::split(&core, input.clone()) {
+            return calls;
+        }
         let mut source = parse::parse(input, &mut report);
         output = std::mem::take(&mut source.strays);
         if let Some(context) = source.context.take() {

@@ -1,6 +1,7 @@
 //! The language of `machine!`, rule by rule. Clippy checks these as it would a user's crate.
 
 mod actors;
+mod conditions;
 mod data;
 mod events;
 mod guards;

@@ -104,6 +104,9 @@ impl Generator<'_> {
             let variable = member.variable();
             match member {
                 Member::Child(_) => quote!(#variable.__save(__to)?;),
+                Member::Data(state, index) if self.layout.field(state, index).is_skipped => {
+                    quote!(let _ = #variable;)
+                }
                 Member::Data(state, index) => {
                     let codec = codec(&self.layout.field(state, index).ty);
                     let name = &self.model.chart.states[state].fields[index].name;
@@ -125,13 +128,20 @@ impl Generator<'_> {
         );
         let codec = codec(&field.ty);
         let saved = quote!(__from.get(#state, #name, #codec)?);
-        // A field with a default can be added to a state that stored runs are in.
-        match field.default.as_ref().filter(|default| !default.uses_time) {
-            Some(default) => {
-                let (ctx, ty, value) = (&self.model.ctx, &field.ty, &default.tokens);
-                let allows = &self.model.states[state].allows;
-                quote!(if __from.has(#state, #name) { #saved } else { let #ctx = __context; #(#allows)* let __value: #ty = #value; __value })
+        let default = field.default.as_ref().filter(|default| !default.uses_time);
+        let default = default.map(|default| {
+            let (ctx, ty, value) = (&self.model.ctx, &field.ty, &default.tokens);
+            let allows = &self.model.states[state].allows;
+            quote!({ let #ctx = __context; #(#allows)* let __value: #ty = #value; __value })
+        });
+        match default {
+            Some(default) if field.is_skipped => default,
+            None if field.is_skipped => {
+                let ty = &field.ty;
+                quote_spanned!(ty.span()=> <#ty as ::core::default::Default>::default())
             }
+            // A field with a default can be added to a state that stored runs are in.
+            Some(default) => quote!(if __from.has(#state, #name) { #saved } else #default),
             None => saved,
         }
     }

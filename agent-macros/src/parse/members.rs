@@ -122,7 +122,7 @@ fn separated<'a, T>(
 }
 
 /// Where the first comma outside angle brackets stands, or the end.
-fn comma(trees: &[TokenTree]) -> usize {
+pub(super) fn comma(trees: &[TokenTree]) -> usize {
     let mut open = 0_usize;
     let ends = |tree| {
         open += usize::from(is_punct(tree, '<'));

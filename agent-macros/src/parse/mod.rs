@@ -4,6 +4,7 @@
 //! costs nothing elsewhere and an editor can still complete inside it.
 
 mod arms;
+pub(crate) mod conditions;
 mod members;
 mod size;
 mod states;

@@ -61,6 +61,8 @@ pub(crate) struct DataField {
     pub(crate) ty: Type,
     pub(crate) attrs: Vec<Attribute>,
     pub(crate) default: Option<Code>,
+    /// It is left out of snapshots, and restored as its default.
+    pub(crate) is_skipped: bool,
 }
 
 pub(crate) struct EventCode {

@@ -189,6 +189,7 @@ impl Resolver<'_> {
             } else if fields.iter().any(|other| other.name == name) {
                 format!("`{name}` is declared twice in `{}`", source.name)
             } else {
+                let is_skipped = is_skipped(&mut field.attrs, self.report);
                 attributes::admit(&mut field.attrs, &["default"], self.report);
                 let default = attributes::take(&mut field.attrs, "default").pop();
                 let default = default.map(|attr| self.default(&attr, &field.ty));
@@ -209,6 +210,7 @@ impl Resolver<'_> {
                     ty: field.ty,
                     attrs: field.attrs,
                     default,
+                    is_skipped,
                 });
                 continue;
             };
@@ -284,6 +286,18 @@ impl Resolver<'_> {
             ));
         }
     }
+}
+
+/// Removes `#[serde(skip)]`, and says whether it was there.
+fn is_skipped(attrs: &mut Vec<Attribute>, report: &mut Report) -> bool {
+    let mut is_skipped = false;
+    for attr in attributes::take(attrs, "serde") {
+        match attr.parse_args::<Ident>() {
+            Ok(word) if word == "skip" => is_skipped = true,
+            _ => report.on(attr, "on a state's data, serde's only option is `skip`\nhelp: put the others on a type of your own"),
+        }
+    }
+    is_skipped
 }
 
 fn drop_state(state: &StateSource, report: &mut Report) {
