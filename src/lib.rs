@@ -4,6 +4,10 @@
 #[cfg(doctest)]
 mod servers {}
 
+#[doc = include_str!("../docs/wire.md")]
+#[cfg(doctest)]
+mod wire {}
+
 #[doc = include_str!("../docs/executors.md")]
 #[cfg(doctest)]
 mod executors {}

@@ -4,6 +4,9 @@ use std::net::IpAddr;
 
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::{ClientBuilder, Url};
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
 
 /// Shorter values, such as the placeholder key `none`, are ordinary words that errors need.
 const SHORTEST_SECRET: usize = 8;
@@ -35,21 +38,57 @@ pub(crate) fn header_value(text: &str, what: &str) -> Result<HeaderValue, String
     Ok(value)
 }
 
-/// The start of a client for `url`.
-pub(crate) fn client_for(url: &Url) -> ClientBuilder {
-    let builder =
-        reqwest::Client::builder().user_agent(concat!("agent-core/", env!("CARGO_PKG_VERSION")));
+/// The start of a client for `url`, or why there can be none.
+pub(crate) fn client_for(url: &Url) -> Result<ClientBuilder, String> {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     let is_local = host == "localhost"
         || host
             .parse()
             .is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified());
-    // A proxy cannot reach this machine, and loading the system's certificates takes longer than a turn.
-    match (is_local, url.scheme()) {
-        (true, "http") => builder.no_proxy().tls_certs_only([]),
-        (true, _) => builder.no_proxy(),
-        (false, _) => builder,
+    let tls = match (url.scheme(), is_local) {
+        // Loading the system's certificates takes longer than a turn.
+        ("http", true) => tls(Trust::Nobody),
+        // Only a proxy could need them, and a small container has none.
+        ("http", false) => tls(Trust::System).or_else(|_| tls(Trust::Nobody)),
+        _ => tls(Trust::System),
+    };
+    let tls = tls.map_err(|error| {
+        format!("HTTPS cannot be set up ({error}); install the system's CA certificates")
+    })?;
+    let builder = reqwest::Client::builder()
+        .user_agent(concat!("agent-core/", env!("CARGO_PKG_VERSION")))
+        .tls_backend_preconfigured(tls);
+    // A proxy cannot reach this machine.
+    Ok(if is_local {
+        builder.no_proxy()
+    } else {
+        builder
+    })
+}
+
+enum Trust {
+    System,
+    Nobody,
+}
+
+/// Uses the program's own crypto provider if it has installed one. Installing ours would make its attempt fail.
+fn tls(trust: Trust) -> Result<ClientConfig, rustls::Error> {
+    #[allow(
+        deprecated,
+        reason = "it lacks post-quantum key exchange, but builds in a fraction of aws-lc's time"
+    )]
+    let provider = CryptoProvider::get_default()
+        .cloned()
+        .unwrap_or_else(|| ring::default_provider().into());
+    let builder =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let mut config = match trust {
+        Trust::System => builder.with_platform_verifier()?,
+        Trust::Nobody => builder.with_root_certificates(RootCertStore::empty()),
     }
+    .with_no_client_auth();
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Ok(config)
 }
 
 /// Values to blank, since some servers quote them back. It has no `Debug`, so that nothing which holds it can show

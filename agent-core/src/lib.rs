@@ -10,6 +10,7 @@
 //! | have a model pick one legal event | `decide` | `run` |
 //! | have a model call tools until it can answer | `ToolLoop`, `#[tool]` | `run` |
 //! | reach an OpenAI-compatible server | `OpenAi` | `openai`, the default |
+//! | reach Anthropic's Messages API | `Anthropic` | `anthropic` |
 //! | keep runs across crashes and days | `Run::durable`, `sqlite` | `sqlite` |
 //! | use or serve tools over MCP | `mcp` | `mcp` |
 //! | step through a run in a browser | `inspect` | `inspect` |
@@ -20,6 +21,8 @@
 // Lets generated code name this crate from inside it.
 extern crate self as agent_core;
 
+#[cfg(feature = "anthropic")]
+pub mod anthropic;
 #[cfg(feature = "run")]
 pub mod decide;
 #[cfg(feature = "run")]
@@ -48,10 +51,14 @@ pub mod tool_loop;
 mod declare;
 mod exact;
 mod failure;
-#[cfg(any(feature = "openai", feature = "mcp"))]
+#[cfg(feature = "_transport")]
+mod forms;
+#[cfg(feature = "_http")]
 mod http;
 #[cfg(feature = "run")]
 pub mod invocation;
+#[cfg(feature = "_transport")]
+mod transport;
 
 #[cfg(feature = "run")]
 pub use agent_macros::tool;
@@ -81,6 +88,8 @@ pub mod __private {
     pub use {schemars, serde, serde_json};
 }
 
+#[cfg(feature = "anthropic")]
+pub use anthropic::Anthropic;
 #[cfg(feature = "openai")]
 pub use openai::OpenAi;
 #[cfg(feature = "run")]

@@ -66,7 +66,7 @@ fn one_call(input_tokens: u64, output_tokens: u64) -> Spend {
         input_tokens,
         output_tokens,
         cost: (input_tokens + 10 * output_tokens) as f64,
-        unmetered: 0,
+        ..Spend::default()
     }
 }
 

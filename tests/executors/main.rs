@@ -1,6 +1,7 @@
 //! Decisions, the tool loop, typed output and the invocation that carries them.
 
 mod actor;
+mod answered_by;
 mod approval;
 mod before_turn;
 mod budgets;
@@ -12,6 +13,8 @@ mod fixtures;
 mod hostile;
 mod in_a_run;
 mod limits;
+mod nested;
+mod no_answer;
 mod replay;
 #[path = "../support/server.rs"]
 mod server;

@@ -117,7 +117,7 @@ async fn a_tool_known_only_at_run_time_runs_only_on_arguments_that_fit_its_schem
     let schema = json!({"type": "object", "properties": {"n": {"type": "integer", "maximum": 9}}, "required": ["n"]});
     let work = async |arguments: Value, _| Ok(arguments["n"].clone());
     let tool = Tool::from_schema("first", "Takes n.", schema, work).unwrap();
-    let misfits = [r#"{"n": 10}"#, r#"{"n": "7"}"#, "{}", "[7]"].map(|it| Turn::call("first", it));
+    let misfits = [r#"{"n": 10}"#, r#"{"n": "70"}"#, "{}", "[7]"].map(|it| Turn::call("first", it));
     let turns = misfits
         .clone()
         .into_iter()

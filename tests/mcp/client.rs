@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use agent_core::mcp::{Client, Error};
 use agent_core::model::{Scripted, Turn};
-use agent_core::tool::ToolSet;
+use agent_core::tool::{Content, ToolSet};
 use agent_core::{Failure, Invocation, ToolLoop};
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::http::{Reply, Server};
 use crate::line::Line;
 use crate::{call, names};
 
-fn page(names: &[&str]) -> Value {
+pub fn page(names: &[&str]) -> Value {
     json!({"tools": names.iter().map(|name| json!({"name": name, "inputSchema": {"type": "object"}})).collect::<Vec<_>>()})
 }
 
@@ -30,7 +30,7 @@ async fn shake_hands(line: &mut Line) {
     line.expect("notifications/initialized").await;
 }
 
-async fn connect(set_up: fn(Client) -> Client, pages: &[Value]) -> (ToolSet, Line) {
+pub async fn connect(set_up: fn(Client) -> Client, pages: &[Value]) -> (ToolSet, Line) {
     let (mut line, stream) = Line::pair();
     let serve = async {
         shake_hands(&mut line).await;
@@ -115,18 +115,83 @@ async fn names_that_clash_or_are_illegal_are_mapped_there_and_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_result_is_its_words_or_else_its_structure() {
-    let mixed = json!({"content": [{"type": "text", "text": "A chart:"}, {"type": "image", "mimeType": "image/png", "data": "AAAA"}]});
-    assert_eq!(
-        outcome_of(json!({"result": mixed})).await.unwrap(),
-        "A chart:\n[an image, image/png, not shown]"
+async fn a_result_that_says_one_thing_is_plain_text_or_plain_json() {
+    let texts = |texts: &[&str]| -> Value {
+        texts
+            .iter()
+            .map(|it| said(it)["content"][0].take())
+            .collect()
+    };
+    for (content, structured, outcome) in [
+        (texts(&[]), json!({"rows": 2}), json!({"rows": 2})),
+        (
+            texts(&["{\"rows\": 2}"]),
+            json!({"rows": 2}),
+            json!("{\"rows\": 2}"),
+        ),
+        (
+            texts(&["a", "2"]),
+            json!({"result": ["a", 2]}),
+            json!("a\n2"),
+        ),
+    ] {
+        let result = json!({"content": content, "structuredContent": structured});
+        assert_eq!(outcome_of(json!({"result": result})).await, Ok(outcome));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn structure_and_images_beside_text_reach_the_model_and_the_host() {
+    let (tools, mut line) = connect(|client| client, &[page(&["read"])]).await;
+    let result = json!({"structuredContent": {"rows": 2}, "content": [
+        {"type": "text", "text": "A chart:"},
+        {"type": "image", "mimeType": "image/png", "data": "AAAA"},
+        {"type": "resource", "resource": {"uri": "file:///a.svg", "mimeType": "image/svg+xml", "blob": "BBBB"}},
+    ]});
+    let model = Scripted::new([Turn::call("db_read", "{}"), Turn::text("Seen.")]);
+    let (agent, invocation) = (ToolLoop::new().tools(tools), Invocation::new());
+    let (done, _) = tokio::join!(
+        agent.run(&model, "Look.", &invocation),
+        line.answer("tools/call", result)
     );
+
+    let read = model.requests()[1].messages[2].clone();
     assert_eq!(
-        outcome_of(json!({"result": {"content": [], "structuredContent": {"rows": 2}}}))
+        read.text(),
+        "A chart:\n{\"rows\":2}\n[an image, image/svg+xml, not shown]"
+    );
+    assert_eq!(json!(read.images()), json!(["data:image/png;base64,AAAA"]));
+    let kept = Content::from_result(done.unwrap().calls[0].outcome.as_ref().unwrap()).unwrap();
+    assert_eq!((kept.data, kept.images.len()), (json!({"rows": 2}), 2));
+
+    let failed = json!({"content": said("No.")["content"], "structuredContent": {"row": 7}, "isError": true});
+    assert_eq!(
+        outcome_of(json!({"result": failed}))
             .await
-            .unwrap(),
-        json!({"rows": 2})
+            .unwrap_err()
+            .message,
+        "No.\n{\"row\":7}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_is_read_again_when_it_expires_but_not_for_ever_if_nobody_uses_it() {
+    let lasting = |name| json!({"tools": page(&[name])["tools"], "ttlMs": 60_000});
+    let (tools, mut line) = connect(|client| client, &[lasting("first")]).await;
+    let began = tokio::time::Instant::now();
+    line.answer("tools/list", lasting("second")).await;
+    assert_eq!(began.elapsed().as_secs_f64().round(), 60.0);
+    let idle = tokio::time::timeout(Duration::from_secs(3_600), line.receive()).await;
+    assert!(idle.is_err(), "{idle:?}");
+
+    let model = Scripted::new([Turn::text("Ready.")]);
+    let (agent, invocation) = (ToolLoop::new().tools(tools), Invocation::new());
+    let (done, _) = tokio::join!(
+        agent.run(&model, "Go.", &invocation),
+        line.answer("tools/list", lasting("third"))
+    );
+    done.unwrap();
+    assert_eq!(model.requests()[0].tools[0].name(), "db_third");
 }
 
 #[tokio::test(start_paused = true)]

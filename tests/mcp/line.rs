@@ -14,10 +14,11 @@ impl Line {
 
     pub async fn send(&mut self, mut message: Value) {
         message["jsonrpc"] = json!("2.0");
-        self.0
-            .write_all(format!("{message}\n").as_bytes())
-            .await
-            .unwrap();
+        self.send_bytes(message.to_string().as_bytes()).await;
+    }
+
+    pub async fn send_bytes(&mut self, line: &[u8]) {
+        self.0.write_all(&[line, b"\n"].concat()).await.unwrap();
     }
 
     /// The next message, or none once the other end has closed.

@@ -1,9 +1,12 @@
 //! MCP in both directions. The ignored tests need Node and `npm ci` in this folder; `.ci/mcp` runs them.
 
+#[cfg(unix)]
+mod child;
 mod client;
 #[path = "../support/server.rs"]
 mod http;
 mod line;
+mod malformed;
 mod peers;
 mod server;
 

@@ -46,13 +46,12 @@ async fn everything_works(tools: &ToolSet) {
             .code,
         "tool_error"
     );
+    let picture = call(tools, "all_get-tiny-image", json!({})).await.unwrap();
+    let picture = agent_core::tool::Content::from_result(&picture).unwrap();
     assert!(
-        call(tools, "all_get-tiny-image", json!({}))
-            .await
-            .unwrap()
-            .as_str()
-            .unwrap()
-            .contains("[an image, image/png")
+        picture.images[0]
+            .url()
+            .starts_with("data:image/png;base64,iVBOR")
     );
     assert!(
         tools

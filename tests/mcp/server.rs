@@ -246,43 +246,24 @@ async fn a_slow_actor_does_not_hold_up_the_result() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_client_of_the_new_protocol_is_told_only_through_its_subscription() {
-    let (line, stream) = Line::pair();
-    let (mut caller, run) = (
-        Caller {
-            line,
-            requests: 0,
-            announcements: 0,
-        },
-        serve(stream),
-    );
+async fn the_protocol_that_forbids_a_changing_list_is_not_claimed() {
+    let (mut line, stream) = Line::pair();
+    let run = serve(stream);
     let meta = json!({
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
         "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
         "io.modelcontextprotocol/clientCapabilities": {},
     });
-    caller
-        .ask(
-            "tools/call",
-            json!({"_meta": meta, "name": "send_event_Ponder"}),
-        )
+    line.send(json!({"id": 1, "method": "server/discover", "params": {"_meta": meta}}))
         .await;
-    assert_eq!(caller.announcements, 0);
+    assert_eq!(line.receive().await.unwrap()["error"]["code"], -32601);
 
-    let params = json!({"_meta": meta, "notifications": {"toolsListChanged": true}});
-    caller
-        .line
-        .send(json!({"id": "mine", "method": "subscriptions/listen", "params": params}))
+    let params = json!({"_meta": meta, "name": "send_event_Ponder"});
+    line.send(json!({"id": 2, "method": "tools/call", "params": params}))
         .await;
-    caller
-        .line
-        .expect("notifications/subscriptions/acknowledged")
-        .await;
-    run.send(PurchaseEvent::Bid { cents: 1 }).await.unwrap();
-    assert_eq!(
-        caller.line.expect(CHANGED).await["params"]["_meta"]["io.modelcontextprotocol/subscriptionId"],
-        "mine"
-    );
+    let supported = line.receive().await.unwrap()["error"]["data"]["supported"].to_string();
+    assert!(supported.contains("2025-11-25") && !supported.contains("2026"));
+    assert_eq!(run.read(|it| it.context().tries).await.unwrap(), 0);
 }
 
 #[tokio::test(start_paused = true)]

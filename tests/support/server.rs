@@ -7,7 +7,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use agent_core::OpenAi;
+use agent_core::{Anthropic, OpenAi};
 use serde_json::{Value, json};
 use tokio::io::{self, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -118,6 +118,15 @@ impl Reply {
         Self::deltas([json!({"tool_calls": [{"index": 0, "id": "call_1", "function": function}]})])
     }
 
+    /// A whole reply of the Messages API, with these blocks.
+    pub fn blocks(content: Value) -> Self {
+        let usage = json!({"input_tokens": 10, "output_tokens": 5});
+        Self::new(
+            200,
+            json!({"content": content, "stop_reason": "end_turn", "usage": usage}),
+        )
+    }
+
     /// Takes the request and never answers.
     pub fn silence() -> Self {
         Self {
@@ -203,6 +212,11 @@ impl Server {
     /// A model on this server, whatever the environment holds.
     pub fn model(&self) -> OpenAi {
         OpenAi::new("mock").base_url(&self.url)
+    }
+
+    /// The same on the Messages API.
+    pub fn anthropic(&self) -> Anthropic {
+        Anthropic::new("mock").base_url(&self.url)
     }
 
     pub fn requests(&self) -> Vec<Received> {

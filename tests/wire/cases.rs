@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use agent_core::model::{ModelError, Turn};
+use agent_core::model::{Model, ModelError, SharedModel, Turn};
 use agent_core::openai::Api;
-use agent_core::{OpenAi, schema};
+use agent_core::schema;
 use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -30,6 +30,7 @@ enum Spoken {
     #[default]
     ChatCompletions,
     Responses,
+    Messages,
 }
 
 #[derive(Deserialize)]
@@ -110,12 +111,12 @@ fn same<T: PartialEq + std::fmt::Debug>(
 }
 
 impl Case {
-    fn model(&self, server: &Server) -> OpenAi {
-        let api = match self.api {
-            Spoken::ChatCompletions => Api::ChatCompletions,
-            Spoken::Responses => Api::Responses,
-        };
-        server.model().api(api)
+    fn model(&self, server: &Server) -> SharedModel {
+        match self.api {
+            Spoken::ChatCompletions => server.model().api(Api::ChatCompletions).shared(),
+            Spoken::Responses => server.model().api(Api::Responses).shared(),
+            Spoken::Messages => server.anthropic().shared(),
+        }
     }
 
     async fn check(&self, mut piece_size: impl FnMut() -> usize) -> Result<(), String> {
@@ -146,7 +147,18 @@ impl Case {
             .split(&mut piece_size)
         });
         let server = Server::replying(replies).await;
-        let heard = ask(&self.model(&server), &[question()], self.stream).await;
+        let model = self.model(&server);
+        let mut heard = ask(&model, &[question()], self.stream).await;
+        let requests = server.requests().len();
+        if let Ok(first) = &heard.turn
+            && heard.text != first.message.text()
+            && heard.text.ends_with(first.message.text())
+        {
+            // Nothing marks reasoning that no tag opens until it ends. So the first turn must be right, and the stream
+            // too from the second on.
+            self.check_turn(first)?;
+            heard = ask(&model, &[question()], self.stream).await;
+        }
         match &heard.turn {
             Err(error) => self.check_error(error)?,
             Ok(turn) => {
@@ -160,11 +172,7 @@ impl Case {
                 self.check_next_request(turn).await?;
             }
         }
-        same(
-            "the number of requests",
-            server.requests().len(),
-            self.expect.requests,
-        )
+        same("the number of requests", requests, self.expect.requests)
     }
 
     fn check_error(&self, error: &ModelError) -> Result<(), String> {
@@ -243,7 +251,25 @@ impl Case {
                 Some(true),
             )?;
         }
-        if let Some(messages) = body["messages"].as_array() {
+        if matches!(self.api, Spoken::Messages) {
+            let blocks = |at: usize| {
+                body["messages"][at]["content"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+            };
+            let made: Vec<_> = blocks(1)
+                .filter(|block| block["type"] == "tool_use" && block["input"].is_object())
+                .map(|block| &block["id"])
+                .collect();
+            let answers = blocks(2).filter_map(|block| block.get("tool_use_id"));
+            same(
+                "the calls sent back",
+                made.len(),
+                Some(turn.message.calls().len()),
+            )?;
+            same("the calls that are answered", answers.collect(), Some(made))?;
+        } else if let Some(messages) = body["messages"].as_array() {
             let made = body["messages"][1]["tool_calls"]
                 .as_array()
                 .into_iter()

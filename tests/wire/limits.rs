@@ -173,7 +173,7 @@ async fn deeply_nested_arguments_are_an_error_and_stay_out_of_the_history() {
             .unwrap();
         assert_eq!(
             server.requests()[1].body["messages"][1]["tool_calls"][0]["function"]["arguments"],
-            "{}"
+            json!({"invalid_arguments": deep[..4096]}).to_string()
         );
     }
     let content = format!(r#"{{"choices":[{{"message":{{"content":{deep}}}}}]}}"#);

@@ -1,14 +1,21 @@
-//! The OpenAI-compatible client, over real HTTP on loopback.
+//! The model clients, over real HTTP on loopback.
 
+mod anthropic;
+mod calls;
 mod cases;
+mod fallback;
+mod interop;
 mod limits;
 mod live;
+mod prefix;
+mod reasoning;
 mod refusals;
 mod requests;
 mod schemas;
 mod secrets;
 #[path = "../support/server.rs"]
 mod server;
+mod surroundings;
 
 use std::sync::Mutex;
 
@@ -45,6 +52,7 @@ async fn ask(model: &impl Model, messages: &[Message], stream: bool) -> Heard {
     let listen = |delta: Delta<'_>| match delta {
         Delta::Text(piece) => heard.lock().unwrap().0.push_str(piece),
         Delta::Reasoning(piece) => heard.lock().unwrap().1.push_str(piece),
+        _ => {}
     };
     let turn = model
         .turn(Request {
@@ -60,6 +68,12 @@ async fn ask(model: &impl Model, messages: &[Message], stream: bool) -> Heard {
         text,
         reasoning,
     }
+}
+
+/// The roles of a request's messages.
+fn roles(body: &serde_json::Value) -> Vec<&str> {
+    let messages = body["messages"].as_array().unwrap().iter();
+    messages.map(|it| it["role"].as_str().unwrap()).collect()
 }
 
 /// The conversation after `turn`, with every call answered.

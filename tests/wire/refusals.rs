@@ -196,3 +196,128 @@ async fn a_history_from_elsewhere_is_fitted_to_mistrals_rules() {
     assert_eq!(sent[1]["tool_calls"][1]["id"], sent[3]["tool_call_id"]);
     assert_ne!(sent[2]["tool_call_id"], sent[3]["tool_call_id"]);
 }
+
+#[tokio::test]
+async fn a_server_that_points_to_the_responses_api_is_believed_unless_the_api_was_chosen() {
+    let server = Server::answering(|request| match request.target.contains("/responses") {
+        true => Reply::new(200, json!({"output": []})),
+        false => Reply::error(
+            400,
+            "Function tools are not supported here. Please use /v1/responses instead.",
+        ),
+    })
+    .await;
+    let (root, messages) = (server.url().trim_end_matches("/v1"), [question()]);
+    let deployment = format!("{root}/openai/deployments/mine?api-version=1");
+    for (model, target, name) in [
+        (server.model(), "/v1/responses", "mock"),
+        (
+            server.model().base_url(deployment),
+            "/openai/v1/responses",
+            "mine",
+        ),
+    ] {
+        let before = server.requests().len();
+        model.turn(Request::new(&messages)).await.unwrap();
+        model.turn(Request::new(&messages)).await.unwrap();
+        let sent = server.requests().split_off(before);
+        assert_eq!((sent.len(), &*sent[2].target), (3, target));
+        assert_eq!(sent[2].body["model"], name);
+    }
+    let pinned = server.model().api(Api::ChatCompletions);
+    pinned.turn(Request::new(&messages)).await.unwrap_err();
+}
+
+#[tokio::test]
+async fn a_gateway_with_no_responses_api_is_reported_in_its_first_words() {
+    let replies = [Reply::error(400, "Use /v1/responses"), Reply::new(404, "")];
+    let server = Server::replying(replies).await;
+    let error = crate::ask(&server.model(), &[question()], false)
+        .await
+        .turn
+        .unwrap_err();
+    assert_eq!(error.message, "Use /v1/responses");
+}
+
+fn after_a_call(result: Message) -> Vec<Message> {
+    let call = |id: &str| ToolCall {
+        id: id.into(),
+        ..ToolCall::new("list_invoices", "{}")
+    };
+    let calls = Message::assistant("").with_calls([call("a"), call("b")]);
+    vec![question(), calls, result, Message::tool("b", "none")]
+}
+
+#[tokio::test]
+async fn another_providers_calls_get_the_reasoning_fields_that_a_server_demands() {
+    let messages = after_a_call(Message::tool("a", "none"));
+    adapted(
+        |model| model,
+        Request::new(&messages),
+        "Function call is missing a thought_signature in functionCall parts",
+        |body| body["messages"][1]["tool_calls"][0]["extra_content"]["google"].is_null(),
+    )
+    .await;
+    adapted(
+        |model| model,
+        Request::new(&messages),
+        "The reasoning_content in the thinking mode must be passed back to the API",
+        |body| body["messages"][1]["reasoning_content"].is_null(),
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_tools_images_follow_all_the_results_or_become_a_note_if_they_are_refused() {
+    let image = agent_core::model::Image::from_bytes("image/png", b"png");
+    let messages = after_a_call(Message::tool("a", "A chart.").with_image(image));
+    let server = Server::replying([Reply::text("Seen.")]).await;
+    server.model().turn(Request::new(&messages)).await.unwrap();
+    let body = server.requests().remove(0).body;
+    assert_eq!(
+        crate::roles(&body),
+        ["user", "assistant", "tool", "tool", "user"]
+    );
+    assert_eq!(body["messages"][2]["content"], "A chart.");
+    assert_eq!(
+        body["messages"][4]["content"][1]["image_url"]["url"],
+        "data:image/png;base64,cG5n"
+    );
+
+    for set_up in [|model| model, |model: OpenAi| model.api(Api::Responses)] {
+        let has_image = |body: &Value| body.to_string().contains("cG5n");
+        let words = "This model does not support image input";
+        let body = adapted(set_up, Request::new(&messages), words, has_image).await;
+        assert!(body.to_string().contains("could not be shown"));
+    }
+}
+
+#[tokio::test]
+async fn a_template_that_wants_roles_to_alternate_or_has_no_system_role_gets_its_way() {
+    let messages = [
+        Message::system("Be brief."),
+        question(),
+        Message::assistant(""),
+        Message::user("Try again."),
+    ];
+    let words = "Conversation roles must alternate user/assistant";
+    adapted(
+        |model| model,
+        Request::new(&messages),
+        words,
+        |body| crate::roles(body) != ["system", "user"],
+    )
+    .await;
+    let words = "System role not supported";
+    let body = adapted(
+        |model| model,
+        Request::new(&messages),
+        words,
+        |body| crate::roles(body) != ["user"],
+    )
+    .await;
+    assert_eq!(
+        body["messages"][0]["content"],
+        "Be brief.\n\nIs invoice inv-7 paid?\n\nTry again."
+    );
+}

@@ -15,6 +15,9 @@ async fn sent(set_up: impl FnOnce(OpenAi) -> OpenAi, request: Request<'_>) -> Re
     server.requests().remove(0)
 }
 
+/// How the arguments of the call in [`conversation`] go back.
+const QUOTED: &str = r#"{"invalid_arguments":"{\"cut"}"#;
+
 fn conversation() -> Vec<Message> {
     let call = ToolCall {
         id: "c1".into(),
@@ -74,7 +77,7 @@ async fn a_full_request_has_the_shape_of_chat_completions() {
         "messages": [
             {"role": "system", "content": "Be brief."},
             {"role": "user", "content": [{"type": "text", "text": "This one?"}, {"type": "image_url", "image_url": {"url": "data:image/png;base64,cG5n"}}]},
-            {"role": "assistant", "content": null, "tool_calls": [{"type": "function", "id": "c1", "function": {"name": "get_invoice", "arguments": "{}"}}]},
+            {"role": "assistant", "content": null, "tool_calls": [{"type": "function", "id": "c1", "function": {"name": "get_invoice", "arguments": QUOTED}}]},
             {"role": "tool", "tool_call_id": "c1", "content": "unknown tool"},
         ],
         "tools": [{"type": "function", "function": {"name": "list_invoices", "description": "Lists the invoices.", "parameters": {"type": "object", "properties": {}}}}],
@@ -99,7 +102,7 @@ async fn a_full_request_has_the_shape_of_the_responses_api() {
         "input": [
             {"type": "message", "role": "system", "content": "Be brief."},
             {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "This one?"}, {"type": "input_image", "image_url": "data:image/png;base64,cG5n", "detail": "auto"}]},
-            {"type": "function_call", "call_id": "c1", "name": "get_invoice", "arguments": "{}"},
+            {"type": "function_call", "call_id": "c1", "name": "get_invoice", "arguments": QUOTED},
             {"type": "function_call_output", "call_id": "c1", "output": "unknown tool"},
         ],
         "tools": [{"type": "function", "name": "list_invoices", "description": "Lists the invoices.", "parameters": {"type": "object", "properties": {}}, "strict": false}],
@@ -198,13 +201,6 @@ async fn what_a_server_would_refuse_is_reported_before_any_request() {
     let server = Server::replying([Reply::text("Paid.")]).await;
     let named = |name: &str| ToolDefinition::new::<()>(name, "");
     let cases = [
-        (
-            server.model(),
-            (0..129)
-                .map(|number| named(&format!("t{number}")))
-                .collect(),
-            "128",
-        ),
         (server.model(), vec![named("a.b")], "a.b"),
         (
             server.model(),
@@ -315,4 +311,44 @@ async fn bytes_that_are_not_text_are_refused_and_not_mended() {
             "{error}"
         );
     }
+}
+
+#[tokio::test]
+async fn the_number_of_tools_is_the_servers_to_limit() {
+    let tools: Vec<_> = (0..300)
+        .map(|number| ToolDefinition::new::<()>(format!("t{number}"), ""))
+        .collect();
+    let messages = [question()];
+    let request = Request {
+        tools: &tools,
+        ..Request::new(&messages)
+    };
+    assert_eq!(sent(|model| model, request).await.tool_names().len(), 300);
+}
+
+#[tokio::test]
+async fn a_turn_says_where_it_came_from_and_what_the_cache_did() {
+    let usage = json!({"prompt_tokens": 1000, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": 600, "cache_write_tokens": 200}});
+    let server = Server::replying([Reply::events([
+        json!({"id": "", "model": "", "choices": []}),
+        json!({"id": "chat-1", "model": "mock-2", "choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}], "usage": usage}),
+    ])])
+    .await;
+    let turn = ask(&server.model(), &[question()], true)
+        .await
+        .turn
+        .unwrap();
+    let origin = json!(turn.origin());
+    let facts = ["response_id", "response_model", "finish_reason"].map(|name| &origin[name]);
+    assert_eq!(facts, ["chat-1", "mock-2", "stop"]);
+    assert_eq!(origin["server"][0], "127.0.0.1");
+
+    let prices = agent_core::model::Prices {
+        cached_input: 100.0,
+        ..agent_core::model::Prices::per_million(1000.0, 0.0)
+    };
+    assert_eq!(
+        prices.cost(turn.usage.unwrap()),
+        (200.0 * 1000.0 + 600.0 * 100.0 + 200.0 * 1250.0) / 1e6
+    );
 }

@@ -230,3 +230,143 @@ fn references_that_fan_out_or_loop_stay_small_and_right() {
     let nested = |leaf| (0..50).fold(leaf, |inner, _| json!({"a": inner}));
     assert!(accepts(&tool, &nested(json!({}))) && !accepts(&tool, &nested(json!(1))));
 }
+
+#[derive(Debug, Deserialize, JsonSchema)]
+struct Checkout {
+    order: u32,
+    #[serde(flatten)]
+    payment: Payment,
+}
+
+#[test]
+fn a_flattened_enum_is_sent_as_one_list_of_fields_and_still_checked_as_itself() {
+    let tool = define::<Checkout>();
+    let sent = tool.parameters();
+    assert_eq!(sent["required"], json!(["order", "kind"]));
+    assert_eq!(sent["properties"]["kind"]["enum"], json!(["Cash", "Card"]));
+    assert!(sent.get("oneOf").is_none() && sent["description"].to_string().contains("oneOf"));
+    let card = json!({"order": 1, "kind": "Card", "number": 7});
+    assert!(accepts(&tool, &card) && tool.parse::<Checkout>(&card).is_ok());
+    assert!(
+        tool.parse::<Checkout>(&json!({"order": 1, "kind": "Card"}))
+            .is_err()
+    );
+    let cash = json!({"order": 1, "kind": "Cash", "number": null});
+    assert!(accepts(&tool.strict().unwrap(), &cash) && tool.parse::<Checkout>(&cash).is_ok());
+}
+
+#[tokio::test]
+async fn a_run_time_schema_is_loosened_for_servers_and_enforced_as_written() {
+    let text = json!({"properties": {"text": {"type": "string"}}, "required": ["text"]});
+    let url = json!({"properties": {"url": {"type": "string"}, "text": {"type": "null"}}, "required": ["url"]});
+    for (schema, good, bad) in [
+        (
+            json!({"anyOf": [text, url]}),
+            json!({"url": "u", "text": null}),
+            json!({}),
+        ),
+        (
+            json!({"oneOf": [{"$ref": "#/$defs/a"}, url], "$defs": {"a": text}}),
+            json!({"text": "t"}),
+            json!({"text": null}),
+        ),
+        (
+            json!({"allOf": [text, {"anyOf": [{"required": ["a"]}, {"required": ["b"]}]}]}),
+            json!({"text": "t", "b": 1}),
+            json!({"text": "t"}),
+        ),
+        (
+            json!({"not": {"required": ["a"]}}),
+            json!({}),
+            json!({"a": 1}),
+        ),
+    ] {
+        let tool = agent_core::Tool::from_schema("tool", "", schema, async |_, _| Ok(())).unwrap();
+        let sent = tool.definition().parameters();
+        assert!(
+            ["anyOf", "oneOf", "allOf", "not"]
+                .iter()
+                .all(|key| sent.get(key).is_none()),
+            "{sent}"
+        );
+        let call = agent_core::Invocation::new();
+        assert!(
+            accepts(tool.definition(), &good) && tool.call(&good, &call).await.is_ok(),
+            "{sent}"
+        );
+        assert!(tool.call(&bad, &call).await.is_err(), "{bad}");
+    }
+}
+
+/// It bites when the tests are built with serde_json's `arbitrary_precision`.
+#[test]
+fn a_tagged_type_reads_a_float_however_it_is_spelt() {
+    #[derive(Deserialize)]
+    #[serde(tag = "kind")]
+    enum Tip {
+        Share { of_bill: f64 },
+    }
+    for spelling in ["0.50", "5e-1"] {
+        let sent = schema::arguments(&format!(r#"{{"kind": "Share", "of_bill": {spelling}}}"#));
+        let Tip::Share { of_bill } = schema::parse(&sent.unwrap()).unwrap();
+        assert_eq!(of_bill, 0.5);
+    }
+}
+
+#[test]
+fn every_list_says_what_it_holds() {
+    let given = json!({"properties": {
+        "bare": {"type": ["array", "null"]},
+        "inner": {"anyOf": [{"type": "array", "items": {"type": "array", "items": true}}]},
+        "pair": {"type": "array", "items": [{"type": "string"}]},
+        "free": true,
+    }});
+    let sent = json!({
+        "bare": {"type": ["array", "null"], "items": {}},
+        "inner": {"anyOf": [{"type": "array", "items": {"type": "array", "items": {}}}]},
+        "pair": {"type": "array", "prefixItems": [{"type": "string"}], "items": {}},
+        "free": {},
+    });
+    let tool = ToolDefinition::from_schema("tool", "", given).unwrap();
+    assert_eq!(tool.parameters()["properties"], sent);
+    let list = define::<Vec<Value>>();
+    assert_eq!(list.parameters()["properties"]["value"]["items"], json!({}));
+}
+
+#[test]
+fn the_strict_form_lets_null_stand_for_an_optional_field_and_has_no_refused_format() {
+    let given = json!({"required": ["link"], "minProperties": 1, "properties": {
+        "link": {"type": "string", "format": "uri"},
+        "day": {"type": "string", "format": "date"},
+        "state": {"enum": ["open", "closed"]},
+    }});
+    let tool = ToolDefinition::from_schema("tool", "", given)
+        .unwrap()
+        .strict()
+        .unwrap();
+    let sent = tool.parameters();
+    assert_eq!(
+        sent["properties"]["link"],
+        json!({"type": "string", "description": "format: \"uri\""})
+    );
+    assert!(sent.to_string().contains(r#""format":"date""#) && sent.get("minProperties").is_none());
+    assert!(accepts(
+        &tool,
+        &json!({"link": "a", "day": null, "state": null})
+    ));
+    assert!(!accepts(
+        &tool,
+        &json!({"link": null, "day": null, "state": null})
+    ));
+
+    let unhurried = json!({"lines": [], "note": null, "rush": null, "payment": {"kind": "Cash"}});
+    let order = define::<Order>().strict().unwrap();
+    assert!(accepts(&order, &unhurried) && !order.parse::<Order>(&unhurried).unwrap().rush);
+}
+
+#[test]
+fn fields_are_offered_in_the_order_that_they_were_declared() {
+    let tool = define::<Order>();
+    let names = tool.parameters()["properties"].as_object().unwrap().keys();
+    assert!(names.eq(["lines", "note", "rush", "payment"]));
+}

@@ -15,12 +15,22 @@ pub struct Spend {
     pub calls: u64,
     /// Tokens that models read.
     pub input_tokens: u64,
+    /// The part of `input_tokens` that came from a server's cache.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cached_input_tokens: u64,
+    /// The part of `input_tokens` that was written to a server's cache.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cache_write_tokens: u64,
     /// Tokens that models wrote, reasoning included.
     pub output_tokens: u64,
     /// The cost of priced models and of tools, in the currency of the prices.
     pub cost: f64,
     /// Replies whose server did not say how many tokens they took.
     pub unmetered: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Spend {
@@ -34,6 +44,9 @@ impl AddAssign for Spend {
     fn add_assign(&mut self, more: Self) {
         self.calls = self.calls.saturating_add(more.calls);
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.cached_input_tokens =
+            (self.cached_input_tokens).saturating_add(more.cached_input_tokens);
+        self.cache_write_tokens = (self.cache_write_tokens).saturating_add(more.cache_write_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
         // JSON has no infinity, and a spend must read back.
         self.cost = (self.cost + more.cost).min(f64::MAX);

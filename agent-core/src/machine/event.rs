@@ -47,7 +47,10 @@ pub trait Event: Sized + 'static {
             .filter(|&index| !Self::chart().events[index].host)
             .ok_or_else(|| EventError::UnknownTool(shorten(name)))?;
         let payload = schema::arguments(arguments);
-        let payload = payload.map_err(|error| payload_error::<Self>(index, error))?;
+        let mut payload = payload.map_err(|error| payload_error::<Self>(index, error))?;
+        if let Some((_, tool)) = Self::tool_table().iter().find(|(of, _)| *of == index) {
+            tool.coerce(&mut payload);
+        }
         if !payload.is_object() {
             return Err(EventError::NotAnObject(Self::TYPES[index]));
         }

@@ -4,43 +4,14 @@ use std::fmt;
 use std::process::Command;
 use std::time::Duration;
 
-use rmcp::transport::TokioChildProcess;
-use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::session::{self, Rules};
-use super::{Error, RemoteTool, web};
+use super::child::Program;
+use super::handshake::{self, Greeting};
+use super::session::Rules;
+use super::{Error, RemoteTool, link, web};
 use crate::http::Secrets;
 use crate::tool::{Tool, ToolSet};
-
-/// What a program needs to run at all. Anything else in our environment may be a key.
-const INHERITED: [&str; 22] = [
-    "HOME",
-    "LANG",
-    "LC_ALL",
-    "LOGNAME",
-    "PATH",
-    "SHELL",
-    "TERM",
-    "TMPDIR",
-    "TZ",
-    "USER",
-    "APPDATA",
-    "COMSPEC",
-    "HOMEDRIVE",
-    "HOMEPATH",
-    "LOCALAPPDATA",
-    "PATHEXT",
-    "PROGRAMFILES",
-    "SYSTEMDRIVE",
-    "SYSTEMROOT",
-    "TEMP",
-    "USERNAME",
-    "USERPROFILE",
-];
-
-/// Parts of the names of variables that hold keys. Others hold paths and modes, which errors need.
-const KEY_NAMES: [&str; 5] = ["AUTH", "KEY", "PASS", "SECRET", "TOKEN"];
 
 /// Makes an MCP server's tools into tools of a loop.
 ///
@@ -165,51 +136,28 @@ impl Client {
         };
         match target {
             Target::Http(url) => {
-                let transport = web::transport(&url, &headers, &mut rules.secrets)
+                let web = web::Web::new(&url, &headers, &mut rules.secrets)
                     .map_err(|message| wrong(&message))?;
-                session::open(transport, rules).await
+                handshake::open(|| Ok(Some(web.transport())), Greeting::Probe, rules).await
             }
             _ if !headers.is_empty() => Err(wrong(
                 "only HTTP has headers; give a child its key with `Command::env`",
             )),
             Target::Child(command) => {
-                session::open(start(*command, &mut rules.secrets)?, rules).await
+                let mut program = Program::new(*command, &mut rules.secrets);
+                let start = || {
+                    let (output, input) = program.start()?;
+                    Ok(Some(link::over_lines(output, input)))
+                };
+                // Older Python servers hang and then die on a request that they do not know.
+                handshake::open(start, Greeting::Initialize, rules).await
             }
             Target::Pipe(reader, writer) => {
-                session::open(AsyncRwTransport::new_client(reader, writer), rules).await
+                let mut transport = Some(link::over_lines(reader, writer));
+                handshake::open(|| Ok(transport.take()), Greeting::Probe, rules).await
             }
         }
     }
-}
-
-fn start(mut command: Command, secrets: &mut Secrets) -> Result<TokioChildProcess, Error> {
-    let own: Vec<_> = command
-        .get_envs()
-        .map(|(name, value)| (name.to_owned(), value.map(ToOwned::to_owned)))
-        .collect();
-    command.env_clear().envs(
-        INHERITED
-            .iter()
-            .filter_map(|name| Some((name, std::env::var_os(name)?))),
-    );
-    for (name, value) in own {
-        let capitals = name.to_string_lossy().to_uppercase();
-        if let Some(value) = value
-            .as_ref()
-            .filter(|_| KEY_NAMES.iter().any(|part| capitals.contains(part)))
-        {
-            secrets.add(&value.to_string_lossy());
-        }
-        match value {
-            Some(value) => command.env(name, value),
-            None => command.env_remove(name),
-        };
-    }
-    let program = command.get_program().display().to_string();
-    let mut command = tokio::process::Command::from(command);
-    // rmcp stops the child from a task, which never runs if the runtime is shutting down.
-    command.kill_on_drop(true);
-    TokioChildProcess::new(command).map_err(|cause| Error::Start { program, cause })
 }
 
 impl fmt::Debug for Client {

@@ -12,6 +12,8 @@ use rmcp::model::{
     ProgressNotificationParam, ProgressToken, ServerJsonRpcMessage, ServerNotification,
 };
 use rmcp::transport::Transport;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 
 use crate::Invocation;
@@ -62,6 +64,14 @@ impl Drop for Listening<'_> {
     fn drop(&mut self) {
         self.news.listeners().remove(&self.token);
     }
+}
+
+/// The transport of a server that speaks as over stdio.
+pub(super) fn over_lines(
+    reader: impl AsyncRead + Send + Unpin + 'static,
+    writer: impl AsyncWrite + Send + Unpin + 'static,
+) -> impl Transport<RoleClient> + 'static {
+    AsyncRwTransport::new_client(super::mend::lines(reader), writer)
 }
 
 pub(super) struct Link<T> {

@@ -3,8 +3,12 @@
 //! A [`Client`] makes a server's tools into tools of a loop. A [`Server`] offers a running machine's
 //! legal events to any MCP client.
 
+mod child;
 mod client;
+mod handshake;
+mod legacy;
 mod link;
+mod mend;
 mod remote;
 mod server;
 mod session;

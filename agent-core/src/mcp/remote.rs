@@ -5,10 +5,14 @@ use serde_json::Value;
 use siphasher::sip::SipHasher13;
 
 use crate::Failure;
+use crate::model::Image;
 use crate::schema::legal_name;
+use crate::tool::Content;
 
 /// Leaves room in the 64 characters of a name for a dash and eight hexadecimal digits.
 const LONGEST_STEM: usize = 55;
+
+pub(super) const UNKNOWN: &str = "[content of an unknown kind, not shown]";
 
 /// A tool as its server describes it. All of it is the server's own claim.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,44 +60,88 @@ impl RemoteTool {
     }
 }
 
-/// What a result says in words, or its structured content if it has no words.
+/// A result as plain text or plain JSON where it is only that, and otherwise as a [`Content`].
 pub(super) fn outcome(result: CallToolResult) -> Result<Value, Failure> {
-    let text = result
-        .content
-        .into_iter()
-        .map(words)
-        .collect::<Vec<_>>()
-        .join("\n");
-    match (
-        result.is_error.unwrap_or(false),
-        result.structured_content.filter(|_| text.is_empty()),
-    ) {
-        (true, None) if text.is_empty() => Err(Failure::new(
-            "tool_error",
-            "the tool failed and gave no reason",
-        )),
-        (true, structured) => Err(Failure::new(
-            "tool_error",
-            structured.map_or(text, |value| value.to_string()),
-        )),
-        (false, structured) => Ok(structured.unwrap_or(text.into())),
+    let mut content = Content::default();
+    let mut texts = Vec::new();
+    for block in result.content {
+        match read(block) {
+            Part::Text(text) => texts.push(text),
+            Part::Image(image) => content.images.push(image),
+        }
     }
+    let structured = result.structured_content;
+    content.data = (structured.filter(|data| !repeats(&texts, data))).unwrap_or_default();
+    content.text = texts.join("\n");
+    if result.is_error.unwrap_or(false) {
+        let (mut why, images) = content.for_model();
+        why.extend(images.iter().map(|_| "\n[an image, not shown]"));
+        let why = Some(why.trim_start()).filter(|why| !why.is_empty());
+        let why = why.unwrap_or("the tool failed and gave no reason");
+        return Err(Failure::new("tool_error", why));
+    }
+    Ok(match content {
+        Content {
+            text,
+            data: Value::Null,
+            images,
+        } if images.is_empty() => text.into(),
+        Content { text, data, images } if text.is_empty() && images.is_empty() => data,
+        content => serde_json::json!(content),
+    })
 }
 
-/// A tool's message can hold only text, and base64 would fill the context to no purpose.
-fn words(block: ContentBlock) -> String {
-    match block {
+/// Whether the text says all that `data` does. The protocol advises that, and the model need not read it twice.
+fn repeats(texts: &[String], data: &Value) -> bool {
+    let says = |text: &String, value: &Value| {
+        value == text || serde_json::from_str::<Value>(text).is_ok_and(|said| said == *value)
+    };
+    // Python's servers wrap what is not an object, and give each item of a list a text of its own.
+    let wrapped = data.as_object().filter(|fields| fields.len() == 1);
+    let inner = wrapped
+        .and_then(|fields| fields.get("result"))
+        .unwrap_or(data);
+    let says_each = |items: &Vec<Value>| {
+        !items.is_empty()
+            && items.len() == texts.len()
+            && std::iter::zip(texts, items).all(|(text, item)| says(text, item))
+    };
+    texts.iter().any(|it| says(it, data) || says(it, inner))
+        || inner.as_array().is_some_and(says_each)
+}
+
+enum Part {
+    Text(String),
+    Image(Image),
+}
+
+/// Models take no other media, and its base64 would fill the context to no purpose.
+fn read(block: ContentBlock) -> Part {
+    let image = |media_type: &str, base64: &str| {
+        let media_type = media_type.to_lowercase().replace("/jpg", "/jpeg");
+        Part::Image(Image::from_url(format!(
+            "data:{media_type};base64,{base64}"
+        )))
+    };
+    Part::Text(match block {
         ContentBlock::Text(text) => text.text,
-        ContentBlock::Image(image) => format!("[an image, {}, not shown]", image.mime_type),
+        ContentBlock::Image(sent) => return image(&sent.mime_type, &sent.data),
         ContentBlock::Audio(audio) => format!("[audio, {}, not shown]", audio.mime_type),
         ContentBlock::ResourceLink(link) => format!("[{}]({})", link.name, link.uri),
         ContentBlock::Resource(embedded) => match embedded.resource {
             ResourceContents::TextResourceContents { text, .. } => text,
+            ResourceContents::BlobResourceContents {
+                mime_type: Some(kind),
+                blob,
+                ..
+            } if kind.starts_with("image/") => {
+                return image(&kind, &blob);
+            }
             ResourceContents::BlobResourceContents { uri, .. } => {
                 format!("[binary data, {uri}, not shown]")
             }
             _ => "[a resource, not shown]".into(),
         },
-        _ => "[content of an unknown kind, not shown]".into(),
-    }
+        _ => UNKNOWN.into(),
+    })
 }

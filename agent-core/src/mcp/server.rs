@@ -1,25 +1,23 @@
 //! Offers a running machine's legal events to an MCP client.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, RequestId, ServerCapabilities, ServerConfig,
-    SubscriptionFilter,
+    ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
 };
-use rmcp::service::{
-    NotificationContext, RequestContext, ServerInitializeError, SubscriptionContext,
-    SubscriptionSink,
-};
+use rmcp::service::{NotificationContext, RequestContext, ServerInitializeError};
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, Peer, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Mutex, watch};
 
 use super::Error;
+use super::legacy::WithoutDiscovery;
 use super::status::Status;
 use crate::chart::ROOT;
 use crate::machine::{Event, Machine};
@@ -117,7 +115,9 @@ impl<M: Runnable> Server<M> {
             changes,
             audience: Mutex::default(),
         });
-        let service = match handler.clone().serve(tokio::io::split(stream)).await {
+        let (reader, writer) = tokio::io::split(stream);
+        let transport = WithoutDiscovery(AsyncRwTransport::new_server(reader, writer));
+        let service = match handler.clone().serve(transport).await {
             Ok(service) => service,
             Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
             Err(error) => return Err(Error::Serve(error.to_string())),
@@ -177,12 +177,10 @@ struct Handler<M: Runnable> {
     audience: Mutex<Audience>,
 }
 
-/// Who hears of changes, in each of the protocol's two ways.
+/// Who hears of changes, and how many it has heard of.
 #[derive(Default)]
 struct Audience {
-    /// A client of protocol 2025-11-25 or earlier, which is told unasked.
     peer: Option<Peer<RoleServer>>,
-    subscriptions: HashMap<RequestId, SubscriptionSink>,
     announced: u64,
 }
 
@@ -207,9 +205,6 @@ impl<M: Runnable> Handler<M> {
         if let Some(peer) = &audience.peer {
             let _ = peer.notify_tool_list_changed().await;
         }
-        for subscription in audience.subscriptions.values() {
-            let _ = subscription.notify_tool_list_changed().await;
-        }
     }
 }
 
@@ -230,20 +225,10 @@ impl<M: Runnable> ServerHandler for Handler<M> {
         self.audience.lock().await.peer = Some(context.peer);
     }
 
-    fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
-        Some(SubscriptionFilter::builder().tools_list_changed().build())
-    }
-
-    async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
-        let sink = context.sink();
-        self.audience
-            .lock()
-            .await
-            .subscriptions
-            .insert(sink.id().clone(), sink.clone());
-        context.cancelled().await;
-        self.audience.lock().await.subscriptions.remove(sink.id());
-        Ok(())
+    /// From 2026-07-28 on, a list of tools may not change as an effect of a call, and that is what this one is for.
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        let known = ProtocolVersion::KNOWN_VERSIONS.iter();
+        known.filter(|it| it.has_initialize()).cloned().collect()
     }
 
     async fn list_tools(

@@ -4,25 +4,24 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use rmcp::RoleClient;
 use rmcp::model::{
-    CallToolRequestParams, ClientConfig, ErrorCode, Implementation, JsonObject, ProtocolVersion,
-    RequestMetaObject, SubscriptionFilter,
+    CallToolRequestParams, ClientConfig, ErrorCode, JsonObject, RequestMetaObject,
+    SubscriptionFilter,
 };
-use rmcp::service::{
-    ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt,
-    RunningService, ServiceError, Subscription,
-};
-use rmcp::transport::Transport;
+use rmcp::service::{ClientCacheConfig, RunningService, ServiceError, Subscription};
 use serde_json::Value;
-use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::link::{Link, News};
-use super::{Error, RemoteTool, remote};
+use super::handshake::with_causes;
+use super::link::News;
+use super::{RemoteTool, remote};
 use crate::http::Secrets;
 use crate::schema::ToolDefinition;
-use crate::tool::{Tool, ToolSet};
+use crate::tool::{Feed, Tool, ToolSet};
 use crate::{Failure, Invocation};
 
 /// How long a call that changed the list waits for the new one, so that the next turn has it.
@@ -53,43 +52,48 @@ struct Session {
     news: Arc<News>,
     /// How many of the announced changes the tool set has caught up with.
     listed: watch::Sender<u64>,
+    /// When the list was read and how long it lasts, if the server gave it a `ttlMs`.
+    lifetime: watch::Sender<Option<(Instant, Duration)>>,
+    in_use: Notify,
 }
 
-pub(super) async fn open(
-    transport: impl Transport<RoleClient> + 'static,
-    rules: Rules,
-) -> Result<ToolSet, Error> {
-    let (server, limit, secrets) = (rules.server.clone(), rules.timeout, rules.secrets.clone());
-    let opened = timeout(limit, shake_hands(transport, rules)).await;
-    opened
-        .unwrap_or_else(|_| Err(format!("it did not answer within {limit:?}")))
-        .map_err(|mut message| {
-            secrets.redact(&mut message);
-            Error::Connect { server, message }
-        })
+/// Ties the upkeep of a list to the tool set.
+struct Upkeep {
+    session: Arc<Session>,
+    _stop: DropGuard,
 }
 
-async fn shake_hands(
-    transport: impl Transport<RoleClient> + 'static,
+impl Feed for Upkeep {
+    fn touch(&self) {
+        self.session.in_use.notify_one();
+    }
+
+    fn renew(&self) -> Option<BoxFuture<'_, ()>> {
+        let session = &self.session;
+        let (read, lifetime) = (*session.lifetime.borrow())?;
+        if read.elapsed() < lifetime || session.service.is_transport_closed() {
+            return None;
+        }
+        session.news.changes.send_modify(|count| *count += 1);
+        Some(Box::pin(session.catch_up()))
+    }
+}
+
+impl std::fmt::Debug for Upkeep {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Mcp")
+            .field(&self.session.rules.server)
+            .finish()
+    }
+}
+
+/// Lists the tools of a server that has been greeted, and keeps the list current from then on.
+pub(super) async fn begin(
+    service: RunningService<RoleClient, ClientConfig>,
+    news: Arc<News>,
     rules: Rules,
 ) -> Result<ToolSet, String> {
-    let news = Arc::new(News::default());
-    let mut identity = ClientConfig::default();
-    identity.client_info = Implementation::new("agent-core", env!("CARGO_PKG_VERSION"));
-    let lifecycle = ClientLifecycleMode::Auto {
-        preferred_versions: vec![ProtocolVersion::LATEST],
-        legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
-    };
-    let link = Link {
-        transport,
-        news: news.clone(),
-        secrets: rules.secrets.clone(),
-    };
-    let service = identity
-        .serve_with_lifecycle(link, lifecycle)
-        .await
-        .map_err(why_no_handshake)?;
-    // We list only when the server says that the list has changed.
+    // The tool set is the cache.
     service
         .set_response_cache_config(ClientCacheConfig::disabled())
         .await;
@@ -98,6 +102,8 @@ async fn shake_hands(
         rules,
         news,
         listed: watch::Sender::default(),
+        lifetime: watch::Sender::default(),
+        in_use: Notify::new(),
     });
 
     // Before the first list, so that no change falls between the two.
@@ -108,56 +114,35 @@ async fn shake_hands(
         .await
         .map_err(|failure| failure.message)?;
 
-    let stop = tokio_util::sync::CancellationToken::new();
-    let fed = tools.fed_by(stop.clone().drop_guard());
+    let stop = CancellationToken::new();
+    let fed = tools.fed_by(Upkeep {
+        session: session.clone(),
+        _stop: stop.clone().drop_guard(),
+    });
     tokio::spawn(stop.run_until_cancelled_owned(async move {
         tokio::join!(
             session.follow_changes(&tools),
+            session.follow_expiry(),
             session.stay_subscribed(subscription)
         );
     }));
     Ok(fed)
 }
 
-fn why_no_handshake(error: ClientInitializeError) -> String {
-    match error {
-        error if error.is_authorization_required() => {
-            "it wants credentials; give them with `Client::header`".into()
-        }
-        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => why_no_handshake(*fallback),
-        ClientInitializeError::ConnectionClosed(_) => {
-            "it closed the connection; a child's stderr may say why".into()
-        }
-        ClientInitializeError::TransportError { error, .. } => with_causes(&*error.error),
-        error => error.to_string(),
-    }
-}
-
-fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes =
-        std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string);
-    causes.fold(error.to_string(), |text, cause| {
-        if text.contains(&cause) {
-            text
-        } else {
-            format!("{text}: {cause}")
-        }
-    })
-}
-
 impl Session {
+    fn announces_changes(&self) -> bool {
+        self.service.peer_info().is_some_and(|server| {
+            let tools = server.capabilities.tools.as_ref();
+            tools.is_some_and(|tools| tools.list_changed == Some(true))
+        })
+    }
+
     /// From protocol 2026-07-28 on, a server announces changes only to those who ask.
     fn needs_subscription(&self) -> bool {
-        self.service.peer_info().is_some_and(|server| {
-            let announces = server
-                .capabilities
-                .tools
-                .as_ref()
-                .is_some_and(|tools| tools.list_changed == Some(true));
-            announces
-                && !server.protocol_version.has_initialize()
-                && !self.service.is_transport_closed()
-        })
+        let server = self.service.peer_info();
+        self.announces_changes()
+            && server.is_some_and(|server| !server.protocol_version.has_initialize())
+            && !self.service.is_transport_closed()
     }
 
     async fn subscribe(&self) -> Option<Subscription> {
@@ -185,6 +170,32 @@ impl Session {
         }
     }
 
+    /// Reads the list again when it expires, and from then on only if it has been used since. An idle set asks nothing.
+    async fn follow_expiry(&self) {
+        loop {
+            let current = *self.lifetime.borrow();
+            if let Some((read, lifetime)) = current {
+                let lifetime = if lifetime.is_zero() {
+                    RETRY_GAP
+                } else {
+                    lifetime
+                };
+                sleep(lifetime.saturating_sub(read.elapsed())).await;
+                if *self.lifetime.borrow() != current {
+                    continue;
+                }
+                self.news.changes.send_modify(|count| *count += 1);
+            }
+            self.in_use.notified().await;
+        }
+    }
+
+    /// Waits a little for a list that has every change announced so far.
+    async fn catch_up(&self) {
+        let (changes, mut listed) = (*self.news.changes.borrow(), self.listed.subscribe());
+        let _ = timeout(CATCH_UP, listed.wait_for(|listed| *listed >= changes)).await;
+    }
+
     async fn follow_changes(self: &Arc<Self>, tools: &ToolSet) {
         let mut changes = self.news.changes.subscribe();
         while changes
@@ -210,11 +221,22 @@ impl Session {
         let changes = *self.news.changes.borrow();
         let listed = self
             .service
-            .list_all_tools()
+            .list_all_tools_with_cache_hint()
             .await
             .map_err(|error| self.failure(error))?;
         let mut names = HashSet::new();
-        tools.replace(listed.iter().filter_map(|tool| self.tool(tool, &mut names)));
+        tools.replace(
+            listed
+                .items
+                .iter()
+                .filter_map(|tool| self.tool(tool, &mut names)),
+        );
+        // Zero is what servers send by default. One that announces its changes need not be asked each time.
+        let lifetime = listed
+            .ttl_ms
+            .filter(|ms| *ms > 0 || !self.announces_changes());
+        (self.lifetime)
+            .send_replace(lifetime.map(|ms| (Instant::now(), Duration::from_millis(ms))));
         self.listed.send_replace(changes);
         Ok(())
     }
@@ -263,13 +285,8 @@ impl Session {
             .call_tool(request)
             .await
             .map_err(|error| self.failure(error))?;
-        let after = *self.news.changes.borrow();
-        if after > before {
-            let _ = timeout(
-                CATCH_UP,
-                self.listed.subscribe().wait_for(|listed| *listed >= after),
-            )
-            .await;
+        if *self.news.changes.borrow() > before {
+            self.catch_up().await;
         }
         remote::outcome(result).map_err(|failure| self.redacted(failure))
     }

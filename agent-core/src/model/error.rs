@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Usage;
+use super::origin::Attached;
+use super::{Origin, Usage};
 
 /// A failed turn. Plain data, so that a machine can hold it and a journal can keep it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -27,6 +28,8 @@ pub struct ModelError {
     /// Tokens that were paid for all the same, as when a reply hits the token limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Box<Usage>>,
+    #[serde(skip)]
+    origin: Attached,
 }
 
 /// The sorts of [`ModelError`].
@@ -68,7 +71,20 @@ impl ModelError {
             code: None,
             retry_after: None,
             usage: None,
+            origin: Attached::default(),
         }
+    }
+
+    /// Who gave this error, as far as that is known.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.0.as_deref()
+    }
+
+    /// Says who gave this error.
+    #[must_use]
+    pub fn with_origin(mut self, origin: Origin) -> Self {
+        self.origin.0 = Some(origin.into());
+        self
     }
 
     /// Whether the server turned the model's own malformed call or JSON into this error.

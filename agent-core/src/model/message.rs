@@ -1,10 +1,13 @@
 //! The messages of a conversation.
 
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
+
+use super::Origin;
 
 /// Who a message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -24,11 +27,13 @@ pub enum Role {
 #[derive(Clone)]
 pub struct Message(Arc<Inner>);
 
+#[derive(Clone)]
 struct Inner {
     content: Content,
-    /// The message in each of the forms that servers take.
-    #[cfg(feature = "openai")]
-    wire: [std::sync::OnceLock<Vec<Box<serde_json::value::RawValue>>>; 5],
+    /// That of the turn in which it came.
+    origin: Option<Arc<Origin>>,
+    #[cfg(feature = "_transport")]
+    written: crate::transport::Written,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,12 +49,23 @@ struct Content {
     call_id: Option<String>,
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     echo: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    instructions: bool,
 }
 
 impl Message {
     /// Instructions for the model.
     pub fn system(text: impl Into<String>) -> Self {
         Self::plain(Role::System, text.into())
+    }
+
+    /// A system message that replaces the earlier instructions: the system messages that lead the conversation, and
+    /// others made here.
+    ///
+    /// Adding one leaves the start of a request as it was, and so in the server's cache. For a server that takes only
+    /// a leading system message, it is [folded](super::fold_system_messages) into that.
+    pub fn instructions(text: impl Into<String>) -> Self {
+        Self::system(text).edit(|content| content.instructions = true)
     }
 
     /// What the user says.
@@ -67,7 +83,7 @@ impl Message {
         Self::plain(Role::Tool, text.into()).edit(|content| content.call_id = Some(call_id.into()))
     }
 
-    /// Adds an image. Servers take them in user messages only.
+    /// Adds an image, to a user's message or a tool's.
     #[must_use]
     pub fn with_image(self, image: Image) -> Self {
         self.edit(|content| content.images.push(image))
@@ -96,6 +112,11 @@ impl Message {
         self.0.content.role
     }
 
+    /// Whether it was made by [`instructions`](Self::instructions).
+    pub fn is_instructions(&self) -> bool {
+        self.0.content.instructions
+    }
+
     /// Its text, which may be empty.
     pub fn text(&self) -> &str {
         &self.0.content.text
@@ -121,13 +142,27 @@ impl Message {
         &self.0.content.echo
     }
 
-    /// Where an adapter keeps its `form` of this message.
-    #[cfg(feature = "openai")]
-    pub(crate) fn wire(
-        &self,
-        form: usize,
-    ) -> &std::sync::OnceLock<Vec<Box<serde_json::value::RawValue>>> {
-        &self.0.wire[form]
+    /// What adapters have worked out from it.
+    #[cfg(feature = "_transport")]
+    pub(crate) fn written(&self) -> &crate::transport::Written {
+        &self.0.written
+    }
+
+    pub(super) fn origin(&self) -> Option<&Origin> {
+        self.0.origin.as_deref()
+    }
+
+    pub(super) fn with_origin(mut self, origin: Origin) -> Self {
+        self.inner_mut().origin = Some(Arc::new(origin));
+        self
+    }
+
+    /// A history has no use for it.
+    pub(crate) fn without_origin(mut self) -> Self {
+        if self.0.origin.is_some() {
+            self.inner_mut().origin = None;
+        }
+        self
     }
 
     fn plain(role: Role, text: String) -> Self {
@@ -138,25 +173,29 @@ impl Message {
             calls: Vec::new(),
             call_id: None,
             echo: Map::new(),
+            instructions: false,
         })
     }
 
     fn holding(content: Content) -> Self {
         Self(Arc::new(Inner {
             content,
-            #[cfg(feature = "openai")]
-            wire: Default::default(),
+            origin: None,
+            #[cfg(feature = "_transport")]
+            written: Default::default(),
         }))
     }
 
+    fn inner_mut(&mut self) -> &mut Inner {
+        Arc::make_mut(&mut self.0)
+    }
+
     fn edit(mut self, change: impl FnOnce(&mut Content)) -> Self {
-        let Some(inner) = Arc::get_mut(&mut self.0) else {
-            return Self::holding(self.0.content.clone()).edit(change);
-        };
+        let inner = self.inner_mut();
         change(&mut inner.content);
-        #[cfg(feature = "openai")]
+        #[cfg(feature = "_transport")]
         {
-            inner.wire = Default::default();
+            inner.written = Default::default();
         }
         self
     }
@@ -217,6 +256,13 @@ impl ToolCall {
     pub(crate) fn id_from(random: &mut fastrand::Rng) -> String {
         (0..9).map(|_| random.alphanumeric()).collect()
     }
+
+    /// Such an id, and always the same one for the same `seed`.
+    pub(crate) fn id_for(seed: impl Hash) -> String {
+        let mut hasher = DefaultHasher::new();
+        seed.hash(&mut hasher);
+        Self::id_from(&mut fastrand::Rng::with_seed(hasher.finish()))
+    }
 }
 
 /// An image for a model to look at.
@@ -242,5 +288,10 @@ impl Image {
     /// Its address, or its content as a `data:` URL.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// The media type and the base64 of an image that travels in the request.
+    pub(crate) fn inline(&self) -> Option<(&str, &str)> {
+        self.url.strip_prefix("data:")?.split_once(";base64,")
     }
 }

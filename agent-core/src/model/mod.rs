@@ -21,19 +21,34 @@
 //! # }
 //! ```
 
+mod answer;
 mod error;
+mod fallback;
+pub(crate) mod instructions;
+mod limit;
 mod message;
+mod origin;
+mod repair;
 mod request;
 mod scripted;
 mod shared;
 mod turn;
 
+pub(crate) use answer::{ask_again, no_answer, unfenced};
 pub use error::{ErrorKind, ModelError};
+pub use fallback::Fallback;
+pub use instructions::fold_system_messages;
+pub use limit::{ConcurrencyLimit, Limited};
 pub use message::{Image, Message, Role, ToolCall};
+pub use origin::Origin;
+pub(crate) use repair::repair_calls;
 pub use request::{Delta, DeltaSink, Request, ToolChoice};
 pub use scripted::{Scripted, SeenRequest};
 pub use shared::SharedModel;
 pub use turn::{Prices, Turn, Usage};
+
+/// The most tool calls in one turn.
+pub(crate) const MAX_CALLS: usize = 128;
 
 /// Something that answers a conversation with text, tool calls or both.
 ///
@@ -59,6 +74,41 @@ pub trait Model: Send + Sync {
     /// What its tokens cost, if that is known.
     fn prices(&self) -> Option<Prices> {
         None
+    }
+
+    /// This model, with `backup` for the turns in which it fails.
+    ///
+    /// Replies stream as they would alone, and each turn is priced and named by the model that took it. The backup is
+    /// not asked once text has reached the caller, nor after a content filter or a [bad reply](ModelError::is_bad_reply).
+    ///
+    /// ```
+    /// use agent_core::model::{ErrorKind, Message, Model, ModelError, Request, Scripted, Turn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), ModelError> {
+    /// let primary = Scripted::from_results([Err(ModelError::new(ErrorKind::Server, "overloaded"))]);
+    /// let model = primary.or(Scripted::new([Turn::text("Hello.")]));
+    /// let turn = model.turn(Request::new(&[Message::user("Hi")])).await?;
+    /// assert_eq!(turn.message.text(), "Hello.");
+    /// # Ok(())
+    /// # }
+    /// ```
+    fn or<B: Model>(self, backup: B) -> Fallback<Self, B>
+    where
+        Self: Sized,
+    {
+        Fallback::new(self, backup)
+    }
+
+    /// This model, with each turn waiting for room under `limit`, in the order that they came.
+    fn limited(self, limit: &ConcurrencyLimit) -> Limited<Self>
+    where
+        Self: Sized,
+    {
+        Limited {
+            model: self,
+            limit: limit.clone(),
+        }
     }
 
     /// Hides the model's type behind a handle that is cheap to clone.

@@ -42,6 +42,8 @@ pub struct SeenRequest {
     pub messages: Vec<Message>,
     /// The tools on offer.
     pub tools: Vec<ToolDefinition>,
+    /// The fixed list that they were taken from, if there was one.
+    pub all_tools: Vec<ToolDefinition>,
     /// Whether a tool had to be called.
     pub tool_choice: ToolChoice,
     /// The shape asked of the reply.
@@ -108,6 +110,7 @@ impl Scripted {
         seen.push(SeenRequest {
             messages: request.messages.to_vec(),
             tools: request.tools.to_vec(),
+            all_tools: request.all_tools.to_vec(),
             tool_choice: request.tool_choice,
             output: request.output.cloned(),
             stream: request.stream,
@@ -119,10 +122,8 @@ impl Scripted {
 impl Model for Scripted {
     async fn turn(&self, request: Request<'_>) -> Result<Turn, ModelError> {
         let Turn { message, usage } = (self.script)(self.record(&request), &request)?;
-        for piece in message
-            .text()
-            .split_inclusive(|letter| request.stream && letter == ' ')
-        {
+        let ends_a_piece = |letter| request.stream && letter == ' ';
+        for piece in message.text().split_inclusive(ends_a_piece) {
             request.emit(Delta::Text(piece)).await;
         }
         let mut place = DefaultHasher::new();
@@ -140,6 +141,21 @@ impl Model for Scripted {
                 ..call.clone()
             })
             .collect();
+        for (index, call) in calls.iter().enumerate() {
+            let mut offset = 0;
+            let pieces = call.arguments.split_inclusive(ends_a_piece);
+            for arguments in pieces.chain(call.arguments.is_empty().then_some("")) {
+                let piece = Delta::Call {
+                    index,
+                    id: &call.id,
+                    name: &call.name,
+                    offset,
+                    arguments,
+                };
+                request.emit(piece).await;
+                offset += arguments.len();
+            }
+        }
         Ok(Turn {
             message: message.with_calls(calls),
             usage: Some(usage.unwrap_or_default()),

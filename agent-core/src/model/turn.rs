@@ -4,7 +4,7 @@ use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Message, ToolCall};
+use super::{Message, Origin, ToolCall};
 
 /// A whole answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,20 @@ impl Turn {
         calls.push(ToolCall::new(name, arguments));
         Self {
             message: self.message.with_calls(calls),
+            ..self
+        }
+    }
+
+    /// Who gave this turn, as far as that is known.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.message.origin()
+    }
+
+    /// Says who gave this turn.
+    #[must_use]
+    pub fn with_origin(self, origin: Origin) -> Self {
+        Self {
+            message: self.message.with_origin(origin),
             ..self
         }
     }
@@ -71,8 +85,15 @@ pub struct Usage {
     pub output: u64,
     /// The part of `input` that came from the server's cache.
     pub cached_input: u64,
+    /// The part of `input` that was written to the server's cache.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cache_write: u64,
     /// The part of `output` that was reasoning.
     pub reasoning: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Usage {
@@ -90,6 +111,7 @@ impl Add for Usage {
             input: self.input.saturating_add(other.input),
             output: self.output.saturating_add(other.output),
             cached_input: self.cached_input.saturating_add(other.cached_input),
+            cache_write: self.cache_write.saturating_add(other.cache_write),
             reasoning: self.reasoning.saturating_add(other.reasoning),
         }
     }
@@ -110,22 +132,36 @@ pub struct Prices {
     pub output: f64,
     /// For tokens read from the server's cache.
     pub cached_input: f64,
+    /// For tokens written to the server's cache.
+    #[serde(default)]
+    pub cache_write: f64,
 }
 
 impl Prices {
-    /// Prices with no discount for cached tokens.
+    /// Prices with no discount for reading from a cache, and the usual quarter more for writing to one.
     pub fn per_million(input: f64, output: f64) -> Self {
         Self {
             input,
             output,
             cached_input: input,
+            cache_write: input * 1.25,
         }
     }
 
     /// What `usage` costs.
     pub fn cost(&self, usage: Usage) -> f64 {
         let cached = usage.cached_input.min(usage.input);
-        let read = (usage.input - cached) as f64 * self.input + cached as f64 * self.cached_input;
+        let written = usage.cache_write.min(usage.input - cached);
+        let read = (usage.input - cached - written) as f64 * self.input
+            + cached as f64 * self.cached_input
+            + written as f64 * self.cache_write;
         (read + usage.output as f64 * self.output) / 1e6
+    }
+
+    /// A negative or NaN price would switch a cost limit off.
+    pub(crate) fn is_usable(&self) -> bool {
+        [self.input, self.cached_input, self.cache_write, self.output]
+            .iter()
+            .all(|price| price.is_finite() && *price >= 0.0)
     }
 }

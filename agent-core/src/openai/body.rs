@@ -1,22 +1,25 @@
 //! The body of a request, in either API.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::dialect::Dialect;
-use super::endpoint::bad_setting;
-use super::history::{self, raw};
-use super::settings::{Api, Settings};
-use crate::model::{ModelError, Request, ToolChoice};
+use super::history;
+use super::protocol::{
+    MAX_COMPLETION_TOKENS, NO_ALLOWED_TOOLS, NO_ENCRYPTED_REASONING, NO_STREAM_OPTIONS,
+};
+use super::settings::Api;
+use crate::model::{Request, ToolChoice};
 use crate::schema::ToolDefinition;
+use crate::transport::dialect::{Dialect, NO_OUTPUT_FORMAT, NO_TOOL_CHOICE};
+use crate::transport::history::{arrange, raw, shape_in_words};
+use crate::transport::settings::Settings;
 
-const MAX_TOOLS: usize = 128;
-
-/// Fields that a reply cannot be read without, or that the request itself supplies.
-const RESERVED_FIELDS: [&str; 6] = ["input", "messages", "model", "n", "stream", "tools"];
+pub(super) const RESERVED_FIELDS: [&str; 6] =
+    ["input", "messages", "model", "n", "stream", "tools"];
 
 /// The large parts are JSON already, so writing a body only copies them.
 #[derive(Serialize)]
@@ -33,112 +36,130 @@ pub(super) struct Body<'a> {
     options: Map<String, Value>,
 }
 
-impl<'a> Body<'a> {
-    pub fn new(request: &Request<'a>, api: Api, dialect: Dialect, settings: &'a Settings) -> Self {
-        let shape_in_words = request
-            .output
-            .filter(|_| dialect.has(Dialect::NO_OUTPUT_FORMAT))
-            .map(|output| {
-                format!(
-                    "Reply with JSON alone, which must fit this JSON Schema: {}",
-                    output.parameters()
-                )
-            });
-        let history = history::write(request.messages, shape_in_words, api, dialect);
+impl Body<'_> {
+    pub fn write(
+        model: &str,
+        request: &Request<'_>,
+        api: Api,
+        dialect: Dialect,
+        settings: &Settings,
+    ) -> Vec<u8> {
+        let in_words = request.output.filter(|_| dialect.has(NO_OUTPUT_FORMAT));
+        let arranged = arrange(request.messages, dialect);
+        let history = history::write(&arranged, in_words.map(shape_in_words), api, dialect);
         let (messages, input, tool_json): (_, _, fn(&ToolDefinition) -> &RawValue) = match api {
             Api::ChatCompletions => (Some(history), None, ToolDefinition::json),
             Api::Responses => (None, Some(history), responses_tool),
         };
-        // Without `tool_choice`, the one way to forbid calls is to offer nothing.
-        let withheld =
-            request.tool_choice == ToolChoice::None && dialect.has(Dialect::NO_TOOL_CHOICE);
-        let tools = request
-            .tools
-            .iter()
-            .filter(|_| !withheld)
-            .map(tool_json)
-            .collect();
-        Self {
-            model: &settings.model,
+        let (tools, tool_choice) = offer(request, api, dialect);
+        let body = Body {
+            model,
             messages,
             input,
-            tools,
+            tools: tools.iter().map(tool_json).collect(),
             stream: request.stream,
-            options: options(request, api, dialect, settings),
-        }
+            options: options(request, tool_choice, api, dialect, settings),
+        };
+        serde_json::to_vec(&body).expect("strings and JSON values serialise")
     }
+}
+
+/// The tools to list, and the `tool_choice` that goes with them.
+fn offer<'a>(
+    request: &Request<'a>,
+    api: Api,
+    dialect: Dialect,
+) -> (&'a [ToolDefinition], Option<Value>) {
+    let (tools, all, choice) = (request.tools, request.all_tools, request.tool_choice);
+    if dialect.has(NO_TOOL_CHOICE) {
+        // The one way left to forbid calls is to offer nothing.
+        return (
+            if choice == ToolChoice::None {
+                &[]
+            } else {
+                tools
+            },
+            None,
+        );
+    }
+    let plain = (!tools.is_empty() && choice != ToolChoice::Auto).then(|| json!(choice));
+    let are_all_listed = || {
+        let listed: HashMap<_, _> = all.iter().map(|tool| (tool.name(), tool)).collect();
+        tools.iter().all(|it| listed.get(it.name()) == Some(&it))
+    };
+    if all.is_empty() || dialect.has(NO_ALLOWED_TOOLS) || !are_all_listed() {
+        return (tools, plain);
+    }
+    if tools.is_empty() || choice == ToolChoice::None {
+        return (all, Some("none".into()));
+    }
+    if tools.len() == all.len() {
+        return (all, plain);
+    }
+    let names = tools.iter().map(|tool| match api {
+        Api::ChatCompletions => json!({"type": "function", "function": {"name": tool.name()}}),
+        Api::Responses => json!({"type": "function", "name": tool.name()}),
+    });
+    let allowed = json!({"mode": choice, "tools": names.collect::<Value>()});
+    let allowed = match api {
+        Api::ChatCompletions => json!({"allowed_tools": allowed}),
+        Api::Responses => allowed,
+    };
+    (all, Some(typed("allowed_tools", allowed)))
 }
 
 fn options(
     request: &Request<'_>,
+    tool_choice: Option<Value>,
     api: Api,
     dialect: Dialect,
     settings: &Settings,
 ) -> Map<String, Value> {
-    let mut options = Map::new();
-    let mut put = |name: &str, value: Option<Value>| {
-        options.extend(value.map(|value| (name.to_owned(), value)))
-    };
-    let may_choose = !request.tools.is_empty() && !dialect.has(Dialect::NO_TOOL_CHOICE);
-    put(
-        "tool_choice",
-        (may_choose && request.tool_choice != ToolChoice::Auto).then(|| json!(request.tool_choice)),
-    );
-    put("temperature", settings.temperature.map(Value::from));
-    put("top_p", settings.top_p.map(Value::from));
     let limit = settings.max_output_tokens.map(Value::from);
     let effort = settings.reasoning_effort.as_deref();
-    let output = request
-        .output
-        .filter(|_| !dialect.has(Dialect::NO_OUTPUT_FORMAT));
+    let output = request.output.filter(|_| !dialect.has(NO_OUTPUT_FORMAT));
+    let output = output.map(|output| described(output, "schema"));
     match api {
         Api::ChatCompletions => {
-            let counted = request.stream && !dialect.has(Dialect::NO_STREAM_OPTIONS);
-            put(
-                "stream_options",
-                counted.then(|| json!({"include_usage": true})),
-            );
-            put(
-                if dialect.has(Dialect::MAX_COMPLETION_TOKENS) {
-                    "max_completion_tokens"
-                } else {
-                    "max_tokens"
-                },
-                limit,
-            );
-            put("reasoning_effort", effort.map(Value::from));
-            put("response_format", output.map(|output| json!({"type": "json_schema", "json_schema": described(output, "schema")})));
+            let counted = request.stream && !dialect.has(NO_STREAM_OPTIONS);
+            let limit_name = match dialect.has(MAX_COMPLETION_TOKENS) {
+                true => "max_completion_tokens",
+                false => "max_tokens",
+            };
+            let format = output.map(|it| json!({"type": "json_schema", "json_schema": it}));
+            settings.options([
+                ("tool_choice", tool_choice),
+                (
+                    "stream_options",
+                    counted.then(|| json!({"include_usage": true})),
+                ),
+                (limit_name, limit),
+                ("reasoning_effort", effort.map(Value::from)),
+                ("response_format", format),
+            ])
         }
         Api::Responses => {
-            put("store", Some(false.into()));
             // With nothing stored, this is how reasoning survives from one turn to the next.
-            put(
-                "include",
-                (!dialect.has(Dialect::NO_ENCRYPTED_REASONING))
-                    .then(|| json!(["reasoning.encrypted_content"])),
-            );
-            put("max_output_tokens", limit);
-            put("reasoning", effort.map(|effort| json!({"effort": effort})));
-            put(
-                "text",
-                output.map(
-                    |output| json!({"format": typed("json_schema", described(output, "schema"))}),
+            let sealed = !dialect.has(NO_ENCRYPTED_REASONING);
+            settings.options([
+                ("tool_choice", tool_choice),
+                ("store", Some(false.into())),
+                (
+                    "include",
+                    sealed.then(|| json!(["reasoning.encrypted_content"])),
                 ),
-            );
+                ("max_output_tokens", limit),
+                ("reasoning", effort.map(|effort| json!({"effort": effort}))),
+                (
+                    "text",
+                    output.map(|it| json!({"format": typed("json_schema", it)})),
+                ),
+            ])
         }
     }
-    for (name, extra) in &settings.extra_body {
-        match (options.get_mut(name), extra) {
-            (Some(_), Value::Null) => drop(options.shift_remove(name)),
-            (Some(Value::Object(ours)), Value::Object(theirs)) => ours.extend(theirs.clone()),
-            (None, Value::Null) => {}
-            _ => drop(options.insert(name.clone(), extra.clone())),
-        }
-    }
-    options
 }
 
-/// `strict` is always spelt out, because the Responses API takes its absence as leave to turn it on.
+/// `strict` is always spelt out, because the Responses API takes its absence as permission to turn it on.
 fn described(definition: &ToolDefinition, schema_field: &str) -> Value {
     let mut fields = json!({"name": definition.name(), schema_field: definition.parameters(), "strict": definition.is_strict()});
     if !definition.description().is_empty() {
@@ -153,51 +174,7 @@ fn typed(kind: &str, mut fields: Value) -> Value {
 }
 
 fn responses_tool(tool: &ToolDefinition) -> &RawValue {
-    tool.responses_json()
-        .get_or_init(|| raw(&typed("function", described(tool, "parameters"))))
-}
-
-pub(super) fn check_settings(settings: &Settings) -> Result<(), ModelError> {
-    if let Some(name) = RESERVED_FIELDS
-        .iter()
-        .find(|name| settings.extra_body.contains_key(**name))
-    {
-        return Err(bad_setting(format!(
-            "`{name}` cannot be set with `extra_body`, since each turn depends on it"
-        )));
-    }
-    if [settings.temperature, settings.top_p]
-        .into_iter()
-        .flatten()
-        .any(|number| !number.is_finite())
-    {
-        return Err(bad_setting(
-            "`temperature` and `top_p` must be finite numbers",
-        ));
-    }
-    Ok(())
-}
-
-/// Says more clearly, and for nothing, what the server would say.
-pub(super) fn check_request(request: &Request<'_>) -> Result<(), ModelError> {
-    if request.tools.len() > MAX_TOOLS {
-        return Err(bad_setting(format!(
-            "{} tools were offered, and servers take {MAX_TOOLS} at most; offer fewer",
-            request.tools.len()
-        )));
-    }
-    for definition in request.tools.iter().chain(request.output) {
-        definition
-            .check_name()
-            .map_err(|error| bad_setting(error.to_string()))?;
-    }
-    let mut names: Vec<_> = request.tools.iter().map(ToolDefinition::name).collect();
-    names.sort_unstable();
-    match names.windows(2).find(|pair| pair[0] == pair[1]) {
-        Some(pair) => Err(bad_setting(format!(
-            "two tools are named `{}`; rename one",
-            pair[0]
-        ))),
-        None => Ok(()),
-    }
+    tool.written(("responses", 0), || {
+        raw(&typed("function", described(tool, "parameters")))
+    })
 }

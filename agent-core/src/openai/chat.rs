@@ -4,12 +4,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::calls::{Calls, Fragment};
-use super::failure::{self, Failure, Place};
-use super::fields::{self, Field, kept, string, text_or_json};
 use super::opening::Opening;
-use super::reply::{self, Draft, Progress, Unreadable};
-use crate::model::Message;
+use super::usage;
+use crate::transport::calls::Fragment;
+use crate::transport::draft::{self, Draft, Progress, Unreadable};
+use crate::transport::failure::{self, Failure, Place};
+use crate::transport::fields::{Field, kept, string, text_or_json};
 
 /// How far back a fragment of reasoning looks for the block that it continues.
 const OPEN_DETAILS: usize = 16;
@@ -18,6 +18,8 @@ const OPEN_DETAILS: usize = 16;
 struct Chunk<'a> {
     #[serde(borrow)]
     choices: Option<Vec<Option<Choice<'a>>>>,
+    id: Field<'a>,
+    model: Field<'a>,
     usage: Field<'a>,
     x_groq: Field<'a>,
     error: Field<'a>,
@@ -77,14 +79,13 @@ struct GroqExtras<'a> {
 
 #[derive(Default)]
 pub(super) struct Reader {
-    calls: Calls,
     echo: Map<String, Value>,
     has_deltas: bool,
     /// That of the first chunk with a delta.
     opening: Option<Opening>,
 }
 
-impl reply::Reader for Reader {
+impl draft::Reader for Reader {
     fn take(&mut self, json: &str, place: Place, draft: &mut Draft) -> Result<(), Unreadable> {
         let news = self
             .opening
@@ -108,6 +109,7 @@ impl reply::Reader for Reader {
         {
             return Err(failure::read(report.get(), place).into());
         }
+        draft.label(chunk.id, chunk.model);
         let mut usage = chunk.usage;
         if let Some(extras) = chunk.x_groq
             && let Ok(groq) = serde_json::from_str::<GroqExtras<'_>>(extras.get())
@@ -122,17 +124,15 @@ impl reply::Reader for Reader {
             self.choice(choice, place, draft)?;
             usage = usage.or(choice.usage);
         }
-        draft.usage = usage.and_then(fields::usage).or(draft.usage);
+        draft.usage = usage.and_then(usage::read).or(draft.usage);
         if self.has_deltas {
             self.opening.get_or_insert_with(|| Opening::of(json));
         }
         Ok(())
     }
 
-    fn message(self, draft: &mut Draft, history: &[Message]) -> Result<Message, Failure> {
-        Ok(Message::assistant(std::mem::take(&mut draft.text))
-            .with_calls(self.calls.finish(history))
-            .with_echo(self.echo))
+    fn finish(self: Box<Self>, _: &mut Draft) -> Result<Map<String, Value>, Failure> {
+        Ok(self.echo)
     }
 }
 
@@ -162,11 +162,7 @@ impl Reader {
             (None, None) => {}
         }
         if let Some(reason) = reason {
-            draft.reach(Progress::Finished);
-            draft.spoiled = draft
-                .spoiled
-                .take()
-                .or_else(|| failure::of_finish_reason(&reason));
+            draft.stop(&reason);
         }
         Ok(())
     }
@@ -175,8 +171,8 @@ impl Reader {
     fn summary(&mut self, message: &Said<'_>, draft: &mut Draft) -> Result<(), Unreadable> {
         let text = string(message.content)?.unwrap_or_default();
         draft.text.extend(text.strip_prefix(&draft.text));
-        if self.calls.len() == 0 {
-            self.calls_of(message, true)?;
+        if draft.calls.len() == 0 {
+            calls_of(message, true, draft)?;
         }
         if self.echo.is_empty() {
             self.reasoning(message, draft)?;
@@ -191,7 +187,7 @@ impl Reader {
         draft: &mut Draft,
     ) -> Result<(), Unreadable> {
         let before = draft.text.len();
-        self.said(message, before == 0 && self.calls.len() == 0, draft)?;
+        self.said(message, before == 0 && draft.calls.len() == 0, draft)?;
         let (earlier, piece) = draft.text.split_at(before);
         if piece.starts_with(earlier) {
             draft.text.drain(..before);
@@ -220,17 +216,7 @@ impl Reader {
         if let Some(content) = said.extra_content {
             self.echo.insert("extra_content".into(), kept(content)?);
         }
-        self.calls_of(said, is_whole)
-    }
-
-    fn calls_of(&mut self, said: &Said<'_>, is_whole: bool) -> Result<(), Unreadable> {
-        for call in said.tool_calls.iter().flatten().flatten() {
-            self.call(call, call.function.as_ref(), is_whole)?;
-        }
-        if said.tool_calls.as_ref().is_none_or(Vec::is_empty) && said.function_call.is_some() {
-            self.call(&Call::default(), said.function_call.as_ref(), false)?;
-        }
-        Ok(())
+        calls_of(said, is_whole, draft)
     }
 
     /// Servers that give the same reasoning under several names have it shown once, and sent back under each.
@@ -274,29 +260,39 @@ impl Reader {
         }
         Ok(())
     }
+}
 
-    fn call(
-        &mut self,
-        call: &Call<'_>,
-        function: Option<&Function<'_>>,
-        is_whole: bool,
-    ) -> Result<(), Unreadable> {
-        let id = text_or_json(call.id)?;
-        let name = string(function.and_then(|function| function.name))?.unwrap_or_default();
-        let arguments = text_or_json(function.and_then(|function| function.arguments))?;
-        let fragment = Fragment {
-            index: call.index.map(RawValue::get),
-            id: if id == "null" { "" } else { &id },
-            name: name.trim(),
-            arguments: &arguments,
-            extra_content: call.extra_content.map(kept).transpose()?,
-        };
-        Ok(if is_whole {
-            self.calls.begin(fragment)
-        } else {
-            self.calls.add(fragment)
-        }?)
+fn calls_of(said: &Said<'_>, is_whole: bool, draft: &mut Draft) -> Result<(), Unreadable> {
+    for call in said.tool_calls.iter().flatten().flatten() {
+        add_call(call, call.function.as_ref(), is_whole, draft)?;
     }
+    if said.tool_calls.as_ref().is_none_or(Vec::is_empty) && said.function_call.is_some() {
+        add_call(&Call::default(), said.function_call.as_ref(), false, draft)?;
+    }
+    Ok(())
+}
+
+fn add_call(
+    call: &Call<'_>,
+    function: Option<&Function<'_>>,
+    is_whole: bool,
+    draft: &mut Draft,
+) -> Result<(), Unreadable> {
+    let id = text_or_json(call.id)?;
+    let name = string(function.and_then(|function| function.name))?.unwrap_or_default();
+    let arguments = text_or_json(function.and_then(|function| function.arguments))?;
+    let fragment = Fragment {
+        index: call.index.map(RawValue::get),
+        id: if id == "null" { "" } else { &id },
+        name: name.trim(),
+        arguments: &arguments,
+        extra_content: call.extra_content.map(kept).transpose()?,
+    };
+    Ok(if is_whole {
+        draft.calls.begin(fragment)
+    } else {
+        draft.calls.add(fragment)
+    }?)
 }
 
 fn add_parts(parts: &Value, text: &mut String, reasoning: &mut String) {

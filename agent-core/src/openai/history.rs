@@ -1,25 +1,21 @@
 //! Messages as servers take them. Each is written once, and kept with the message.
 
 use std::borrow::Cow;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::dialect::Dialect;
-use super::responses::OUTPUT_ITEMS;
+use super::protocol::{ALWAYS_REASONING, NO_ECHO, RIGID_HISTORY, SIGNED_CALLS};
+use super::responses::add_text;
 use super::settings::Api;
-use crate::model::{Message, Role, ToolCall};
+use crate::model::{Image, Message, Role, ToolCall};
 use crate::schema;
+use crate::transport::dialect::Dialect;
+use crate::transport::history::echo::{CONTENT_BLOCKS, OUTPUT_ITEMS, THINK};
+use crate::transport::history::{self, has_tool_images, in_place, is_silent, raw, written};
 
-/// The forms before it are those of Chat Completions, one for each mix of the two departures that change a message.
-const RESPONSES_FORM: usize = 4;
 const MAX_RESPONSES_ID_LENGTH: usize = 64;
-
-pub(super) fn raw(value: &impl Serialize) -> Box<RawValue> {
-    to_raw_value(value).expect("strings and JSON values serialise")
-}
 
 /// The conversation, and after it `last_word` from the user.
 pub(super) fn write(
@@ -28,40 +24,60 @@ pub(super) fn write(
     api: Api,
     dialect: Dialect,
 ) -> Vec<Cow<'_, RawValue>> {
-    let mut items = Vec::with_capacity(messages.len() + 1);
-    let mut previous = Role::System;
-    let mut bridge = |role: Role| {
-        let needed = dialect.has(Dialect::RIGID_HISTORY)
-            && interrupts(std::mem::replace(&mut previous, role), role);
-        needed.then(|| Cow::Owned(raw(&json!({"role": "assistant", "content": "Noted."}))))
+    let mut items = Items {
+        written: Vec::with_capacity(messages.len() + 1),
+        previous: Role::System,
+        is_rigid: dialect.has(RIGID_HISTORY),
     };
-    for message in messages.iter().filter(|message| !is_silent(message)) {
-        items.extend(bridge(message.role()));
-        let written = match api {
-            Api::ChatCompletions => {
-                let form = dialect.0 & (Dialect::RIGID_HISTORY.0 | Dialect::NO_ECHO.0);
-                message
-                    .wire(form.into())
-                    .get_or_init(|| vec![chat_message(message, dialect)])
+    let plain = |role: Role, text: &str| Cow::Owned(raw(&json!({"role": role, "content": text})));
+    let changes = dialect.flags & (RIGID_HISTORY | NO_ECHO | SIGNED_CALLS | ALWAYS_REASONING);
+    // Nothing may come between the answers to one turn's calls.
+    let mut images: Vec<&RawValue> = Vec::new();
+    for (at, message) in messages.iter().enumerate() {
+        let role = message.role();
+        if is_silent(message) {
+            continue;
+        } else if at > 0 && message.is_instructions() {
+            items.push(role, plain(role, &in_place(message)));
+        } else if api == Api::Responses {
+            for item in written(message, ("responses", 0), || responses_items(message)) {
+                items.push(role, Cow::Borrowed(item));
             }
-            Api::Responses => message
-                .wire(RESPONSES_FORM)
-                .get_or_init(|| responses_items(message)),
-        };
-        items.extend(written.iter().map(|item| Cow::Borrowed(&**item)));
+        } else {
+            let own = written(message, ("chat", changes), || {
+                chat_messages(message, dialect)
+            });
+            items.push(role, Cow::Borrowed(&own[0]));
+            images.extend(own[1..].iter().map(|it| &**it));
+        }
+        if !images.is_empty()
+            && messages
+                .get(at + 1)
+                .is_none_or(|it| it.role() != Role::Tool)
+        {
+            (images.drain(..)).for_each(|it| items.push(Role::User, Cow::Borrowed(it)));
+        }
     }
     if let Some(text) = last_word {
-        items.extend(bridge(Role::User));
-        items.push(Cow::Owned(raw(&json!({"role": "user", "content": text}))));
+        items.push(Role::User, plain(Role::User, &text));
     }
-    items
+    items.written
 }
 
-/// Servers refuse an assistant message that says nothing.
-fn is_silent(message: &Message) -> bool {
-    message.role() == Role::Assistant
-        && message.calls().is_empty()
-        && message.text().trim().is_empty()
+struct Items<'a> {
+    written: Vec<Cow<'a, RawValue>>,
+    previous: Role,
+    is_rigid: bool,
+}
+
+impl<'a> Items<'a> {
+    fn push(&mut self, role: Role, item: Cow<'a, RawValue>) {
+        if self.is_rigid && interrupts(std::mem::replace(&mut self.previous, role), role) {
+            let bridge = json!({"role": "assistant", "content": "Noted."});
+            self.written.push(Cow::Owned(raw(&bridge)));
+        }
+        self.written.push(item);
+    }
 }
 
 fn interrupts(previous: Role, next: Role) -> bool {
@@ -79,45 +95,27 @@ pub(super) fn suits_rigid_servers(messages: &[Message]) -> bool {
         .iter()
         .filter_map(Message::call_id)
         .all(is_short_id)
+        && !messages.iter().any(has_tool_images)
         && !roles()
             .zip(roles().skip(1))
             .any(|(previous, next)| interrupts(previous, next))
-}
-
-pub(super) fn has_echo(messages: &[Message]) -> bool {
-    messages.iter().any(|message| {
-        !message.echo().is_empty() || message.calls().iter().any(|call| !call.echo.is_empty())
-    })
 }
 
 fn is_short_id(id: &str) -> bool {
     id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
-/// The same `id` always gives the same stand-in, so a call and its answer still match.
-fn wire_id(id: &str, must_be_short: bool) -> Cow<'_, str> {
-    if !must_be_short || is_short_id(id) {
-        return id.into();
-    }
-    let mut hasher = DefaultHasher::new();
-    id.hash(&mut hasher);
-    ToolCall::id_from(&mut fastrand::Rng::with_seed(hasher.finish())).into()
-}
-
 #[derive(Serialize)]
 struct Function<'a> {
     name: Cow<'a, str>,
-    arguments: &'a str,
+    arguments: Cow<'a, str>,
 }
 
 impl<'a> Function<'a> {
-    /// A malformed call, sent back as it came, would make the server refuse every later request.
-    fn mended(call: &'a ToolCall) -> Self {
-        let is_object = call.arguments.trim_start().starts_with('{')
-            && schema::arguments(&call.arguments).is_ok();
+    fn of(call: &'a ToolCall) -> Self {
         Self {
             name: schema::legal_name(&call.name),
-            arguments: if is_object { &call.arguments } else { "{}" },
+            arguments: history::arguments(call),
         }
     }
 }
@@ -130,17 +128,15 @@ enum Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    fn of(message: &'a Message, api: Api) -> Self {
-        if message.images().is_empty() {
-            return Self::Text(message.text());
+    fn of(text: &'a str, images: &[Image], api: Api) -> Self {
+        if images.is_empty() {
+            return Self::Text(text);
         }
-        let text = Some(message.text())
-            .filter(|text| !text.is_empty())
-            .map(|text| match api {
-                Api::ChatCompletions => json!({"type": "text", "text": text}),
-                Api::Responses => json!({"type": "input_text", "text": text}),
-            });
-        let images = message.images().iter().map(|image| match api {
+        let text = (!text.is_empty()).then(|| match api {
+            Api::ChatCompletions => json!({"type": "text", "text": text}),
+            Api::Responses => json!({"type": "input_text", "text": text}),
+        });
+        let images = images.iter().map(|image| match api {
             Api::ChatCompletions => json!({"type": "image_url", "image_url": {"url": image.url()}}),
             Api::Responses => {
                 json!({"type": "input_image", "image_url": image.url(), "detail": "auto"})
@@ -159,7 +155,7 @@ struct ChatMessage<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<Cow<'a, str>>,
     #[serde(flatten)]
-    echo: Option<&'a Map<String, Value>>,
+    echo: Map<String, Value>,
 }
 
 #[derive(Serialize)]
@@ -168,25 +164,58 @@ struct ChatCall<'a> {
     id: Cow<'a, str>,
     function: Function<'a>,
     #[serde(flatten)]
-    echo: Option<&'a Map<String, Value>>,
+    echo: Map<String, Value>,
 }
 
-fn chat_message(message: &Message, dialect: Dialect) -> Box<RawValue> {
-    let short_ids = dialect.has(Dialect::RIGID_HISTORY);
-    let echoes = !dialect.has(Dialect::NO_ECHO);
+/// The message, and for a tool's images a second one from the user, since a tool's own cannot hold them.
+fn chat_messages(message: &Message, dialect: Dialect) -> Vec<Box<RawValue>> {
+    let id = |id| history::call_id(id, !dialect.has(RIGID_HISTORY) || is_short_id(id));
+    let echo_of = |echo: &Map<String, Value>| -> Map<String, Value> {
+        let is_sent = |name: &str| {
+            !dialect.has(NO_ECHO) && ![OUTPUT_ITEMS, CONTENT_BLOCKS, THINK].contains(&name)
+        };
+        let fields = echo.iter().filter(|(name, _)| is_sent(name));
+        fields
+            .map(|(name, it)| (name.clone(), it.clone()))
+            .collect()
+    };
     let calls = message.calls().iter().map(|call| ChatCall {
-        id: wire_id(&call.id, short_ids),
-        function: Function::mended(call),
-        echo: echoes.then_some(&call.echo),
+        id: id(&call.id),
+        function: Function::of(call),
+        echo: echo_of(&call.echo),
     });
-    let only_calls = !message.calls().is_empty() && message.text().trim().is_empty();
-    raw(&ChatMessage {
+    let mut calls: Vec<_> = calls.collect();
+    if let Some(first) = calls.first_mut().filter(|_| dialect.has(SIGNED_CALLS)) {
+        let stand_in = json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
+        first.echo.entry("extra_content").or_insert(stand_in);
+    }
+    let mut echo = echo_of(message.echo());
+    if dialect.has(ALWAYS_REASONING) && message.role() == Role::Assistant {
+        echo.entry("reasoning_content").or_insert("".into());
+    }
+
+    let images_apart = has_tool_images(message);
+    let text: Cow<'_, str> = match message.echo().get(THINK).and_then(Value::as_str) {
+        Some(thought) => format!("<think>{thought}</think>\n\n{}", message.text()).into(),
+        None if images_apart && message.text().is_empty() => "The images follow.".into(),
+        None => message.text().into(),
+    };
+    let images = if images_apart { &[] } else { message.images() };
+    let only_calls = !calls.is_empty() && text.trim().is_empty();
+    let mut written = vec![raw(&ChatMessage {
         role: message.role(),
-        content: (!only_calls).then(|| Content::of(message, Api::ChatCompletions)),
-        tool_calls: calls.collect(),
-        tool_call_id: message.call_id().map(|id| wire_id(id, short_ids)),
-        echo: Some(message.echo()).filter(|echo| echoes && !echo.contains_key(OUTPUT_ITEMS)),
-    })
+        content: (!only_calls).then(|| Content::of(&text, images, Api::ChatCompletions)),
+        tool_calls: calls,
+        tool_call_id: message.call_id().map(id),
+        echo,
+    })];
+    if images_apart {
+        let call = id(message.call_id().unwrap_or_default());
+        let text = format!("These images are the result of the tool call {call}.");
+        let content = Content::of(&text, message.images(), Api::ChatCompletions);
+        written.push(raw(&json!({"role": "user", "content": content})));
+    }
+    written
 }
 
 #[derive(Serialize)]
@@ -210,14 +239,14 @@ enum Item<'a> {
 }
 
 fn responses_id(id: &str) -> Cow<'_, str> {
-    wire_id(id, id.len() > MAX_RESPONSES_ID_LENGTH)
+    history::call_id(id, id.len() <= MAX_RESPONSES_ID_LENGTH)
 }
 
 fn call_item(call: &ToolCall, id: Option<&str>) -> Box<RawValue> {
     raw(&Item::FunctionCall {
         id,
         call_id: responses_id(&call.id),
-        function: Function::mended(call),
+        function: Function::of(call),
     })
 }
 
@@ -225,7 +254,7 @@ fn responses_items(message: &Message) -> Vec<Box<RawValue>> {
     if let Some(items) = items_as_they_came(message) {
         return items;
     }
-    let content = Content::of(message, Api::Responses);
+    let content = Content::of(message.text(), message.images(), Api::Responses);
     let first = match message.call_id() {
         Some(id) => Some(Item::FunctionCallOutput {
             call_id: responses_id(id),
@@ -250,15 +279,20 @@ fn items_as_they_came(message: &Message) -> Option<Vec<Box<RawValue>>> {
     // OpenAI refuses reasoning that nothing follows.
     let items = &items[..=items.iter().rposition(|item| item["type"] != "reasoning")?];
     let mut calls = message.calls().iter();
-    let mut text = String::new();
+    let (mut answer, mut all_text) = (String::new(), String::new());
     let mut written = Vec::new();
     for item in items {
-        super::responses::add_text(item, &mut text);
+        add_text(item, &mut all_text);
+        if item["phase"] != "commentary" {
+            add_text(item, &mut answer);
+        }
         written.push(if item["type"] == "function_call" {
             call_item(calls.next()?, item["id"].as_str())
         } else {
             raw(item)
         });
     }
-    (calls.next().is_none() && text == message.text()).then_some(written)
+    // A message that release 0.1.0 stored has its commentary in its text.
+    let is_unchanged = [answer, all_text].iter().any(|text| text == message.text());
+    (calls.next().is_none() && is_unchanged).then_some(written)
 }

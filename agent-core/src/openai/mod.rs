@@ -8,19 +8,16 @@
 //! ```
 
 mod body;
-mod calls;
 mod chat;
-mod client;
-mod dialect;
-mod endpoint;
-mod failure;
-mod fields;
-mod framing;
 mod history;
+#[cfg(feature = "async-openai")]
+mod interop;
 mod opening;
-mod reply;
+mod protocol;
 mod responses;
 mod settings;
-mod watchdog;
+mod usage;
 
+#[cfg(feature = "async-openai")]
+pub use interop::{ConversionError, chat_messages};
 pub use settings::{Api, OpenAi};

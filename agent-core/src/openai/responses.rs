@@ -4,16 +4,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::calls::{Calls, Fragment};
-use super::failure::{self, Failure, Place, protocol};
-use super::fields::{self, Field, kept, string, text_or_json};
-use super::reply::{self, Draft, Progress, Unreadable};
-use crate::model::{ErrorKind, Message};
-
-/// The field of a message's echo that holds the server's items, in order.
-pub(super) const OUTPUT_ITEMS: &str = "output_items";
-
-const MAX_ITEMS: usize = 1_024;
+use super::usage;
+use crate::model::ErrorKind;
+use crate::transport::calls::{Calls, Fragment};
+use crate::transport::draft::{self, Draft, MAX_PARTS, Progress, Unreadable};
+use crate::transport::failure::{self, Failure, Place, protocol};
+use crate::transport::fields::{Field, kept, string, text_or_json};
+use crate::transport::history::echo::OUTPUT_ITEMS;
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -21,6 +18,8 @@ struct Event<'a> {
     kind: Field<'a>,
     delta: Field<'a>,
     item: Field<'a>,
+    item_id: Field<'a>,
+    output_index: Field<'a>,
     response: Field<'a>,
     error: Field<'a>,
 }
@@ -29,6 +28,8 @@ struct Event<'a> {
 struct Whole<'a> {
     #[serde(borrow)]
     status: Field<'a>,
+    id: Field<'a>,
+    model: Field<'a>,
     output: Option<Vec<&'a RawValue>>,
     usage: Field<'a>,
     error: Field<'a>,
@@ -43,12 +44,33 @@ struct Item<'a> {
     call_id: Field<'a>,
     name: Field<'a>,
     arguments: Field<'a>,
+    phase: Field<'a>,
+}
+
+/// An item that a stream has begun.
+struct Announced {
+    id: String,
+    output_index: Option<String>,
+    part: Part,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Answer,
+    /// What the model says on its way to the answer.
+    Commentary,
+    /// The call at this position in the draft.
+    Call(usize),
 }
 
 #[derive(Default)]
 pub(super) struct Reader {
+    /// The calls that are done. Those in the draft are only what the caller is shown meanwhile.
     calls: Calls,
-    calls_announced: usize,
+    announced: Vec<Announced>,
+    commentary_was_streamed: bool,
+    /// Commentary that the caller was given as text.
+    shown_as_text: String,
     /// Items to send back. A call is only a marker here, since it may need mending.
     items: Vec<Value>,
     /// How much of the draft's text belongs to items that are done.
@@ -57,7 +79,7 @@ pub(super) struct Reader {
     has_begun: bool,
 }
 
-impl reply::Reader for Reader {
+impl draft::Reader for Reader {
     fn take(&mut self, json: &str, place: Place, draft: &mut Draft) -> Result<(), Unreadable> {
         if place == Place::Body {
             return self.whole(json, place, "", draft);
@@ -65,20 +87,21 @@ impl reply::Reader for Reader {
         let event: Event<'_> = serde_json::from_str(json)?;
         let kind = string(event.kind)?.unwrap_or_default();
         match kind.strip_prefix("response.").unwrap_or(&kind) {
+            "output_text.delta" if self.part(&event, false)? == Some(Part::Commentary) => {
+                self.commentary_was_streamed = true;
+                draft.reasoning.extend(string(event.delta)?);
+            }
             "output_text.delta" => draft.text.extend(string(event.delta)?),
+            "function_call_arguments.delta" => {
+                if let Some(Part::Call(position)) = self.part(&event, true)? {
+                    draft.calls.append(position, &text_or_json(event.delta)?);
+                }
+            }
             "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta" => {
                 self.reasoning_was_streamed = true;
                 draft.reasoning.extend(string(event.delta)?);
             }
-            "output_item.added" => {
-                let item: Option<Item<'_>> = event
-                    .item
-                    .map(|item| serde_json::from_str(item.get()))
-                    .transpose()?;
-                self.calls_announced += usize::from(
-                    string(item.and_then(|item| item.kind))?.as_deref() == Some("function_call"),
-                );
-            }
+            "output_item.added" => self.announce(&event, draft)?,
             "output_item.done" => event.item.map_or(Ok(()), |item| self.item(item, draft))?,
             ending @ ("completed" | "done" | "incomplete" | "failed" | "cancelled") => {
                 self.whole(
@@ -101,14 +124,14 @@ impl reply::Reader for Reader {
         Ok(())
     }
 
-    fn message(self, draft: &mut Draft, history: &[Message]) -> Result<Message, Failure> {
+    fn finish(self: Box<Self>, draft: &mut Draft) -> Result<Map<String, Value>, Failure> {
         if !self.has_begun {
             return Err(protocol(
                 "it has no event of the Responses API; try `Api::ChatCompletions`".into(),
             ));
         }
-        if self.calls.len() < self.calls_announced {
-            return Err(Failure::passing(
+        if self.calls.len() < draft.calls.len() {
+            return Err(Failure::transient(
                 ErrorKind::Truncated,
                 "the stream ended inside a tool call",
             ));
@@ -118,14 +141,66 @@ impl reply::Reader for Reader {
             .items
             .iter()
             .any(|item| item["type"] == "reasoning" || !item["phase"].is_null());
-        let echo = Map::from_iter(worth_keeping.then(|| (OUTPUT_ITEMS.into(), self.items.into())));
-        Ok(Message::assistant(std::mem::take(&mut draft.text))
-            .with_calls(self.calls.finish(history))
-            .with_echo(echo))
+        let Self {
+            calls,
+            items,
+            shown_as_text,
+            ..
+        } = *self;
+        // Beside calls it cannot pass for an answer, so the message may as well agree with the stream.
+        if draft.text.is_empty() && calls.len() > 0 {
+            draft.text = shown_as_text;
+        }
+        draft.calls = calls;
+        let echo = worth_keeping.then(|| (OUTPUT_ITEMS.into(), items.into()));
+        Ok(Map::from_iter(echo))
     }
 }
 
 impl Reader {
+    fn announce(&mut self, event: &Event<'_>, draft: &mut Draft) -> Result<(), Unreadable> {
+        let item: Item<'_> = serde_json::from_str(event.item.map_or("{}", RawValue::get))?;
+        let part = match string(item.kind)?.as_deref() {
+            Some("function_call") => {
+                draft.calls.begin(Fragment {
+                    id: &text_or_json(item.call_id)?,
+                    name: text_or_json(item.name)?.trim(),
+                    ..Fragment::default()
+                })?;
+                Part::Call(draft.calls.len() - 1)
+            }
+            Some("message") if is_commentary(&item)? => Part::Commentary,
+            Some("message") => Part::Answer,
+            _ => return Ok(()),
+        };
+        if self.announced.len() == MAX_PARTS {
+            return Err(too_many_items());
+        }
+        self.announced.push(Announced {
+            id: text_or_json(item.id)?.into(),
+            output_index: event.output_index.map(|index| index.get().into()),
+            part,
+        });
+        Ok(())
+    }
+
+    /// The call or the message that a delta belongs to. Some servers change an item's id, and some give it no index.
+    fn part(&self, event: &Event<'_>, of_a_call: bool) -> Result<Option<Part>, Unreadable> {
+        let (id, index) = (
+            string(event.item_id)?,
+            event.output_index.map(RawValue::get),
+        );
+        let latest = || {
+            let items = self.announced.iter().rev();
+            items.filter(|it| matches!(it.part, Part::Call(_)) == of_a_call)
+        };
+        let found = latest()
+            .find(|it| Some(&*it.id) == id.as_deref())
+            .or_else(|| latest().find(|it| it.output_index.as_deref() == index))
+            .or_else(|| latest().next());
+        Ok(found.map(|it| it.part))
+    }
+
     /// Takes the response object. `ending` stands in for a missing status.
     fn whole(
         &mut self,
@@ -135,8 +210,9 @@ impl Reader {
         draft: &mut Draft,
     ) -> Result<(), Unreadable> {
         let whole: Whole<'_> = serde_json::from_str(json)?;
-        draft.usage = whole.usage.and_then(fields::usage).or(draft.usage);
+        draft.usage = whole.usage.and_then(usage::read).or(draft.usage);
         let status = string(whole.status)?.unwrap_or(ending.into());
+        draft.label(whole.id, whole.model);
         if failure::is_reported(whole.error) {
             return Err(failure::read(
                 json,
@@ -164,6 +240,7 @@ impl Reader {
                 }
             }
         }
+        draft.origin.finish_reason = (status == "completed").then(|| status.to_string());
         draft.spoiled = match &*status {
             "incomplete" => {
                 let details = whole
@@ -171,17 +248,17 @@ impl Reader {
                     .map(kept)
                     .transpose()?
                     .unwrap_or_default();
-                let known = details["reason"]
-                    .as_str()
-                    .and_then(failure::of_finish_reason);
-                known.or_else(|| {
-                    Some(Failure::lasting(
+                if let Some(reason) = details["reason"].as_str() {
+                    draft.stop(reason);
+                }
+                draft.spoiled.take().or_else(|| {
+                    Some(Failure::permanent(
                         ErrorKind::Truncated,
                         "the server marked it incomplete",
                     ))
                 })
             }
-            "failed" | "cancelled" => Some(Failure::passing(
+            "failed" | "cancelled" => Some(Failure::transient(
                 ErrorKind::Server,
                 format!("the response's status is `{status}`"),
             )),
@@ -194,20 +271,49 @@ impl Reader {
     }
 
     fn item(&mut self, json: &RawValue, draft: &mut Draft) -> Result<(), Unreadable> {
-        if self.items.len() == MAX_ITEMS {
-            return Err(protocol(format!("it has more than {MAX_ITEMS} items")).into());
+        if self.items.len() == MAX_PARTS {
+            return Err(too_many_items());
         }
         let item: Item<'_> = serde_json::from_str(json.get())?;
         let echo = match string(item.kind)?.as_deref() {
             Some("function_call") => {
                 let (id, name) = (text_or_json(item.call_id)?, text_or_json(item.name)?);
-                self.calls.begin(Fragment {
+                let arguments = text_or_json(item.arguments)?;
+                let call = || Fragment {
                     id: &id,
                     name: name.trim(),
-                    arguments: &text_or_json(item.arguments)?,
+                    arguments: &arguments,
                     ..Fragment::default()
-                })?;
+                };
+                let item_id = text_or_json(item.id)?;
+                let begun = self
+                    .announced
+                    .iter()
+                    .find(|it| !it.id.is_empty() && it.id == item_id);
+                match begun.map(|it| it.part) {
+                    Some(Part::Call(position)) => draft.calls.complete(position, &arguments),
+                    _ if self.calls.len() < draft.calls.len() => {
+                        draft.calls.complete(self.calls.len(), &arguments)
+                    }
+                    _ => draft.calls.begin(call())?,
+                }
+                self.calls.begin(call())?;
                 json!({"type": "function_call", "id": string(item.id)?})
+            }
+            Some("message") if is_commentary(&item)? => {
+                let message = kept(json)?;
+                // A server may name the phase only now, when the text has gone out as the answer's.
+                let was_streamed = draft.text.len() > self.text_done;
+                if was_streamed {
+                    self.shown_as_text.push_str(&draft.text[self.text_done..]);
+                    draft.truncate(self.text_done);
+                }
+                if !std::mem::take(&mut self.commentary_was_streamed) && !was_streamed {
+                    add_text(&message, &mut draft.reasoning);
+                }
+                draft.refusal.extend(parts(&message["content"], "refusal"));
+                self.announced.retain(|it| it.part != Part::Commentary);
+                message
             }
             Some("message") => {
                 let message = kept(json)?;
@@ -243,6 +349,14 @@ impl Reader {
         self.items.push(echo);
         Ok(())
     }
+}
+
+fn too_many_items() -> Unreadable {
+    protocol(format!("it has more than {MAX_PARTS} items")).into()
+}
+
+fn is_commentary(item: &Item<'_>) -> Result<bool, serde_json::Error> {
+    Ok(string(item.phase)?.as_deref() == Some("commentary"))
 }
 
 /// Adds what an item says to `text`, if it is a message.

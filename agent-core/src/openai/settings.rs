@@ -1,14 +1,15 @@
 //! The model's public face: how it is set up.
 
-use std::fmt;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use secrecy::SecretString;
-use serde_json::{Map, Value};
+use reqwest::header::AUTHORIZATION;
 
-use super::client::Client;
-use crate::model::{ErrorKind, Model, ModelError, Prices, Request, SharedModel, Turn};
+use super::body::RESERVED_FIELDS;
+use super::protocol::{OPENAI_DOMAIN, OpenAiProtocol};
+use crate::model::{ErrorKind, Model, ModelError, SharedModel};
+use crate::transport::Client;
+use crate::transport::endpoint::Endpoint;
+use crate::transport::settings::{Settings, model_on_a_server, or_offline, variable};
 
 const DEFAULT_MODEL: &str = "gpt-5.4-mini";
 const DEFAULT_BASE_URL: &str = "https://api.openai.com/v1";
@@ -16,9 +17,9 @@ const DEFAULT_BASE_URL: &str = "https://api.openai.com/v1";
 /// Which of OpenAI's two APIs to speak.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Api {
-    /// `POST /chat/completions`, the default for other hosts than OpenAI's.
+    /// `POST /chat/completions`, the default for most hosts.
     ChatCompletions,
-    /// `POST /responses`, the default for OpenAI's own host.
+    /// `POST /responses`, the default for OpenAI's own host and Azure's `/openai/v1`.
     Responses,
 }
 
@@ -42,57 +43,24 @@ pub enum Api {
 #[derive(Clone)]
 pub struct OpenAi {
     settings: Arc<Settings>,
+    options: Options,
     /// Built at first use, so that the setters need not return errors.
     client: Arc<OnceLock<Result<Client, ModelError>>>,
 }
 
-#[derive(Clone)]
-pub(super) struct Settings {
-    pub model: String,
-    pub base_url: String,
-    pub key: Option<SecretString>,
-    key_is_from_env: bool,
+/// The settings that other APIs do not have.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Options {
     pub api: Option<Api>,
-    pub headers: Vec<(String, SecretString)>,
-    pub query: Vec<(String, String)>,
-    pub temperature: Option<f64>,
-    pub top_p: Option<f64>,
-    pub max_output_tokens: Option<u32>,
-    pub reasoning_effort: Option<String>,
-    pub extra_body: Map<String, Value>,
-    pub http_client: Option<reqwest::Client>,
-    pub retries: u32,
-    pub connect_timeout: Duration,
-    pub idle_timeout: Duration,
-    pub timeout: Duration,
-    prices: Option<Prices>,
+    pub allowed_tools: Option<bool>,
 }
 
 impl OpenAi {
     /// The model of this name on OpenAI's own host. Reads no key or address from the environment.
     pub fn new(model: impl Into<String>) -> Self {
-        let settings = Settings {
-            model: model.into().trim().into(),
-            base_url: DEFAULT_BASE_URL.into(),
-            key: None,
-            key_is_from_env: false,
-            api: None,
-            headers: Vec::new(),
-            query: Vec::new(),
-            temperature: None,
-            top_p: None,
-            max_output_tokens: None,
-            reasoning_effort: None,
-            extra_body: Map::new(),
-            http_client: None,
-            retries: 2,
-            connect_timeout: Duration::from_secs(5),
-            idle_timeout: Duration::from_secs(300),
-            timeout: Duration::from_secs(600),
-            prices: None,
-        };
         Self {
-            settings: Arc::new(settings),
+            settings: Settings::new("OpenAi", &model.into(), DEFAULT_BASE_URL).into(),
+            options: Options::default(),
             client: Arc::default(),
         }
     }
@@ -114,17 +82,8 @@ impl OpenAi {
     /// The first time that it gives `offline` it says so on standard error, so that a missing
     /// variable never passes a stand-in's answers off as a real model's.
     pub fn from_env_or(offline: impl Model + 'static) -> Result<SharedModel, ModelError> {
-        static NOTICE: std::sync::Once = std::sync::Once::new();
-        if let Some(model) = Self::from_variables(variable)? {
-            return Ok(model.shared());
-        }
-        NOTICE.call_once(|| {
-            let name = offline.name();
-            eprintln!(
-                "Using the {name} model: set OPENAI_API_KEY or OPENAI_BASE_URL for a real one."
-            );
-        });
-        Ok(offline.shared())
+        let real = Self::from_variables(variable)?;
+        Ok(or_offline(real, offline, "OPENAI"))
     }
 
     fn from_variables(read: impl Fn(&str) -> Option<String>) -> Result<Option<Self>, ModelError> {
@@ -139,180 +98,55 @@ impl OpenAi {
                 settings.key = key.map(Into::into);
                 settings.key_is_from_env = true;
             });
-        super::endpoint::Endpoint::new(&model.settings)?;
+        model.endpoint()?;
         Ok(Some(model))
     }
 
-    /// Another model on the same server.
+    /// The API to speak, whatever the host's default is and whatever the server says.
     #[must_use]
-    pub fn model(self, name: impl Into<String>) -> Self {
-        self.set(|settings| settings.model = name.into().trim().into())
+    pub fn api(mut self, api: Api) -> Self {
+        self.options.api = Some(api);
+        self.changed()
     }
 
-    /// The server's address, such as `http://localhost:11434/v1`.
-    ///
-    /// A key from the environment does not follow the model to another address.
+    /// Whether the server keeps to `allowed_tools`, and so can be sent a request's
+    /// [`all_tools`](crate::model::Request::all_tools). By default only OpenAI and Azure are taken to.
     #[must_use]
-    pub fn base_url(self, url: impl Into<String>) -> Self {
-        let url = url.into().trim().trim_end_matches('/').to_owned();
-        self.set(|settings| {
-            if settings.key_is_from_env && url != settings.base_url {
-                settings.key = None;
-            }
-            settings.base_url = url;
-        })
+    pub fn allowed_tools(mut self, is_supported: bool) -> Self {
+        self.options.allowed_tools = Some(is_supported);
+        self.changed()
     }
 
-    /// The key, sent as a bearer token.
-    #[must_use]
-    pub fn api_key(self, key: impl Into<String>) -> Self {
-        self.set(|settings| {
-            settings.key = Some(key.into().into());
-            settings.key_is_from_env = false;
-        })
+    fn endpoint(&self) -> Result<Endpoint, ModelError> {
+        let endpoint = Endpoint::new(&self.settings, AUTHORIZATION)?;
+        endpoint.require_key(OPENAI_DOMAIN, &self.settings)?;
+        Ok(endpoint)
     }
 
-    /// The API to speak, where the host's default is not the one wanted.
-    #[must_use]
-    pub fn api(self, api: Api) -> Self {
-        self.set(|settings| settings.api = Some(api))
-    }
-
-    /// A header for every request. Its value is kept as secret as the key.
-    #[must_use]
-    pub fn header(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.set(|settings| settings.headers.push((name.into(), value.into().into())))
-    }
-
-    /// A query parameter for every request, such as Azure's `api-version`.
-    #[must_use]
-    pub fn query(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.set(|settings| settings.query.push((name.into(), value.into())))
-    }
-
-    /// The sampling temperature.
-    #[must_use]
-    pub fn temperature(self, temperature: f64) -> Self {
-        self.set(|settings| settings.temperature = Some(temperature))
-    }
-
-    /// The share of probability that tokens are sampled from.
-    #[must_use]
-    pub fn top_p(self, share: f64) -> Self {
-        self.set(|settings| settings.top_p = Some(share))
-    }
-
-    /// The most tokens in a reply, sent under the name that the server takes.
-    #[must_use]
-    pub fn max_output_tokens(self, tokens: u32) -> Self {
-        self.set(|settings| settings.max_output_tokens = Some(tokens))
-    }
-
-    /// How hard a reasoning model thinks: `none`, `low`, `medium`, `high` and so on.
-    #[must_use]
-    pub fn reasoning_effort(self, effort: impl Into<String>) -> Self {
-        self.set(|settings| settings.reasoning_effort = Some(effort.into().trim().to_lowercase()))
-    }
-
-    /// Another field for the body of every request.
-    ///
-    /// Where we send the field too, an object is merged with ours, null removes it, and any other value replaces it.
-    #[must_use]
-    pub fn extra_body(self, name: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.set(|settings| drop(settings.extra_body.insert(name.into(), value.into())))
-    }
-
-    /// Your own HTTP client. Its proxies, redirects and connect timeout then apply in place of ours.
-    #[must_use]
-    pub fn http_client(self, client: reqwest::Client) -> Self {
-        self.set(|settings| settings.http_client = Some(client))
-    }
-
-    /// How often a passing failure is tried again. Twice by default.
-    #[must_use]
-    pub fn retries(self, retries: u32) -> Self {
-        self.set(|settings| settings.retries = retries)
-    }
-
-    /// The longest wait for a connection. 5 seconds by default.
-    #[must_use]
-    pub fn connect_timeout(self, limit: Duration) -> Self {
-        self.set(|settings| settings.connect_timeout = limit)
-    }
-
-    /// The longest silence before a stream starts, or inside any reply. 300 seconds by default.
-    #[must_use]
-    pub fn idle_timeout(self, limit: Duration) -> Self {
-        self.set(|settings| settings.idle_timeout = limit)
-    }
-
-    /// The longest turn, retries included. 600 seconds by default.
-    #[must_use]
-    pub fn timeout(self, limit: Duration) -> Self {
-        self.set(|settings| settings.timeout = limit)
-    }
-
-    /// What the model's tokens cost. A cost limit needs it.
-    #[must_use]
-    pub fn with_prices(self, prices: Prices) -> Self {
-        self.set(|settings| settings.prices = Some(prices))
-    }
-
-    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
-        change(Arc::make_mut(&mut self.settings));
-        Self {
-            settings: self.settings,
-            client: Arc::default(),
-        }
-    }
-
-    fn client(&self) -> Result<&Client, &ModelError> {
-        self.client
-            .get_or_init(|| Client::new(self.settings.clone()))
-            .as_ref()
+    fn connect(&self) -> Result<Client, ModelError> {
+        self.settings.check(&RESERVED_FIELDS)?;
+        let endpoint = self.endpoint()?;
+        let protocol = OpenAiProtocol::new(self.settings.clone(), self.options, &endpoint);
+        Client::new(protocol, endpoint, self.settings.clone())
     }
 }
 
-/// A value that is not Unicode is kept, mangled, so that it fails loudly and is not taken as unset.
-fn variable(name: &str) -> Option<String> {
-    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
-}
-
-impl Model for OpenAi {
-    async fn turn(&self, request: Request<'_>) -> Result<Turn, ModelError> {
-        // Boxed, or every future that may take a turn would be kilobytes large while it waits.
-        Box::pin(self.client().map_err(Clone::clone)?.turn(request)).await
-    }
-
-    fn name(&self) -> &str {
-        &self.settings.model
-    }
-
-    fn provider(&self) -> &str {
-        self.client().map_or("openai", Client::provider)
-    }
-
-    fn prices(&self) -> Option<Prices> {
-        self.settings.prices
-    }
-}
-
-impl fmt::Debug for OpenAi {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Any other part of an address may hold a key.
-        let server = reqwest::Url::parse(&self.settings.base_url)
-            .map(|url| url.origin().ascii_serialization());
-        f.debug_struct("OpenAi")
-            .field("model", &self.settings.model)
-            .field("server", &server.as_deref().unwrap_or("invalid"))
-            .finish_non_exhaustive()
-    }
-}
+model_on_a_server!(OpenAi, provider = "openai");
 
 #[cfg(test)]
 mod tests {
-    use super::super::endpoint::Endpoint;
+    use super::super::protocol::NO_ALLOWED_TOOLS;
     use super::*;
+    use crate::model::Request;
+    use crate::transport::Protocol;
+    use crate::transport::dialect::{Dialect, Refusal};
+
+    const AZURE_V1: &str = "https://mine.openai.azure.com/openai/v1/";
+
+    fn protocol(model: OpenAi) -> OpenAiProtocol {
+        let endpoint = model.endpoint().unwrap();
+        OpenAiProtocol::new(model.settings, model.options, &endpoint)
+    }
 
     fn from(variables: &[(&str, &str)]) -> Option<OpenAi> {
         let read = |name: &str| {
@@ -378,18 +212,49 @@ mod tests {
     }
 
     #[test]
-    fn only_openais_own_host_defaults_to_the_responses_api() {
-        let api = |model: OpenAi| Endpoint::new(&model.settings).unwrap().api;
+    fn only_openai_and_azures_v1_default_to_the_responses_api_and_allowed_tools() {
         let hosted = from(&[("OPENAI_API_KEY", "key")]).unwrap();
         assert_eq!(hosted.name(), DEFAULT_MODEL);
-        assert_eq!(api(hosted.clone()), Api::Responses);
-        assert_eq!(
-            api(hosted.clone().api(Api::ChatCompletions)),
-            Api::ChatCompletions
+        let at = |url: &str| hosted.clone().base_url(url);
+        for (model, api, restricts) in [
+            (hosted.clone(), Api::Responses, true),
+            (
+                hosted.clone().api(Api::ChatCompletions),
+                Api::ChatCompletions,
+                true,
+            ),
+            (at(AZURE_V1), Api::Responses, true),
+            (
+                at("https://mine.openai.azure.com/openai/deployments/a"),
+                Api::ChatCompletions,
+                true,
+            ),
+            (
+                at("https://api.groq.com/openai/v1"),
+                Api::ChatCompletions,
+                false,
+            ),
+            (
+                at("https://api.openai.com.example/v1"),
+                Api::ChatCompletions,
+                false,
+            ),
+        ] {
+            let protocol = protocol(model);
+            assert_eq!(protocol.api(Dialect::default()), api);
+            assert_eq!(protocol.known_flags() & NO_ALLOWED_TOOLS == 0, restricts);
+        }
+    }
+
+    #[test]
+    fn a_model_that_azure_has_only_on_chat_completions_is_asked_there() {
+        let protocol = protocol(OpenAi::new("llama").base_url(AZURE_V1));
+        let error = ModelError::new(
+            ErrorKind::BadRequest,
+            "The requested operation is unsupported.",
         );
-        assert_eq!(
-            api(hosted.base_url("https://api.openai.com.example/v1")),
-            Api::ChatCompletions
-        );
+        let refusal = Refusal::of(&error).unwrap();
+        let next = protocol.adapt(Dialect::default(), &refusal, &Request::new(&[]));
+        assert_eq!(protocol.api(next.unwrap()), Api::ChatCompletions);
     }
 }

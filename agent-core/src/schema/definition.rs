@@ -9,7 +9,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::{ParseError, clean, parse, strict};
+use super::coerce::{self, Corrections};
+use super::strict::Subset;
+use super::{ParseError, clean, parse, portable};
+#[cfg(feature = "_transport")]
+use crate::forms::{Form, Forms};
 
 const MAX_NAME_LENGTH: usize = 64;
 
@@ -61,10 +65,12 @@ struct Inner {
     function: Function,
     /// The type is not an object, so it travels in the field `value` of one.
     wrapped: bool,
+    /// What arguments must fit, where servers are sent something looser or stricter.
+    original: Option<Value>,
     strict_form: OnceLock<Result<ToolDefinition, SchemaError>>,
     chat_json: OnceLock<Box<RawValue>>,
-    #[cfg(feature = "openai")]
-    responses_json: OnceLock<Box<RawValue>>,
+    #[cfg(feature = "_transport")]
+    forms: Forms<Box<RawValue>>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -141,14 +147,22 @@ impl ToolDefinition {
         Ok(tool)
     }
 
-    fn assemble(function: Function, wrapped: bool) -> Self {
+    fn assemble(mut function: Function, wrapped: bool) -> Self {
+        let portable = portable::convert(&function.parameters);
+        let original = (portable != function.parameters)
+            .then(|| std::mem::replace(&mut function.parameters, portable));
+        Self::holding(function, wrapped, original)
+    }
+
+    fn holding(function: Function, wrapped: bool, original: Option<Value>) -> Self {
         Self(Arc::new(Inner {
             function,
             wrapped,
+            original,
             strict_form: OnceLock::new(),
             chat_json: OnceLock::new(),
-            #[cfg(feature = "openai")]
-            responses_json: OnceLock::new(),
+            #[cfg(feature = "_transport")]
+            forms: Forms::default(),
         }))
     }
 
@@ -162,9 +176,15 @@ impl ToolDefinition {
         &self.0.function.description
     }
 
-    /// The JSON Schema of the arguments, always of an object.
+    /// The JSON Schema of the arguments, always of an object, in a form that servers take.
+    ///
+    /// Alternatives at its root, as a flattened enum has, are merged into one list of fields and stated in words.
     pub fn parameters(&self) -> &Value {
         &self.0.function.parameters
+    }
+
+    fn original(&self) -> &Value {
+        self.0.original.as_ref().unwrap_or(self.parameters())
     }
 
     /// Whether the server is asked to hold the model to the schema.
@@ -172,7 +192,7 @@ impl ToolDefinition {
         self.0.function.strict
     }
 
-    /// The same tool in OpenAI's strict mode, where every field must be given. Built once.
+    /// The same tool in OpenAI's strict mode, where every field must be given and null leaves one out. Built once.
     pub fn strict(&self) -> Result<Self, SchemaError> {
         if self.is_strict() {
             return Ok(self.clone());
@@ -181,12 +201,25 @@ impl ToolDefinition {
             let function = Function {
                 name: self.name().into(),
                 description: self.description().into(),
-                parameters: strict::convert(self.name(), self.parameters())?,
+                parameters: Subset::OPENAI.convert(self.name(), self.parameters())?,
                 strict: true,
             };
-            Ok(Self::assemble(function, self.0.wrapped))
+            let original = Some(self.original().clone());
+            Ok(Self::holding(function, self.0.wrapped, original))
         };
         self.0.strict_form.get_or_init(build).clone()
+    }
+
+    /// The schema in the subset to which Anthropic can hold a model, if it fits in that.
+    #[cfg(feature = "anthropic")]
+    pub(crate) fn anthropic_strict(&self) -> Option<Value> {
+        let schema = portable::convert(self.original());
+        Subset::ANTHROPIC.convert(self.name(), &schema).ok()
+    }
+
+    /// Corrects what the schema rules out and can mean only one thing, such as `"3"` for a number. Says if it did.
+    pub(crate) fn coerce(&self, arguments: &mut Value) -> bool {
+        coerce::apply(self.original(), arguments, Corrections::All)
     }
 
     /// Reads arguments as the `T` that this definition was made from.
@@ -198,10 +231,17 @@ impl ToolDefinition {
                 message: "it must be a JSON object".into(),
             });
         }
-        if self.0.wrapped {
-            return parse::<Wrapped<T>>(arguments).map(|wrapped| wrapped.value);
-        }
-        parse(arguments)
+        let read = |arguments: &Value| match self.0.wrapped {
+            true => parse::<Wrapped<T>>(arguments).map(|wrapped| wrapped.value),
+            false => parse(arguments),
+        };
+        read(arguments).or_else(|error| {
+            let mut arguments = arguments.clone();
+            match coerce::apply(self.original(), &mut arguments, Corrections::Nulls) {
+                true => read(&arguments),
+                false => Err(error),
+            }
+        })
     }
 
     /// As [`parse`](Self::parse), but a value that was asked for inside an object is as good without it.
@@ -232,10 +272,10 @@ impl ToolDefinition {
             .get_or_init(|| to_raw_value(self).expect("strings and JSON values serialise"))
     }
 
-    /// Where the Responses API keeps its own form of the tool.
-    #[cfg(feature = "openai")]
-    pub(crate) fn responses_json(&self) -> &OnceLock<Box<RawValue>> {
-        &self.0.responses_json
+    /// The tool as another API takes it, serialised once.
+    #[cfg(feature = "_transport")]
+    pub(crate) fn written(&self, form: Form, write: impl Fn() -> Box<RawValue>) -> &RawValue {
+        self.0.forms.get(form, write)
     }
 }
 
@@ -248,7 +288,7 @@ fn is_legal_name(name: &str) -> bool {
 }
 
 /// The nearest thing to `name` that servers accept.
-#[cfg(any(feature = "openai", feature = "mcp"))]
+#[cfg(feature = "_http")]
 pub(crate) fn legal_name(name: &str) -> std::borrow::Cow<'_, str> {
     match name {
         "" => "unnamed".into(),

@@ -17,11 +17,13 @@
 //! ```
 
 mod clean;
+mod coerce;
 mod definition;
 mod parsing;
+mod portable;
 mod strict;
 
-#[cfg(any(feature = "openai", feature = "mcp"))]
+#[cfg(feature = "_http")]
 pub(crate) use definition::legal_name;
 pub use definition::{SchemaError, ToolDefinition};
 pub use parsing::{ParseError, arguments, parse};

@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
 /// Half of serde_json's own limit, so that arguments still read back from inside a stored record.
 const MAX_DEPTH: usize = 64;
@@ -52,7 +52,7 @@ pub fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, ParseError> {
         return Ok(unit);
     }
     let mut value = value.clone();
-    make_whole_numbers_integers(&mut value);
+    normalise_numbers(&mut value);
     serde_path_to_error::deserialize(&value).map_err(|error| ParseError::Mismatch {
         path: if error.path().iter().len() == 0 {
             String::new()
@@ -78,16 +78,21 @@ fn is_deeper_than(value: &Value, depth: usize) -> bool {
     }
 }
 
-fn make_whole_numbers_integers(value: &mut Value) {
+/// Makes whole numbers integers. It also respells the others, since under serde_json's `arbitrary_precision` a
+/// flattened or tagged type cannot read one such as `1.50`.
+fn normalise_numbers(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(make_whole_numbers_integers),
-        Value::Object(fields) => fields.values_mut().for_each(make_whole_numbers_integers),
+        Value::Array(items) => items.iter_mut().for_each(normalise_numbers),
+        Value::Object(fields) => fields.values_mut().for_each(normalise_numbers),
         Value::Number(number) if number.is_f64() => {
-            let whole = number.as_f64().filter(|float| float.fract() == 0.0);
-            if let Some(integer) =
-                whole.and_then(|float| serde_json::Number::from_i128(float as i128))
-            {
-                *number = integer;
+            let float = number.as_f64().unwrap_or(f64::NAN);
+            let fits = (i64::MIN as f64..u64::MAX as f64).contains(&float);
+            let plain = match fits && float.fract() == 0.0 {
+                true => Number::from_i128(float as i128),
+                false => Number::from_f64(float),
+            };
+            if let Some(plain) = plain {
+                *number = plain;
             }
         }
         _ => {}

@@ -8,9 +8,11 @@ use std::{fmt, fs, io};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::model::instructions::merge_leading;
 use crate::model::{
-    Delta, ErrorKind, Message, Model, ModelError, Prices, Request, SharedModel, Turn,
+    Delta, ErrorKind, Message, Model, ModelError, Origin, Prices, Request, SharedModel, Turn,
 };
+use crate::schema::ToolDefinition;
 
 const FORMAT: u32 = 1;
 /// How long a replay waits for a turn to be dropped, as it was when it was recorded.
@@ -37,6 +39,9 @@ struct Entry {
     settings: Option<Arc<Value>>,
     /// `None` if the caller stopped waiting.
     reply: Option<Result<Turn, ModelError>>,
+    /// Who answered, if that was one model of several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    origin: Option<Origin>,
 }
 
 /// A whole request.
@@ -61,6 +66,12 @@ impl Asked {
         }
     }
 
+    /// As a server gets it. Release 0.1.0 recorded the same request with several leading system messages.
+    fn normalised(mut self) -> Self {
+        merge_leading(&mut self.messages);
+        self
+    }
+
     fn shared_messages(&self, other: &Asked) -> usize {
         let pairs = self.messages.iter().zip(&other.messages);
         pairs.take_while(|(one, other)| one == other).count()
@@ -72,6 +83,18 @@ impl Asked {
         settings.for_each(|(name, value)| json[name] = value.clone());
         json
     }
+}
+
+/// Recorded settings, with each schema in the form in which it is sent now.
+fn with_current_schemas(settings: &Value) -> Arc<Value> {
+    let mut settings = settings.clone();
+    if let Ok(Some(tools)) = Option::<Vec<ToolDefinition>>::deserialize(&settings["tools"]) {
+        settings["tools"] = json!(tools);
+    }
+    if let Ok(output) = ToolDefinition::deserialize(&settings["output"]) {
+        settings["output"] = json!(output);
+    }
+    Arc::new(settings)
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -188,12 +211,20 @@ impl Model for Recorder {
                 messages: asked.messages[kept..].to_vec(),
                 settings: (asked.settings != last.settings).then(|| asked.settings.clone()),
                 reply: None,
+                origin: None,
             });
             *last = asked;
             turns.len() - 1
         };
         let reply = self.model.turn(request).await;
-        lock(&self.tape).0[index].reply = Some(reply.clone());
+        let origin = reply.as_ref().map_or_else(ModelError::origin, Turn::origin);
+        let origin = origin.filter(|origin| origin.model.is_some()).cloned();
+        let entry = &mut lock(&self.tape).0[index];
+        entry.reply = Some(reply.clone());
+        entry.origin = origin.map(|origin| Origin {
+            server: None,
+            ..origin
+        });
         reply
     }
 
@@ -260,8 +291,11 @@ impl Playback {
             }
             asked.messages.truncate(entry.kept);
             asked.messages.extend_from_slice(&entry.messages);
-            asked.settings = entry.settings.clone().unwrap_or(asked.settings);
-            waiting.push((index, asked.clone()));
+            asked.settings = entry
+                .settings
+                .as_deref()
+                .map_or(asked.settings, with_current_schemas);
+            waiting.push((index, asked.clone().normalised()));
         }
         Ok(Playback {
             file: Arc::new(file),
@@ -356,7 +390,9 @@ fn difference(place: &str, recorded: &Value, now: &Value) -> String {
 impl Model for Playback {
     async fn turn(&self, request: Request<'_>) -> Result<Turn, ModelError> {
         let refuse = |why| ModelError::new(ErrorKind::BadRequest, why);
-        let index = self.claim(&Asked::of(&request)).map_err(refuse)?;
+        let index = self
+            .claim(&Asked::of(&request).normalised())
+            .map_err(refuse)?;
         let Some(reply) = self.file.turns[index].reply.clone() else {
             tokio::time::sleep(PATIENCE).await;
             let why = format!(
@@ -367,7 +403,11 @@ impl Model for Playback {
                 lock(&self.progress).mismatch.get_or_insert(why).clone(),
             ));
         };
-        let turn = reply?;
+        let origin = self.file.turns[index].origin.clone().unwrap_or_default();
+        let turn = match reply {
+            Ok(turn) => turn.with_origin(origin),
+            Err(error) => return Err(error.with_origin(origin)),
+        };
         request.emit(Delta::Text(turn.message.text())).await;
         Ok(turn)
     }

@@ -2,6 +2,7 @@
 //!
 //! [`#[tool]`](macro@crate::tool) makes one from a documented async fn. [`Tool::new`] makes one from a closure.
 
+mod content;
 #[cfg(feature = "runtime-tools")]
 mod from_schema;
 mod generated;
@@ -12,6 +13,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use content::Content;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 #[doc(hidden)]
@@ -20,6 +22,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+#[cfg(feature = "mcp")]
+pub(crate) use set::Feed;
 pub use set::ToolSet;
 
 use crate::Failure;

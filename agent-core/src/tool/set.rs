@@ -1,9 +1,20 @@
 //! Lists of tools that can change while a loop runs.
 
-use std::any::Any;
+use std::fmt::Debug;
 use std::sync::{Arc, PoisonError, RwLock};
 
+use futures::future::BoxFuture;
+
 use super::Tool;
+
+/// What keeps a list current.
+pub(crate) trait Feed: Debug + Send + Sync {
+    /// Notes that the list is in use, and so is worth keeping fresh.
+    fn touch(&self);
+
+    /// If the list is out of date, a short wait for the new one.
+    fn renew(&self) -> Option<BoxFuture<'_, ()>>;
+}
 
 /// Some tools. Clones share one list, which a loop reads again before each turn.
 ///
@@ -11,26 +22,36 @@ use super::Tool;
 #[derive(Clone, Debug, Default)]
 pub struct ToolSet {
     tools: Arc<RwLock<Arc<[Tool]>>>,
-    /// Whatever keeps the list current, which must live as long as the list is in use.
-    _source: Option<Arc<dyn Any + Send + Sync>>,
+    /// It must live as long as the list is in use.
+    feed: Option<Arc<dyn Feed>>,
 }
 
 impl ToolSet {
-    /// The same list, which also keeps `source` alive.
+    /// The same list, which also keeps `feed` alive.
     #[cfg(feature = "mcp")]
-    pub(crate) fn fed_by(&self, source: impl Any + Send + Sync) -> Self {
+    pub(crate) fn fed_by(&self, feed: impl Feed + 'static) -> Self {
         Self {
             tools: self.tools.clone(),
-            _source: Some(Arc::new(source)),
+            feed: Some(Arc::new(feed)),
         }
     }
 
     /// The tools as they are now.
     pub fn current(&self) -> Arc<[Tool]> {
+        if let Some(feed) = &self.feed {
+            feed.touch();
+        }
         self.tools
             .read()
             .unwrap_or_else(PoisonError::into_inner)
             .clone()
+    }
+
+    /// Reads the list again from where it came, if it has expired.
+    pub(crate) async fn renew(&self) {
+        if let Some(renewal) = self.feed.as_ref().and_then(|feed| feed.renew()) {
+            renewal.await;
+        }
     }
 
     /// Replaces the tools, for every loop that holds a clone, from its next turn on.
@@ -44,7 +65,7 @@ impl FromIterator<Tool> for ToolSet {
     fn from_iter<I: IntoIterator<Item = Tool>>(tools: I) -> Self {
         Self {
             tools: Arc::new(RwLock::new(tools.into_iter().collect())),
-            _source: None,
+            feed: None,
         }
     }
 }

@@ -32,6 +32,7 @@ impl<G: Goal, M> Session<'_, G, M> {
         // A loop that resumes among its calls needs the tools of the turn that made them.
         let number = self.transcript.turns + u32::from(!is_paused);
         if !self.scope.records() {
+            self.settings.renew_tools().await;
             return self.call_hook(number).map(|()| None);
         }
         if is_paused {
@@ -44,6 +45,7 @@ impl<G: Goal, M> Session<'_, G, M> {
         {
             return self.skip_hook(recorded, setting.tools);
         }
+        self.settings.renew_tools().await;
         if self.settings.before_turn.is_none() && recorded.is_none() {
             return self.call_hook(number).map(|()| None);
         }

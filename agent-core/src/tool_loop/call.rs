@@ -6,11 +6,12 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::clock::{Clock, unless_cancelled};
+use super::nested::{self, Suspended};
 use super::toolbox::Toolbox;
 use super::{StopReason, history, trace};
 use crate::invocation::{Answer, HostRequest, Invocation, Needs, Progress, Purchase};
-use crate::model::ToolCall;
-use crate::tool::Tool;
+use crate::model::{Image, ToolCall};
+use crate::tool::{Content, Tool};
 use crate::{Failure, schema};
 
 /// A tool call with parsed arguments.
@@ -104,11 +105,14 @@ pub(super) struct Shown {
 pub(super) enum Unsettled {
     Unbegun(StopReason),
     Cancelled(Settled),
+    /// Outside a run, work inside the tool waits for the host.
+    Suspended(Suspended),
 }
 
 pub(super) async fn settle(
     plan: &Plan<'_>,
     answer: Option<Answer>,
+    earlier: Option<Suspended>,
     clock: &Clock,
     scope: Invocation,
 ) -> Result<Settled, Unsettled> {
@@ -142,7 +146,7 @@ pub(super) async fn settle(
                 });
             }
         }
-        if tool.cost > 0.0 {
+        if tool.cost > 0.0 && earlier.is_none() {
             let admitted = unless_cancelled(&scope, scope.admit(Purchase::Tool)).await;
             admitted
                 .and_then(|admitted| admitted.map_err(StopReason::Budget))
@@ -167,12 +171,18 @@ pub(super) async fn settle(
     let began = Instant::now();
     let ended = match tool {
         Ok(tool) => {
-            clock
-                .limit(
-                    &scope,
-                    tool.call(arguments, &scope).instrument(span.clone()),
-                )
-                .await
+            let work = |scope| async move { tool.call(arguments, &scope).await };
+            let running = async {
+                match scope.backend() {
+                    Some(_) => Ok(work(scope.clone()).await),
+                    None => nested::run(id, earlier, &scope, work).await,
+                }
+            };
+            let ended = clock.limit(&scope, running.instrument(span.clone())).await;
+            match ended {
+                Ok(outcome) => Ok(outcome.map_err(Unsettled::Suspended)?),
+                Err(reason) => Err(reason),
+            }
         }
         Err(outcome) => Ok(outcome),
     };
@@ -206,17 +216,24 @@ pub(super) async fn settle(
 }
 
 impl Settled {
-    /// What the model reads.
-    pub(super) fn text(&self, rendered: Option<String>) -> String {
-        let text = match &self.outcome {
-            Ok(result) => rendered.unwrap_or_else(|| history::result_text(result)),
-            Err(failure) => history::failure_text(failure),
+    /// What the model reads and sees.
+    pub(super) fn for_model(&self, rendered: Option<String>) -> (String, Vec<Image>) {
+        let (text, images) = match &self.outcome {
+            Ok(result) => match Content::from_result(result).map(Content::for_model) {
+                Some((text, images)) => (rendered.unwrap_or(text), images),
+                None => (
+                    rendered.unwrap_or_else(|| history::result_text(result)),
+                    Vec::new(),
+                ),
+            },
+            Err(failure) => (history::failure_text(failure), Vec::new()),
         };
-        match &self.edited {
+        let text = match &self.edited {
             Some(edited) => {
                 format!("[The arguments were changed to {edited} before the call ran.]\n{text}")
             }
             None => text,
-        }
+        };
+        (text, images)
     }
 }

@@ -8,7 +8,10 @@ use super::turn::{self, Reply, Setting, Taken};
 use super::{Cause, LoopError, StopReason, ToolLoop, Transcript, history};
 use crate::Failure;
 use crate::invocation::{Attempt, Invocation, Meter, Overspent, Progress};
-use crate::model::{ErrorKind, Message, Model, Request, ToolCall, ToolChoice};
+use crate::model::instructions::{leading_count, merge_leading};
+use crate::model::{
+    ErrorKind, Message, Model, Request, ToolCall, ToolChoice, ask_again, no_answer,
+};
 use crate::schema::{self, ToolDefinition};
 
 /// The most of a rejected reply, or of what was wrong with it, that is kept and repeated.
@@ -20,6 +23,9 @@ pub(crate) trait Goal: Send {
 
     /// Whether a reply that was cut off is one more bad attempt, as when a model rambles instead of choosing.
     const FORGIVES_A_CUT: bool = true;
+
+    /// Whether text can reach the goal without being parsed, so that what is no answer must be told from it.
+    const TAKES_WORDS: bool = true;
 
     /// The tools, beside the ordinary ones, by which the model ends the loop.
     fn endings(&self) -> &[ToolDefinition] {
@@ -190,7 +196,7 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
                 self.play(round, skipped).await?;
                 continue;
             }
-            let Some(reply) = self
+            let Some((reply, is_current)) = self
                 .turn(shape.as_ref(), std::mem::take(&mut first))
                 .await?
             else {
@@ -199,6 +205,12 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             let verdict = unless_cancelled(&self.scope, self.goal.judge(&reply, &self.toolbox))
                 .await
                 .map_err(|by| self.unfinished(reply.text(), true, by.into()))?;
+            let verdict = match verdict {
+                Verdict::Reached(_) if G::TAKES_WORDS && is_current => {
+                    no_answer(&reply, &self.toolbox.definitions).map_or(verdict, Verdict::Rejected)
+                }
+                verdict => verdict,
+            };
             self.transcript.messages.push(reply.clone());
             if !matches!(verdict, Verdict::Rejected(_)) {
                 self.transcript.add_text(reply.text());
@@ -225,15 +237,23 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
     }
 
     /// `None` is a reply that the server itself refused or cut off, and that has been explained to the model.
+    ///
+    /// A reply comes with `false` if it was recorded in stored format 1, when an empty one passed as an answer.
     async fn turn(
         &mut self,
         shape: Option<&ToolDefinition>,
         first: bool,
-    ) -> Result<Option<Message>, End> {
+    ) -> Result<Option<(Message, bool)>, End> {
         let transcript = &mut self.transcript;
         // Moving the history's pointers up by one is far cheaper than a second list of them.
         let lead = usize::from(self.system.is_some());
         transcript.messages.splice(..0, self.system.clone());
+        // Many chat templates take only one system message.
+        let merged = (leading_count(&transcript.messages) > 1).then(|| {
+            let mut merged = transcript.messages.clone();
+            merge_leading(&mut merged);
+            merged
+        });
         let tools = &self.toolbox.definitions;
         let tool_choice = if tools.is_empty() {
             ToolChoice::Auto
@@ -244,7 +264,7 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             tools,
             tool_choice,
             output: shape,
-            ..Request::new(&transcript.messages)
+            ..Request::new(merged.as_ref().unwrap_or(&transcript.messages))
         };
         // Later turns follow from the first and from recorded sub-steps, so only the first has input of its own.
         let input = if first {
@@ -278,7 +298,7 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             Reply::Whole(turn) => {
                 transcript.turns += 1;
                 transcript.usage += turn.usage.unwrap_or_default();
-                Ok(Some(turn.message))
+                Ok(Some((turn.message, keeps)))
             }
             Reply::Failed { error, text } => {
                 transcript.usage += error.usage.as_deref().copied().unwrap_or_default();
@@ -345,10 +365,7 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
                 calls.join(", ")
             }
             _ => {
-                messages.push(Message::user(format!(
-                    "Your reply could not be used: {}. Try again.",
-                    problem.message
-                )));
+                messages.push(ask_again(&problem));
                 reply.map_or("", Message::text).to_owned()
             }
         };

@@ -7,6 +7,7 @@ mod clock;
 mod engine;
 mod estimate;
 mod history;
+mod nested;
 mod round;
 mod stuck;
 mod toolbox;

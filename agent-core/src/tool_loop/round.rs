@@ -1,12 +1,13 @@
 //! The tool calls of one turn: asking the host, running them, and answering the model.
 
-use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use futures::{Stream, StreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::before_turn::peek;
 use super::call::{Plan, Settled, Unsettled, settle};
 use super::clock::{Clock, unless_cancelled};
+use super::nested::Suspended;
 use super::toolbox::Toolbox;
 use super::{ExecutedCall, StopReason, Transcript, history};
 use crate::Failure;
@@ -30,6 +31,8 @@ enum Slot {
     Open,
     Asked(HostRequest),
     Answered(Answer),
+    /// The tool began, with this answer if it needed one, and work inside it waits for the host.
+    Suspended(Option<Answer>, Suspended),
     Settled(Settled),
 }
 
@@ -64,19 +67,22 @@ impl Round {
     }
 
     pub(super) fn pending(&self) -> impl Iterator<Item = &HostRequest> {
-        self.slots.iter().filter_map(|slot| match slot {
-            Slot::Asked(request) => Some(request),
-            _ => None,
+        self.slots.iter().flat_map(|slot| match slot {
+            Slot::Asked(request) => std::slice::from_ref(request),
+            Slot::Suspended(_, inside) => &inside.requests,
+            _ => &[],
         })
     }
 
     /// `None` if no such request is pending.
     pub(super) fn answer(&mut self, key: &str, answer: Answer) -> Option<Result<(), Failure>> {
-        let (checked, slot) = self.slots.iter_mut().find_map(|slot| match slot {
-            Slot::Asked(request) if request.key == key => Some((request.check(&answer), slot)),
+        self.slots.iter_mut().find_map(|slot| match slot {
+            Slot::Asked(request) if request.key == key => {
+                Some((request.check(&answer)).map(|()| *slot = Slot::Answered(answer.clone())))
+            }
+            Slot::Suspended(_, inside) => inside.answer(key, &answer),
             _ => None,
-        })?;
-        Some(checked.map(|()| *slot = Slot::Answered(answer)))
+        })
     }
 
     /// Whether playing it takes more than its records. A round that `was_paused` may come from anywhere, so only
@@ -140,13 +146,13 @@ impl Round {
         }
         let mut unpolled = Vec::new();
         for (plan, slot) in plans.into_iter().zip(self.slots) {
-            let text = match (slot, &ended) {
+            let (text, images) = match (slot, &ended) {
                 (Slot::Settled(mut settled), _) => {
                     let shown = settled.shown.take().unwrap_or_else(|| plan.show(&settled));
                     if !shown.polled {
                         unpolled.push(transcript.calls.len());
                     }
-                    let text = history::cut(settled.text(shown.rendered), max_result_bytes);
+                    let (text, images) = settled.for_model(shown.rendered);
                     transcript.calls.push(ExecutedCall {
                         id: plan.call.id.clone(),
                         name: plan.call.name.clone(),
@@ -154,14 +160,21 @@ impl Round {
                         arguments: settled.edited.unwrap_or(plan.arguments),
                         outcome: settled.outcome,
                     });
-                    text
+                    (history::cut(text, max_result_bytes), images)
                 }
-                (_, ended) => {
+                (slot, ended) => {
                     let reason = ended.as_ref().err().unwrap_or(&StopReason::Failed);
-                    history::failure_text(&reason.failure("the call was not run"))
+                    let what = match slot {
+                        Slot::Suspended(..) => {
+                            "the call has not finished, and may have taken effect"
+                        }
+                        _ => "the call was not run",
+                    };
+                    (history::failure_text(&reason.failure(what)), Vec::new())
                 }
             };
-            transcript.messages.push(Message::tool(&plan.call.id, text));
+            let message = Message::tool(&plan.call.id, text);
+            (transcript.messages).push(images.into_iter().fold(message, Message::with_image));
         }
         ended?;
         match transcript
@@ -174,38 +187,47 @@ impl Round {
     }
 
     async fn settle_all(&mut self, plans: &[Plan<'_>], bench: Bench<'_>) -> Result<(), StopReason> {
-        let mut running = FuturesUnordered::new();
+        let (mut running, mut asking) = (FuturesUnordered::new(), FuturesUnordered::new());
         let mut ended = Ok(());
         for (at, plan) in plans.iter().enumerate() {
             let beside = plan.is_parallel() && at > 0 && plans[at - 1].is_parallel();
-            while running.len() >= if beside { AT_ONCE } else { 1 }
-                && let Some(result) = running.next().await
-            {
-                ended = ended.and(self.keep(result));
+            while running.len() >= if beside { AT_ONCE } else { 1 } {
+                ended = ended.and(self.next(&mut running, &mut asking).await);
             }
-            if ended.is_err() {
+            // Calls that run side by side all get as far as they can, so that their requests come together.
+            if ended.is_err() && !(beside && ended == Err(StopReason::Paused)) {
                 break;
             }
-            let name = step_name(bench.turn, at);
-            let answer = match (&self.slots[at], plan.request()) {
-                (Slot::Settled(_), _) => continue,
-                // The host is not asked about a call that has finished.
-                (Slot::Open, Some(_)) if peek::<Settled>(bench.scope, &name).is_some() => None,
-                (Slot::Answered(answer), _) => Some(answer.clone()),
+            if self.request(at, plan, bench).is_some() {
+                if bench.scope.backend().is_none() {
+                    ended = Err(StopReason::Paused);
+                    break;
+                }
+                // The host gets every request of the round at once, and each call runs as soon as its turn comes.
+                if asking.is_empty() {
+                    let later = plans.iter().enumerate().skip(at);
+                    asking.extend(later.filter_map(|(at, plan)| {
+                        Some(ask(at, self.request(at, plan, bench)?, bench))
+                    }));
+                }
+                while !matches!(self.slots[at], Slot::Answered(_)) {
+                    self.next(&mut running, &mut asking).await?;
+                }
+            }
+            let (answer, earlier) = match &self.slots[at] {
+                Slot::Settled(_) => continue,
+                Slot::Answered(answer) => (Some(answer.clone()), None),
+                Slot::Suspended(answer, inside) => (answer.clone(), Some(inside.clone())),
                 // A refusal holds even if the tool's rule has changed since it was given.
-                (Slot::Open, None) if bench.scope.records() => {
-                    bench.asking(at).answer_to(&plan.call.name)
-                }
-                (Slot::Open, None) => None,
-                // What was once put to the host stays its to settle, whatever the tool says now.
-                (Slot::Asked(request), _) => {
-                    Some(self.ask(request.clone(), at, plans, bench).await?)
-                }
-                (Slot::Open, Some(request)) => Some(self.ask(request, at, plans, bench).await?),
+                _ if bench.scope.records() => (bench.asking(at).answer_to(&plan.call.name), None),
+                _ => (None, None),
             };
-            let scope = (bench.scope).scoped(&name, Some(plan.call.id.as_str().into()));
+            let scope = (bench.scope).scoped(
+                &step_name(bench.turn, at),
+                Some(plan.call.id.as_str().into()),
+            );
             let work = move |scope| async move {
-                let mut settled = settle(plan, answer, bench.clock, scope).await?;
+                let mut settled = settle(plan, answer, earlier, bench.clock, scope).await?;
                 settled.shown = bench.has_hook.then(|| plan.show(&settled));
                 Ok(settled)
             };
@@ -214,47 +236,80 @@ impl Round {
                 (at, scope.once(&input, work).await)
             });
         }
-        while let Some(result) = running.next().await {
-            ended = ended.and(self.keep(result));
+        while !running.is_empty() {
+            ended = ended.and(self.next(&mut running, &mut asking).await);
+        }
+        if ended == Err(StopReason::Paused) {
+            for (slot, plan) in self.slots.iter_mut().zip(plans) {
+                if let (Slot::Open, Some(request)) = (&slot, plan.request()) {
+                    *slot = Slot::Asked(request);
+                }
+            }
         }
         ended
     }
 
-    fn keep(
+    /// What the host has yet to answer before the call at `at` can run.
+    fn request(&self, at: usize, plan: &Plan<'_>, bench: Bench<'_>) -> Option<HostRequest> {
+        match &self.slots[at] {
+            // What was once put to the host stays its to settle, whatever the tool says now.
+            Slot::Asked(request) => Some(request.clone()),
+            // The host is not asked about a call that has finished.
+            Slot::Open => (plan.request())
+                .filter(|_| peek::<Settled>(bench.scope, &step_name(bench.turn, at)).is_none()),
+            _ => None,
+        }
+    }
+
+    /// Waits until a call ends or the host answers, and keeps what came.
+    async fn next(
         &mut self,
-        (at, result): (usize, Result<Settled, Unsettled>),
+        running: &mut (impl Stream<Item = (usize, Result<Settled, Unsettled>)> + Unpin),
+        asking: &mut (impl Stream<Item = (usize, Result<Answer, StopReason>)> + Unpin),
     ) -> Result<(), StopReason> {
+        tokio::select! {
+            biased;
+            Some((at, result)) = running.next() => self.keep(at, result),
+            Some((at, answer)) = asking.next() => answer.map(|answer| self.slots[at] = Slot::Answered(answer)),
+        }
+    }
+
+    fn keep(&mut self, at: usize, result: Result<Settled, Unsettled>) -> Result<(), StopReason> {
         let settled = match result {
             Ok(settled) | Err(Unsettled::Cancelled(settled)) => settled,
             Err(Unsettled::Unbegun(reason)) => return Err(reason),
+            Err(Unsettled::Suspended(inside)) => {
+                let answer = match std::mem::replace(&mut self.slots[at], Slot::Open) {
+                    Slot::Answered(answer) => Some(answer),
+                    Slot::Suspended(answer, _) => answer,
+                    _ => None,
+                };
+                self.slots[at] = Slot::Suspended(answer, inside);
+                return Err(StopReason::Paused);
+            }
         };
         let stop = settled.stop.clone();
         self.slots[at] = Slot::Settled(settled);
         stop.map_or(Ok(()), Err)
     }
+}
 
-    /// In a run, waits for the host. Outside one, pauses with every request of the round, to be answered together.
-    async fn ask(
-        &mut self,
-        request: HostRequest,
-        at: usize,
-        plans: &[Plan<'_>],
-        bench: Bench<'_>,
-    ) -> Result<Answer, StopReason> {
-        let scope = bench.asking(at);
-        let asked = scope.ask(
-            request.needs,
-            &request.name,
-            &request.label,
-            request.arguments,
-        );
-        unless_cancelled(&scope, asked).await?.map_err(|_| {
-            for (slot, plan) in self.slots.iter_mut().zip(plans).skip(at) {
-                if let (Slot::Open, Some(request)) = (&slot, plan.request()) {
-                    *slot = Slot::Asked(request);
-                }
-            }
-            StopReason::Paused
-        })
-    }
+/// Puts the request of the call at `at` to the host, and waits for its answer.
+async fn ask(
+    at: usize,
+    request: HostRequest,
+    bench: Bench<'_>,
+) -> (usize, Result<Answer, StopReason>) {
+    let scope = bench.asking(at);
+    let asked = scope.ask(
+        request.needs,
+        &request.name,
+        &request.label,
+        request.arguments,
+    );
+    let answer = unless_cancelled(&scope, asked).await;
+    (
+        at,
+        answer.and_then(|answer| answer.map_err(|_| StopReason::Paused)),
+    )
 }

@@ -136,6 +136,12 @@ impl Toolbox {
 }
 
 impl ToolLoop {
+    pub(super) async fn renew_tools(&self) {
+        for set in &self.tools {
+            set.renew().await;
+        }
+    }
+
     /// A definition as it goes to the server.
     pub(super) fn shape(&self, definition: &ToolDefinition) -> Result<ToolDefinition, String> {
         let shaped = || {

@@ -6,7 +6,7 @@ use tracing::{Span, info_span};
 
 use crate::Failure;
 use crate::invocation::Invocation;
-use crate::model::{Message, Model, Role, ToolCall, Usage};
+use crate::model::{Message, Model, Origin, Role, ToolCall, Usage};
 
 pub(super) fn turn(model: &impl Model, messages: &[Message], call: &Invocation) -> Span {
     let span = info_span!(
@@ -19,6 +19,14 @@ pub(super) fn turn(model: &impl Model, messages: &[Message], call: &Invocation) 
         gen_ai.request.model = model.name(),
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
+        gen_ai.usage.cache_read.input_tokens = Empty,
+        gen_ai.usage.cache_creation.input_tokens = Empty,
+        gen_ai.usage.reasoning.output_tokens = Empty,
+        gen_ai.response.model = Empty,
+        gen_ai.response.id = Empty,
+        gen_ai.response.finish_reasons = Empty,
+        server.address = Empty,
+        server.port = Empty,
         gen_ai.input.messages = Empty,
         gen_ai.output.messages = Empty,
         "error.type" = Empty,
@@ -33,15 +41,29 @@ pub(super) fn turn_ended(
     span: &Span,
     reply: Result<&Message, &Failure>,
     usage: Option<Usage>,
+    origin: Option<&Origin>,
     call: &Invocation,
 ) {
+    if span.is_disabled() {
+        return;
+    }
     if let Some(usage) = usage {
-        // Exporters turn an unsigned number into text.
-        span.record("gen_ai.usage.input_tokens", i64::try_from(usage.input).ok());
-        span.record(
-            "gen_ai.usage.output_tokens",
-            i64::try_from(usage.output).ok(),
-        );
+        for (field, tokens) in [
+            ("gen_ai.usage.input_tokens", usage.input),
+            ("gen_ai.usage.output_tokens", usage.output),
+            ("gen_ai.usage.cache_read.input_tokens", usage.cached_input),
+            (
+                "gen_ai.usage.cache_creation.input_tokens",
+                usage.cache_write,
+            ),
+            ("gen_ai.usage.reasoning.output_tokens", usage.reasoning),
+        ] {
+            // Exporters turn an unsigned number into text.
+            span.record(field, i64::try_from(tokens).ok());
+        }
+    }
+    if let Some(origin) = origin {
+        record_origin(span, origin);
     }
     match reply {
         Ok(reply) => content(span, call, "gen_ai.output.messages", || {
@@ -56,6 +78,23 @@ pub(super) fn turn_ended(
         }),
         Err(failure) => failed(span, failure),
     }
+}
+
+fn record_origin(span: &Span, origin: &Origin) {
+    if let Some(model) = &origin.model {
+        span.record("otel.name", format_args!("chat {model}"))
+            .record("gen_ai.request.model", model)
+            .record("gen_ai.provider.name", &origin.provider);
+    }
+    if let Some((host, port)) = &origin.server {
+        span.record("server.address", host)
+            .record("server.port", i64::from(*port));
+    }
+    // The convention's value is a list, which a span's field can hold only as JSON.
+    let reasons = origin.finish_reason.as_ref().map(|it| display(json!([it])));
+    span.record("gen_ai.response.model", &origin.response_model)
+        .record("gen_ai.response.id", &origin.response_id)
+        .record("gen_ai.response.finish_reasons", reasons);
 }
 
 pub(super) fn tool(tool_call: &ToolCall, arguments: &Value, call: &Invocation) -> Span {

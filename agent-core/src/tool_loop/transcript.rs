@@ -49,7 +49,7 @@ pub struct Transcript {
 pub struct ExecutedCall {
     /// The call's id.
     pub id: String,
-    /// The tool's name, as the model wrote it.
+    /// The tool's name.
     pub name: String,
     /// The call in words for a person.
     pub label: String,
@@ -84,7 +84,7 @@ pub enum StopReason {
 }
 
 impl Transcript {
-    /// What a paused loop waits for. A request's key is the id of its call.
+    /// What a paused loop waits for. A request's key is the id of its call, or for one from inside a tool starts with that.
     pub fn requests(&self) -> Vec<HostRequest> {
         self.paused
             .iter()

@@ -12,7 +12,9 @@ use super::clock::{Clock, unless_cancelled};
 use super::{StopReason, estimate, trace};
 use crate::Failure;
 use crate::invocation::{Interest, Invocation, Progress, Purchase, Spend};
-use crate::model::{Delta, DeltaSink, Model, ModelError, Prices, Request, Turn, Usage};
+use crate::model::{
+    Delta, DeltaSink, Model, ModelError, Origin, Prices, Request, Turn, Usage, repair_calls,
+};
 
 /// How a turn ended. Failures are recorded too, so that a replay takes the path that the first try took.
 #[derive(Serialize, Deserialize)]
@@ -68,7 +70,7 @@ pub(super) async fn take(
         by,
         text: String::new(),
     };
-    let prices = model.prices().filter(is_usable);
+    let prices = model.prices().filter(Prices::is_usable);
     match clock.check(&scope) {
         Ok(()) => {}
         Err(StopReason::Deadline) => return Ok(unbegun(StopReason::Deadline)),
@@ -89,6 +91,7 @@ pub(super) async fn take(
         text: Mutex::default(),
         received: AtomicUsize::new(0),
     };
+    let tools = request.tools;
     let stream = scope.interest() == Interest::Everything;
     let request = Request {
         stream,
@@ -106,7 +109,12 @@ pub(super) async fn take(
     let ended = clock
         .limit(&scope, model.turn(request).instrument(span.clone()))
         .await;
-    let spend = bill.pay(&ended);
+    let origin = match &ended {
+        Ok(Ok(turn)) => turn.origin(),
+        Ok(Err(error)) => error.origin(),
+        Err(_) => None,
+    };
+    let spend = bill.pay(&ended, origin);
     let text = listener
         .text
         .into_inner()
@@ -131,9 +139,10 @@ pub(super) async fn take(
             text: message.text().to_owned(),
         });
     }
-    trace::turn_ended(&span, reply.as_ref().copied(), usage, &scope);
+    trace::turn_ended(&span, reply.as_ref().copied(), usage, origin, &scope);
+    let answered = origin.and_then(|origin| origin.model.as_deref());
     scope.report(|| Progress::Turn {
-        model: model.name().to_owned(),
+        model: answered.unwrap_or(model.name()).to_owned(),
         text: reply
             .as_ref()
             .map_or(&*text, |message| message.text())
@@ -143,24 +152,23 @@ pub(super) async fn take(
         failure: reply.err(),
     });
     match ended {
-        Ok(Ok(turn)) => Ok(Reply::Whole(turn)),
+        // Before the turn is recorded, so that a replay runs the very calls that were run.
+        Ok(Ok(Turn { message, usage })) => Ok(Reply::Whole(Turn {
+            message: repair_calls(message.without_origin(), tools),
+            usage,
+        })),
         Ok(Err(error)) => Ok(Reply::Failed { error, text }),
         Err(by @ StopReason::Cancelled) => Err(Reply::Interrupted { by, text }),
         Err(by) => Ok(Reply::Interrupted { by, text }),
     }
 }
 
-/// A negative or NaN price would switch a cost limit off.
-fn is_usable(prices: &Prices) -> bool {
-    [prices.input, prices.cached_input, prices.output]
-        .iter()
-        .all(|price| price.is_finite() && *price >= 0.0)
-}
-
 fn priced(usage: Usage, prices: Option<Prices>) -> Spend {
     let cost = prices.map_or(0.0, |prices| prices.cost(usage));
     Spend {
         input_tokens: usage.input,
+        cached_input_tokens: usage.cached_input,
+        cache_write_tokens: usage.cache_write,
         output_tokens: usage.output,
         cost,
         ..Spend::default()
@@ -176,8 +184,14 @@ struct Bill<'a> {
 }
 
 impl Bill<'_> {
-    fn pay(mut self, ended: &Result<Result<Turn, ModelError>, StopReason>) -> Spend {
-        let spend = match ended {
+    fn pay(
+        mut self,
+        ended: &Result<Result<Turn, ModelError>, StopReason>,
+        origin: Option<&Origin>,
+    ) -> Spend {
+        let own_prices = origin.and_then(|origin| origin.prices);
+        self.prices = own_prices.filter(Prices::is_usable).or(self.prices);
+        let mut spend = match ended {
             Ok(Ok(turn)) => Spend {
                 unmetered: u64::from(turn.usage.is_none()),
                 ..priced(turn.usage.unwrap_or_default(), self.prices)
@@ -189,6 +203,12 @@ impl Bill<'_> {
             },
             Err(_) => self.estimate(),
         };
+        if let Some(origin) = origin {
+            spend += Spend {
+                cost: origin.abandoned_cost.max(0.0),
+                ..priced(origin.abandoned, None)
+            };
+        }
         self.is_paid = true;
         self.listener.scope.add(spend);
         spend
@@ -217,14 +237,18 @@ struct Listener<'a> {
     attempt: u32,
     /// What has arrived, for the transcript of a turn that does not end.
     text: Mutex<String>,
-    /// The bytes of text and reasoning so far.
+    /// The bytes of text, reasoning and arguments so far.
     received: AtomicUsize,
 }
 
 impl DeltaSink for Listener<'_> {
     fn send(&self, delta: Delta<'_>) -> Option<BoxFuture<'_, ()>> {
         let attempt = self.attempt;
-        let (Delta::Text(piece) | Delta::Reasoning(piece)) = delta;
+        let (Delta::Text(piece)
+        | Delta::Reasoning(piece)
+        | Delta::Call {
+            arguments: piece, ..
+        }) = delta;
         self.received.fetch_add(piece.len(), Ordering::Relaxed);
         match delta {
             Delta::Text(text) => {
@@ -241,6 +265,7 @@ impl DeltaSink for Listener<'_> {
                 attempt,
                 text: text.to_owned(),
             }),
+            Delta::Call { .. } => return None,
         }
         self.scope.room()
     }

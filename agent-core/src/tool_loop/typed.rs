@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Goal, Toolbox, Verdict, sole_call};
 use crate::Failure;
-use crate::model::{Message, ToolChoice};
+use crate::model::{Message, ToolChoice, unfenced};
 use crate::schema::{self, ToolDefinition};
 
 const NAME: &str = "final_answer";
@@ -31,7 +31,15 @@ impl<T: JsonSchema + DeserializeOwned> Typed<T> {
     }
 
     fn read(&self, text: &str) -> Verdict<T> {
-        match schema::arguments(text).and_then(|value| self.definition.parse_reply(&value)) {
+        let parse = |mut value| {
+            self.definition.parse_reply(&value).or_else(|error| {
+                match self.definition.coerce(&mut value) {
+                    true => self.definition.parse_reply(&value),
+                    false => Err(error),
+                }
+            })
+        };
+        match schema::arguments(text).and_then(parse) {
             Ok(output) => Verdict::Reached(output),
             Err(error) => Verdict::Rejected(Failure::new("invalid_output", error)),
         }
@@ -40,6 +48,8 @@ impl<T: JsonSchema + DeserializeOwned> Typed<T> {
 
 impl<T: JsonSchema + DeserializeOwned + Send> Goal for Typed<T> {
     type Output = T;
+
+    const TAKES_WORDS: bool = false;
 
     fn endings(&self) -> &[ToolDefinition] {
         if self.as_tool {
@@ -89,18 +99,4 @@ impl<T: JsonSchema + DeserializeOwned + Send> Goal for Typed<T> {
             _ => Verdict::Work,
         }
     }
-}
-
-/// The inside of a reply that is one Markdown code block, as models write JSON unless the server stops them.
-fn unfenced(text: &str) -> &str {
-    let block = text
-        .trim()
-        .strip_prefix("```")
-        .and_then(|text| text.strip_suffix("```"));
-    block.map_or(text, |block| {
-        block
-            .strip_prefix("json")
-            .or(block.strip_prefix("JSON"))
-            .unwrap_or(block)
-    })
 }

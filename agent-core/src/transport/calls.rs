@@ -3,13 +3,11 @@
 use serde_json::{Map, Value};
 
 use super::failure::{Failure, protocol};
-use crate::model::{Message, ToolCall};
-
-const MAX_CALLS: usize = 128;
+use crate::model::{Delta, MAX_CALLS, Message, ToolCall};
 
 /// A call, or a piece of one. Empty text means that the field was missing.
 #[derive(Default)]
-pub(super) struct Fragment<'a> {
+pub(crate) struct Fragment<'a> {
     /// A label, not a position: servers leave it out, start it at 1, or give every call 0.
     pub index: Option<&'a str>,
     pub id: &'a str,
@@ -19,7 +17,7 @@ pub(super) struct Fragment<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Calls(Vec<Draft>);
+pub(crate) struct Calls(Vec<Draft>);
 
 struct Draft {
     index: Option<String>,
@@ -29,6 +27,9 @@ struct Draft {
     named_again: bool,
     /// Where the latest fragment starts in the arguments, while each one has repeated all of the one before.
     repeat_starts: Option<usize>,
+    /// How much of the arguments the caller has been shown.
+    shown: usize,
+    has_news: bool,
 }
 
 impl Calls {
@@ -55,10 +56,46 @@ impl Calls {
             nesting: Nesting::default(),
             named_again: false,
             repeat_starts: Some(0),
+            shown: 0,
+            has_news: true,
         };
         draft.extend(fragment);
         self.0.push(draft);
         Ok(())
+    }
+
+    /// Adds to the arguments of the call at `position`, in an API that says plainly which call a piece is of.
+    pub fn append(&mut self, position: usize, piece: &str) {
+        if let Some(draft) = self.0.get_mut(position) {
+            draft.call.arguments.push_str(piece);
+            draft.has_news |= !piece.is_empty();
+        }
+    }
+
+    /// Gives the call at `position` its whole arguments.
+    pub fn complete(&mut self, position: usize, arguments: &str) {
+        if let Some(draft) = self.0.get_mut(position) {
+            if !arguments.starts_with(&draft.call.arguments) {
+                draft.clear_arguments();
+            }
+            let known = draft.call.arguments.len();
+            self.append(position, &arguments[known..]);
+        }
+    }
+
+    /// A piece that the caller has not been shown.
+    pub(super) fn next_piece(&mut self) -> Option<Delta<'_>> {
+        let mut drafts = self.0.iter_mut().enumerate();
+        let (index, draft) = drafts.find(|(_, draft)| draft.has_news)?;
+        let offset = std::mem::replace(&mut draft.shown, draft.call.arguments.len());
+        draft.has_news = false;
+        Some(Delta::Call {
+            index,
+            id: &draft.call.id,
+            name: &draft.call.name,
+            offset,
+            arguments: &draft.call.arguments[offset..],
+        })
     }
 
     /// Adds a fragment to the latest call that it matches, unless it names another.
@@ -160,11 +197,14 @@ impl Calls {
 
 impl Draft {
     fn extend(&mut self, fragment: Fragment<'_>) {
-        if self.call.id.is_empty() {
-            self.call.id.push_str(fragment.id);
-        }
-        if self.call.name.is_empty() {
-            self.call.name.push_str(fragment.name);
+        for (kept, given) in [
+            (&mut self.call.id, fragment.id),
+            (&mut self.call.name, fragment.name),
+        ] {
+            if kept.is_empty() && !given.is_empty() {
+                kept.push_str(given);
+                self.has_news = true;
+            }
         }
         self.add_arguments(fragment.arguments);
         self.call.echo.extend(
@@ -189,12 +229,14 @@ impl Draft {
         self.repeat_starts = repeats.then_some(self.call.arguments.len());
         self.call.arguments.push_str(piece);
         self.nesting.follow(piece);
+        self.has_news = true;
     }
 
     fn clear_arguments(&mut self) {
         self.call.arguments.clear();
         self.nesting = Nesting::default();
         self.repeat_starts = Some(0);
+        (self.shown, self.has_news) = (0, true);
     }
 }
 

@@ -17,14 +17,17 @@ const QUOTA_CODES: [&str; 6] = [
     "exceeded_current_quota",
 ];
 /// Not "quota": Gemini and Azure use that word for limits that pass within a minute.
-const QUOTA_WORDS: [&str; 5] = [
+const QUOTA_WORDS: [&str; 6] = [
+    "specified api usage limits",
     "insufficient balance",
     "insufficient credits",
     "credit balance is too low",
     "out of credits",
     "all available credits",
 ];
-const FILTER_CODES: [&str; 5] = [
+const FILTER_CODES: [&str; 7] = [
+    "bio_policy",
+    "policy_violation",
     "content_filter",
     "content_policy",
     "responsibleaipolicy",
@@ -50,6 +53,15 @@ const LENGTH_WORDS: [&str; 16] = [
     "reduce the length of the messages",
     "exceeded model token limit",
 ];
+/// How Ollama and llama.cpp say, under a status that means an outage, that the model's call did not parse.
+const BAD_CALL_WORDS: [&str; 6] = [
+    "error parsing tool call",
+    "failed to parse tool call",
+    "tool call parsing failed",
+    "failed to parse input at pos",
+    "does not match the expected peg",
+    "xml syntax error",
+];
 const KEY_WORDS: [&str; 4] = ["api key", "api_key", "api-key", "apikey"];
 
 /// The fields in which a report gives its name or its number.
@@ -64,7 +76,7 @@ const LABELS: [&str; 7] = [
 ];
 
 /// The statuses that errors with no number of their own stand for, by a part of their type or code.
-const STATUS_BY_CODE: [(&str, u16); 14] = [
+const STATUS_BY_CODE: [(&str, u16); 19] = [
     ("rate_limit", 429),
     ("too_many_requests", 429),
     ("resource_exhausted", 429),
@@ -78,28 +90,39 @@ const STATUS_BY_CODE: [(&str, u16); 14] = [
     ("invalid", 400),
     ("badrequest", 400),
     ("validation", 400),
+    ("image", 400),
+    ("unsupported", 400),
+    ("data_residency", 400),
+    ("request_too_large", 413),
     ("not_found", 404),
+    ("api_error", 500),
 ];
 
 /// A failed attempt.
-pub(super) struct Failure {
+pub(crate) struct Failure {
     pub error: ModelError,
     /// Another attempt might succeed.
-    pub passing: bool,
-    /// The caller has had a piece of the reply, so it cannot be asked for again.
-    pub has_spoken: bool,
+    pub transient: bool,
 }
 
 impl Failure {
-    pub fn passing(kind: ErrorKind, message: impl Into<String>) -> Self {
+    pub fn transient(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self {
-            passing: true,
-            ..Self::lasting(kind, message)
+            transient: true,
+            ..Self::permanent(kind, message)
         }
     }
 
-    pub fn lasting(kind: ErrorKind, message: impl Into<String>) -> Self {
+    pub fn permanent(kind: ErrorKind, message: impl Into<String>) -> Self {
         ModelError::new(kind, message).into()
+    }
+
+    /// Adds what the response's head says.
+    pub fn add_response(&mut self, status: StatusCode, headers: &HeaderMap) {
+        self.error.status.get_or_insert(status.as_u16());
+        self.transient &= headers.get("x-should-retry").is_none_or(|it| it != "false");
+        let asked = retry_after(headers).or(self.error.retry_after);
+        self.error.retry_after = asked.filter(|_| self.transient);
     }
 }
 
@@ -107,19 +130,18 @@ impl From<ModelError> for Failure {
     fn from(error: ModelError) -> Self {
         Self {
             error,
-            passing: false,
-            has_spoken: false,
+            transient: false,
         }
     }
 }
 
-pub(super) fn protocol(message: String) -> Failure {
-    Failure::lasting(ErrorKind::Protocol, message)
+pub(crate) fn protocol(message: String) -> Failure {
+    Failure::permanent(ErrorKind::Protocol, message)
 }
 
 /// Where a server's JSON was found.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
+pub(crate) enum Place {
     /// Under a status that is not success.
     Status(StatusCode),
     /// The whole body, under HTTP 200.
@@ -129,12 +151,12 @@ pub(super) enum Place {
 }
 
 /// Whether an `error` field reports one. Some servers always send it, empty.
-pub(super) fn is_reported(field: Option<&serde_json::value::RawValue>) -> bool {
+pub(crate) fn is_reported(field: Option<&serde_json::value::RawValue>) -> bool {
     field.is_some_and(|field| !matches!(field.get(), "\"\"" | "{}" | "[]" | "false" | "0"))
 }
 
 /// Whether `json` gives the number of an HTTP failure as its own.
-pub(super) fn names_a_status(json: &str) -> bool {
+pub(crate) fn names_a_status(json: &str) -> bool {
     serde_json::from_str(json).is_ok_and(|report| own_status(&report).is_some())
 }
 
@@ -146,7 +168,7 @@ fn own_status(report: &Value) -> Option<u16> {
     numbers.find(|number| (400..600).contains(number))
 }
 
-pub(super) fn read(body: &str, place: Place) -> Failure {
+pub(crate) fn read(body: &str, place: Place) -> Failure {
     let body = body.trim();
     // A server that was asked for a stream may refuse with one.
     let json = body
@@ -188,24 +210,26 @@ pub(super) fn read(body: &str, place: Place) -> Failure {
         (None, _) if body.is_empty() => "it gave no reason".into(),
         (None, _) => body.into(),
     };
-    let mut error = ModelError::new(
-        classify(status, &codes, &message.to_lowercase(), place),
-        message,
-    );
+    let lowercase = message.to_lowercase();
+    let mut error = ModelError::new(classify(status, &codes, &lowercase, place), message);
     error.status = stated;
+    error.retry_after = retry_delay(body);
     error.code = labels
         .iter()
         .find_map(|label| label.as_str())
         .map(str::to_owned);
+    if !error.is_bad_reply() && BAD_CALL_WORDS.iter().any(|it| lowercase.contains(it)) {
+        error.code = Some("malformed_function_call".into());
+    }
     if error.is_bad_reply() {
         error.kind = ErrorKind::BadRequest;
     }
-    let passing = matches!(
+    let transient = matches!(
         error.kind,
         ErrorKind::RateLimit | ErrorKind::Server | ErrorKind::Timeout
     );
     Failure {
-        passing,
+        transient,
         ..error.into()
     }
 }
@@ -250,20 +274,25 @@ fn classify(status: Option<u16>, codes: &str, words: &str, place: Place) -> Erro
 }
 
 /// What a reason for stopping says against the turn. Servers have many words for a normal end, so those are not listed.
-pub(super) fn of_finish_reason(reason: &str) -> Option<Failure> {
-    if matches!(reason, "stop" | "tool_calls") {
+pub(crate) fn of_finish_reason(reason: &str) -> Option<Failure> {
+    if matches!(
+        reason,
+        "stop" | "tool_calls" | "end_turn" | "tool_use" | "completed"
+    ) {
         return None;
     }
     let lowercase = reason.to_lowercase();
     let has = |parts: &[&str]| parts.iter().any(|part| lowercase.contains(part));
     let message = format!("the model stopped with the reason `{reason}`");
     if has(&["length", "max_", "token_limit", "context"]) {
-        Some(Failure::lasting(
+        Some(Failure::permanent(
             ErrorKind::Truncated,
             format!("{message}; raise the token limit or shorten the conversation"),
         ))
-    } else if has(&["malformed"]) {
-        let mut failure = Failure::lasting(ErrorKind::Server, message);
+    } else if has(&["pause_turn"]) {
+        Some(Failure::permanent(ErrorKind::Truncated, message))
+    } else if has(&["malformed", "schema_enforcement"]) {
+        let mut failure = Failure::permanent(ErrorKind::Server, message);
         failure.error.code = Some("malformed_function_call".into());
         Some(failure)
     } else if has(&[
@@ -278,7 +307,7 @@ pub(super) fn of_finish_reason(reason: &str) -> Option<Failure> {
         "guardrail",
         "toxic",
     ]) {
-        Some(Failure::lasting(ErrorKind::ContentFilter, message))
+        Some(Failure::permanent(ErrorKind::ContentFilter, message))
     } else if has(&[
         "error",
         "fail",
@@ -293,13 +322,22 @@ pub(super) fn of_finish_reason(reason: &str) -> Option<Failure> {
         "unexpected",
         "incomplete",
     ]) {
-        Some(Failure::passing(ErrorKind::Server, message))
+        Some(Failure::transient(ErrorKind::Server, message))
     } else {
         None
     }
 }
 
-pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+/// Gemini's wait, such as `"retryDelay": "1.5s"`. Gateways pass its report on inside a string of their own.
+fn retry_delay(body: &str) -> Option<Duration> {
+    let (_, rest) = body.split_once("retryDelay")?;
+    let (seconds, _) = rest
+        .trim_start_matches(['"', '\'', '\\', ':', ' '])
+        .split_once('s')?;
+    Duration::try_from_secs_f64(seconds.parse().ok()?).ok()
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok().map(str::trim);
     let number = |name, seconds_in_unit: f64| {
         let count = header(name)?

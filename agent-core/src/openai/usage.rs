@@ -1,44 +1,11 @@
-//! Fields of a reply, which are borrowed as raw JSON and looked at only if they are there.
-//!
-//! That is both quick and forgiving of the types that servers choose.
+//! Token counts under the names of either API, and of the servers that copy them.
 
-use std::borrow::Cow;
-
-use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::failure::{Failure, protocol};
 use crate::model::Usage;
 
-pub(super) type Field<'a> = Option<&'a RawValue>;
-
-/// A field's text if it is a string, borrowed unless it holds escapes.
-pub(super) fn string(field: Field<'_>) -> Result<Option<Cow<'_, str>>, serde_json::Error> {
-    let Some(json) = field
-        .map(RawValue::get)
-        .filter(|json| json.starts_with('"'))
-    else {
-        return Ok(None);
-    };
-    if json.contains('\\') {
-        serde_json::from_str(json).map(Some)
-    } else {
-        Ok(Some(json[1..json.len() - 1].into()))
-    }
-}
-
-/// Arguments should be a string that holds JSON, but some servers send the JSON itself.
-pub(super) fn text_or_json(field: Field<'_>) -> Result<Cow<'_, str>, serde_json::Error> {
-    Ok(string(field)?.unwrap_or(field.map_or("", RawValue::get).into()))
-}
-
-/// A field that is kept, and so must be shallow enough to read back from a journal.
-pub(super) fn kept(field: &RawValue) -> Result<Value, Failure> {
-    crate::schema::arguments(field.get()).map_err(|error| protocol(error.to_string()))
-}
-
-/// Token counts under the names of either API. Counts that make no sense are not worth a turn.
-pub(super) fn usage(field: &RawValue) -> Option<Usage> {
+/// Counts that make no sense are not worth a turn.
+pub(super) fn read(field: &RawValue) -> Option<Usage> {
     #[derive(serde::Deserialize)]
     struct Counts {
         prompt_tokens: Option<f64>,
@@ -47,6 +14,9 @@ pub(super) fn usage(field: &RawValue) -> Option<Usage> {
         output_tokens: Option<f64>,
         total_tokens: Option<f64>,
         prompt_cache_hit_tokens: Option<f64>,
+        num_cached_tokens: Option<f64>,
+        cache_read_input_tokens: Option<f64>,
+        cache_creation_input_tokens: Option<f64>,
         prompt_tokens_details: Option<Details>,
         input_tokens_details: Option<Details>,
         completion_tokens_details: Option<Details>,
@@ -56,6 +26,8 @@ pub(super) fn usage(field: &RawValue) -> Option<Usage> {
     #[derive(Default, serde::Deserialize)]
     struct Details {
         cached_tokens: Option<f64>,
+        cache_write_tokens: Option<f64>,
+        cache_creation_input_tokens: Option<f64>,
         reasoning_tokens: Option<f64>,
     }
 
@@ -63,11 +35,12 @@ pub(super) fn usage(field: &RawValue) -> Option<Usage> {
     let count = |number: Option<f64>| number.unwrap_or_default() as u64;
     let input = count(counts.prompt_tokens.or(counts.input_tokens));
     let output = count(counts.completion_tokens.or(counts.output_tokens));
-    let cached = counts
+    let details = counts
         .prompt_tokens_details
         .or(counts.input_tokens_details)
-        .unwrap_or_default()
-        .cached_tokens;
+        .unwrap_or_default();
+    // Gateways send several names, and zero under those that they do not use.
+    let largest = |numbers: &[Option<f64>]| numbers.iter().copied().map(count).fold(0, u64::max);
     let reasoning = count(
         counts
             .completion_tokens_details
@@ -84,7 +57,17 @@ pub(super) fn usage(field: &RawValue) -> Option<Usage> {
     let usage = Usage {
         input,
         output,
-        cached_input: count(cached.or(counts.prompt_cache_hit_tokens)),
+        cached_input: largest(&[
+            details.cached_tokens,
+            counts.prompt_cache_hit_tokens,
+            counts.num_cached_tokens,
+            counts.cache_read_input_tokens,
+        ]),
+        cache_write: largest(&[
+            details.cache_write_tokens,
+            details.cache_creation_input_tokens,
+            counts.cache_creation_input_tokens,
+        ]),
         reasoning,
     };
     (usage.total() > 0).then_some(usage)

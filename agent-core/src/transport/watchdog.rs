@@ -14,6 +14,7 @@ const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 3_600);
 /// Times every wait of a turn with one timer, which is moved only when it rings or must ring sooner.
 /// A timer for each chunk would cost more than parsing the chunk.
 pub(super) struct Watchdog {
+    owner: &'static str,
     limit: Duration,
     deadline: Instant,
     alarm: Pin<Box<Sleep>>,
@@ -23,6 +24,7 @@ impl Watchdog {
     pub fn new(settings: &Settings) -> Self {
         let deadline = Instant::now() + settings.timeout.min(FOREVER);
         Self {
+            owner: settings.owner,
             limit: settings.timeout,
             deadline,
             alarm: Box::pin(sleep_until(deadline)),
@@ -54,14 +56,15 @@ impl Watchdog {
             }
             self.alarm.as_mut().reset(due);
         }
+        let owner = self.owner;
         let message = if due == self.deadline {
             format!(
-                "the turn took over {:?}; raise `OpenAi::timeout` if the model needs longer",
+                "the turn took over {:?}; raise `{owner}::timeout` if the model needs longer",
                 self.limit
             )
         } else {
             format!(
-                "it sent nothing for {patience:?}; raise `OpenAi::idle_timeout` if the model needs longer"
+                "it sent nothing for {patience:?}; raise `{owner}::idle_timeout` if the model needs longer"
             )
         };
         Err(ModelError::new(ErrorKind::Timeout, message))
