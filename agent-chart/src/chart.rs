@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Agent, Tool, ToolId};
+
 /// An index into [`Chart::states`].
 pub type StateId = usize;
 /// An index into [`Chart::events`].
@@ -16,7 +18,7 @@ pub type WaitId = usize;
 /// The state that holds all others. It has the machine's name, and is never entered or left.
 pub const ROOT: StateId = 0;
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -36,8 +38,11 @@ pub struct Chart {
     pub actors: Vec<Actor>,
     /// The arms, ordered by state and then as they are tried. `A | B => ..` gives one for each event.
     pub arms: Vec<Arm>,
-    /// The actor calls and timers that states start, ordered by state.
+    /// The actor calls, timers and models that states start, ordered by state.
     pub waits: Vec<Wait>,
+    /// The tools, in declaration order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tools: Vec<Tool>,
 }
 
 /// One state.
@@ -162,8 +167,8 @@ pub struct Actor {
     pub allow: Vec<Lint>,
 }
 
-/// An actor call or a timer, started when its state is entered and cancelled when that is left.
-/// It gives one input for each visit, and only its own state's arms see it.
+/// An actor call, a timer or a model, started when its state is entered and cancelled when that is
+/// left. An actor or a timer gives one input for each visit, and only its own state's arms see it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Wait {
     /// The state that starts it.
@@ -175,11 +180,14 @@ pub struct Wait {
 /// What a [`Wait`] waits for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum WaitKind {
     /// This actor's result.
     Actor(ActorId),
     /// A duration, as written in `after!(..)`.
     Timer(String),
+    /// A model, which works for as long as the state is active.
+    Model(Box<Agent>),
 }
 
 /// One way to leave a state, or to act and stay in it.
@@ -221,6 +229,7 @@ impl Arm {
 /// What sets an arm off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Trigger {
     /// An event, sent or raised.
     Event(EventId),
@@ -233,11 +242,23 @@ pub enum Trigger {
     Actor(WaitId, Outcome),
     /// This timer.
     Timer(WaitId),
+    /// A call of this tool by the state's own model. The arm offers the tool, and its guard is tried
+    /// before the call.
+    Tool(ToolId),
+    /// The same in `match tool`, for each model in the state or inside it.
+    SharedTool(ToolId),
+    /// The result of a call that this arm offered: an arm of its `match run!()`.
+    Returned(ArmId, Outcome),
+    /// A reply in words from the state's model: `said!(..)`.
+    Said,
+    /// The state's model cannot go on: `failed!(..)`.
+    Failed,
 }
 
-/// The results of an actor that an arm's pattern is for.
+/// The results of an actor or a tool that an arm's pattern is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Outcome {
     /// `Ok(..)`.
     Ok,
@@ -245,6 +266,8 @@ pub enum Outcome {
     Err,
     /// Any other pattern.
     Any,
+    /// `unknown!()`: the call was under way at a crash.
+    Unknown,
 }
 
 /// A graph check that `#[allow(..)]` can lift.
@@ -260,7 +283,7 @@ pub enum Lint {
     CannotFinish,
     /// No state takes the event.
     UnusedEvent,
-    /// No state calls the actor.
+    /// No state calls the actor, or offers the tool.
     UnusedActor,
     /// `done!()` is in a state that can never complete.
     NeverDone,

@@ -2,12 +2,14 @@
 //!
 //! This crate is internal to `agent-core`, which re-exports what users need.
 
+mod agent;
 mod chart;
 mod check;
 mod draw;
 pub mod table;
 mod tree;
 
+pub use agent::{Agent, Approval, Tool, ToolId};
 pub use chart::{
     Actor, ActorId, Arm, ArmId, Chart, Event, EventId, Field, Kind, Lint, Outcome, ROOT, State,
     StateId, Trigger, Wait, WaitId, WaitKind,

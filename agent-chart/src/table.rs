@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::{ArmId, Chart, Kind, Scope, StateId, Trigger};
+use crate::{ArmId, Chart, Kind, Outcome, Scope, StateId, Trigger};
 
 const ROW: usize = 6;
 
@@ -26,7 +26,7 @@ pub mod uses {
     pub const ENTRY: u8 = 1;
     /// Code to run on exit: an `exit`, or history to record.
     pub const EXIT: u8 = 1 << 1;
-    /// Actors or timers.
+    /// Actors, timers or a model.
     pub const WAITS: u8 = 1 << 2;
     /// Eventless arms.
     pub const ALWAYS: u8 = 1 << 3;
@@ -51,6 +51,11 @@ pub mod signal {
     pub const fn wait(wait: crate::WaitId) -> usize {
         0x8002 + wait
     }
+
+    /// [`Trigger::Said`](crate::Trigger::Said).
+    pub const SAID: usize = 0x1_0000;
+    /// [`Trigger::Failed`](crate::Trigger::Failed).
+    pub const FAILED: usize = 0x1_0001;
 }
 
 /// The most states that can be active side by side.
@@ -63,7 +68,14 @@ impl Trigger {
             Trigger::Event(event) => event,
             Trigger::Always => signal::ALWAYS,
             Trigger::Done => signal::DONE,
+            Trigger::Actor(wait, Outcome::Unknown) => 0x2_0000 + wait,
             Trigger::Actor(wait, _) | Trigger::Timer(wait) => signal::wait(wait),
+            Trigger::Said => signal::SAID,
+            Trigger::Failed => signal::FAILED,
+            Trigger::Tool(tool) => 0x3_0000 + tool,
+            Trigger::SharedTool(tool) => 0x4_0000 + tool,
+            Trigger::Returned(offer, Outcome::Unknown) => 0x5_0000 + offer,
+            Trigger::Returned(offer, _) => 0x6_0000 + offer,
         }
     }
 }
@@ -83,6 +95,8 @@ pub struct Table {
     pub parallel: bool,
     /// The most actor calls and timers that can be pending at once.
     pub waits: usize,
+    /// Whether any state has a `model!`.
+    pub models: bool,
 }
 
 fn row(first: usize, second: usize, kind: u8, flags: u8) -> [u8; ROW] {

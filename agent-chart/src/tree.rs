@@ -41,7 +41,7 @@ impl Chart {
         first_from(state)..first_from(state + 1)
     }
 
-    /// The actor calls and timers that `state` starts.
+    /// The actor calls, timers and model that `state` starts.
     pub fn waits_of(&self, state: StateId) -> std::ops::Range<WaitId> {
         let first_from = |state| self.waits.partition_point(|wait| wait.state < state);
         first_from(state)..first_from(state + 1)
@@ -95,11 +95,12 @@ impl Chart {
         most[ROOT]
     }
 
-    /// The name of the actor that `wait` calls, or `after` for a timer.
+    /// The name of the actor that `wait` calls, `after` for a timer, or `model`.
     pub fn wait_name(&self, wait: WaitId) -> &str {
         match self.waits[wait].kind {
             WaitKind::Actor(actor) => &self.actors[actor].name,
             WaitKind::Timer(_) => "after",
+            WaitKind::Model(_) => "model",
         }
     }
 
@@ -113,6 +114,16 @@ impl Chart {
                 self.wait_name(wait).to_owned()
             }
             Trigger::Actor(wait, outcome) => format!("{}: {outcome:?}", self.wait_name(wait)),
+            Trigger::Tool(tool) | Trigger::SharedTool(tool) => self.tools[tool].name.clone(),
+            Trigger::Returned(offer, outcome) => {
+                let tool = self.trigger_name(self.arms[offer].trigger);
+                match outcome {
+                    Outcome::Any => tool,
+                    outcome => format!("{tool}: {outcome:?}"),
+                }
+            }
+            Trigger::Said => "said".to_owned(),
+            Trigger::Failed => "failed".to_owned(),
         }
     }
 

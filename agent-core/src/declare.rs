@@ -76,3 +76,22 @@ macro_rules! machine {
         $crate::__private::machine! { $crate { $($declaration)* } }
     };
 }
+
+/// What a machine with a `model!` starts with.
+#[doc(hidden)]
+#[macro_export]
+#[cfg(feature = "run")]
+macro_rules! __needs_feature_run {
+    () => {};
+}
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(not(feature = "run"))]
+macro_rules! __needs_feature_run {
+    () => {
+        ::core::compile_error!(
+            "`model!` needs the feature `run` of agent-core, which is on by default"
+        );
+    };
+}

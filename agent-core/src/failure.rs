@@ -1,5 +1,7 @@
 //! The ready-made error of actors and tools.
 
+use std::error::Error;
+
 use serde::{Deserialize, Serialize};
 
 /// Why an actor or a tool failed, as a value that can be stored and that a model can read.
@@ -58,6 +60,35 @@ impl From<String> for Failure {
     }
 }
 
+/// The message is the error's own, followed by those of its causes. A [`Failure`] among them gives its code.
+impl From<Box<dyn Error>> for Failure {
+    fn from(error: Box<dyn Error>) -> Self {
+        let chain = || std::iter::successors(Some(&*error), |&error| error.source()).take(32);
+        let mut message = String::new();
+        for cause in chain() {
+            let failure = cause.downcast_ref::<Failure>();
+            let text = failure.map_or_else(|| cause.to_string(), |it| it.message.clone());
+            // Many errors repeat their cause in their own message.
+            if !message.ends_with(&text) {
+                message.extend([if message.is_empty() { "" } else { ": " }, &text]);
+            }
+        }
+        match chain().find_map(|cause| cause.downcast_ref::<Failure>()) {
+            Some(failure) => Failure {
+                message,
+                ..failure.clone()
+            },
+            None => message.into(),
+        }
+    }
+}
+
+impl From<Box<dyn Error + Send + Sync>> for Failure {
+    fn from(error: Box<dyn Error + Send + Sync>) -> Self {
+        Self::from(error as Box<dyn Error>)
+    }
+}
+
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
         Self::new("io", error)
@@ -68,4 +99,11 @@ impl From<serde_json::Error> for Failure {
     fn from(error: serde_json::Error) -> Self {
         Self::new("json", error)
     }
+}
+
+/// The text that a panic was raised with.
+pub(crate) fn panic_message(panic: &(dyn std::any::Any + Send)) -> String {
+    let literal = panic.downcast_ref::<&str>().copied();
+    let text = literal.or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+    text.unwrap_or("no message").to_owned()
 }

@@ -48,6 +48,8 @@ pub mod tool;
 #[cfg(feature = "run")]
 pub mod tool_loop;
 
+#[cfg(feature = "run")]
+mod conversation;
 mod declare;
 mod exact;
 mod failure;
@@ -63,6 +65,8 @@ mod transport;
 #[cfg(feature = "run")]
 pub use agent_macros::tool;
 #[cfg(feature = "run")]
+pub use conversation::Conversation;
+#[cfg(feature = "run")]
 pub use decide::{Prompt, decide};
 pub use failure::Failure;
 #[cfg(feature = "run")]
@@ -76,8 +80,8 @@ pub use tool_loop::ToolLoop;
 /// The declaration of a machine as data.
 pub mod chart {
     pub use agent_chart::{
-        Actor, ActorId, Arm, ArmId, Chart, Event, EventId, Field, Kind, Lint, Outcome, ROOT, State,
-        StateId, Trigger, Wait, WaitId, WaitKind,
+        Actor, ActorId, Agent, Approval, Arm, ArmId, Chart, Event, EventId, Field, Kind, Lint,
+        Outcome, ROOT, State, StateId, Tool, ToolId, Trigger, Wait, WaitId, WaitKind,
     };
 }
 

@@ -65,6 +65,10 @@ impl Report {
         self.errors.push(syn::Error::new_spanned(tokens, message));
     }
 
+    pub(crate) fn add(&mut self, error: syn::Error) {
+        self.errors.push(error);
+    }
+
     /// Reports a mistake that leaves a hole in the graph.
     pub(crate) fn hole(&mut self, loss: Loss, tokens: impl ToTokens, message: impl Display) {
         self.lose(loss);

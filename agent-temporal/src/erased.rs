@@ -165,7 +165,10 @@ impl<M: Persist, F: Fn(&Machine<M>) -> bool> AnyEngine for Typed<M, F> {
                 Action::Stopped(error) | Action::Failed(error) => {
                     effects.push(Effect::Failed(error.to_string()));
                 }
-                Action::Transition(_) | Action::Requests(_) => {}
+                Action::Transition(_)
+                | Action::Requests(_)
+                | Action::Void(_)
+                | Action::Progress(..) => {}
             }
         }
         effects

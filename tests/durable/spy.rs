@@ -56,7 +56,7 @@ impl Store for Spy {
             let stored = self.inner.read(id, part).await?;
             let texts = stored
                 .iter()
-                .flat_map(|it| it.entries.iter().chain(&it.checkpoint));
+                .flat_map(|it| it.entries.iter().chain(&it.checkpoint).chain(&it.tagged));
             self.bytes_read
                 .fetch_add(texts.map(String::len).sum(), SeqCst);
             Ok(stored)
@@ -89,7 +89,9 @@ pub async fn copy_of(
     copy.commit(Commit {
         summary,
         entries,
+        tags: Vec::new(),
         checkpoint: None,
+        untag: Vec::new(),
     })
     .await
     .unwrap();

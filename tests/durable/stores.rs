@@ -137,12 +137,12 @@ async fn a_path_that_cannot_be_opened_is_named() {
 
 #[tokio::test]
 async fn a_newer_format_is_refused_and_left_alone() {
-    let (_folder, path) = tampered("PRAGMA user_version = 2").await;
+    let (_folder, path) = tampered("PRAGMA user_version = 3").await;
     assert!(matches!(
         refusal_to_open(&path).await,
         StoreError::NewerFormat {
-            found: 2,
-            supported: 1
+            found: 3,
+            supported: 2
         }
     ));
 

@@ -130,6 +130,7 @@ async fn host_events_and_those_that_guards_rule_out_are_not_offered() {
     let progress: Vec<_> = progress.try_iter().collect();
     let [
         Progress::Offered { events, withheld },
+        Progress::Arguments { .. },
         Progress::Turn { .. },
         Progress::Decided { event, .. },
     ] = &progress[..]

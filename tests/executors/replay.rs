@@ -155,7 +155,9 @@ async fn a_loop_cut_off_at_any_record_ends_the_same_and_repeats_only_what_was_in
         cut.commit(Commit {
             summary,
             entries: kept,
+            tags: Vec::new(),
             checkpoint,
+            untag: Vec::new(),
         })
         .await
         .unwrap();

@@ -34,6 +34,7 @@ fn brief(progress: Progress) -> String {
     match progress {
         Progress::Text { attempt, text } => format!("text {attempt} {text}"),
         Progress::Reasoning { text, .. } => format!("reasoning {text}"),
+        Progress::Arguments { name, .. } => format!("arguments {name}"),
         Progress::Turn { spend, .. } => format!("turn {}", spend.tokens()),
         Progress::ToolCall { label, .. } => format!("call {label}"),
         Progress::Note { call, message } => format!("note {} {message}", call.is_some()),
@@ -57,6 +58,7 @@ async fn text_calls_notes_and_results_arrive_in_order() {
     let expected = [
         "text 1 On ",
         "text 1 it",
+        "arguments work",
         "turn 7",
         "call work",
         "note true half",
@@ -77,6 +79,7 @@ async fn text_carries_its_attempt() {
         [
             "text 1 no",
             "turn 0",
+            "Void",
             "rejected invalid_output",
             "text 2 7",
             "turn 0"

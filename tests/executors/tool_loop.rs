@@ -194,9 +194,9 @@ async fn an_oversized_result_is_cut_between_characters_and_the_model_is_told() {
         &script([say(&text)]),
     )
     .await;
-    assert!(
-        answers(&transcript.messages)[0]
-            .starts_with("ééééé\n[Cut: these are the first 10 of 100 bytes.")
+    assert_eq!(
+        answers(&transcript.messages)[0],
+        "ééé\n[Cut: 90 of 100 bytes are left out here. Ask for less to see them.]\néé"
     );
     assert_eq!(transcript.calls[0].outcome, Ok(json!(text)));
 }

@@ -247,7 +247,11 @@ impl<'a, M: Persist + Default> Process<'a, M> {
                 }
             }
             Action::Requests(requests) => self.shown.extend(requests),
-            Action::Transition(_) | Action::Stopped(_) | Action::Failed(_) => {}
+            Action::Transition(_)
+            | Action::Stopped(_)
+            | Action::Failed(_)
+            | Action::Void(_)
+            | Action::Progress(..) => {}
         }
         Some(())
     }

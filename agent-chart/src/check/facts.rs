@@ -140,13 +140,19 @@ impl<'a> Facts<'a> {
             let arm = &self.chart.arms[id];
             let key = (arm.trigger, arm.pattern.as_deref());
             let taker = |trigger| takers.get(&(trigger, None)).copied();
-            let earlier = taker(arm.trigger).or_else(|| match arm.trigger {
-                Trigger::Actor(wait, Outcome::Any) => {
-                    let ok = taker(Trigger::Actor(wait, Outcome::Ok))?;
-                    Some(ok.max(taker(Trigger::Actor(wait, Outcome::Err))?))
-                }
-                Trigger::Actor(wait, _) => taker(Trigger::Actor(wait, Outcome::Any)),
-                _ => None,
+            let (result, outcome) = match arm.trigger {
+                Trigger::Actor(wait, outcome) => (wait, Some(outcome)),
+                Trigger::Returned(offer, outcome) => (offer, Some(outcome)),
+                _ => (0, None),
+            };
+            let taker_of = |outcome| match arm.trigger {
+                Trigger::Actor(..) => taker(Trigger::Actor(result, outcome)),
+                _ => taker(Trigger::Returned(result, outcome)),
+            };
+            let earlier = taker(arm.trigger).or_else(|| match outcome? {
+                Outcome::Any => Some(taker_of(Outcome::Ok)?.max(taker_of(Outcome::Err)?)),
+                Outcome::Ok | Outcome::Err => taker_of(Outcome::Any),
+                Outcome::Unknown => None,
             });
             let earlier = earlier.or_else(|| key.1.and_then(|_| takers.get(&key).copied()));
             self.dead[id] = match (earlier, self.hurried[state]) {
@@ -212,6 +218,12 @@ fn internal_arms(chart: &Chart) -> Vec<bool> {
             Trigger::Event(event) => raised[event],
             Trigger::Always | Trigger::Done => true,
             Trigger::Actor(..) | Trigger::Timer(_) => false,
+            // The machine has come to rest before a model's work is looked at.
+            Trigger::Tool(_)
+            | Trigger::SharedTool(_)
+            | Trigger::Returned(..)
+            | Trigger::Said
+            | Trigger::Failed => false,
         })
         .collect()
 }

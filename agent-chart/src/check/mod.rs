@@ -5,6 +5,7 @@
 //! or the proof relies on. The graph has a few nodes for each state and arm: regions are never
 //! multiplied out.
 
+mod agents;
 mod arms;
 mod facts;
 mod flow;
@@ -13,7 +14,7 @@ mod search;
 mod states;
 mod stays;
 
-use crate::{ActorId, ArmId, Chart, EventId, Lint, StateId};
+use crate::{ActorId, ArmId, Chart, EventId, Lint, StateId, ToolId};
 
 /// The token that a [`Finding`] belongs on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +25,10 @@ pub enum Place {
     Event(EventId),
     /// An actor's method.
     Actor(ActorId),
+    /// A tool's method.
+    Tool(ToolId),
+    /// This state's `model!`.
+    Model(StateId),
     /// An arm.
     Arm(ArmId),
     /// This event in this state's `#[only_after(..)]`.
@@ -54,6 +59,7 @@ pub fn check(chart: &Chart) -> Vec<Finding> {
     };
     arms::check_unused_events(&mut report);
     arms::check_unused_actors(&mut report);
+    agents::check(&facts, &mut report);
     arms::check_dead_arms(&facts, &mut report);
     let spinning = arms::check_eventless_cycles(&facts, &mut report);
     states::check(&flow, &reach, &spinning, &mut report);
@@ -74,9 +80,10 @@ impl Report<'_> {
     fn allows(&self, place: Place, lint: Lint) -> bool {
         let chart = self.chart;
         let (own, state): (&[Lint], StateId) = match place {
-            Place::State(state) | Place::OnlyAfter(state, _) => (&[], state),
+            Place::State(state) | Place::Model(state) | Place::OnlyAfter(state, _) => (&[], state),
             Place::Event(event) => (&chart.events[event].allow, crate::ROOT),
             Place::Actor(actor) => (&chart.actors[actor].allow, crate::ROOT),
+            Place::Tool(tool) => (&chart.tools[tool].allow, crate::ROOT),
             Place::Arm(arm) => (&chart.arms[arm].allow, chart.arms[arm].state),
         };
         let mut around = chart.lineage(state);
@@ -90,9 +97,12 @@ impl Report<'_> {
         }
         let chart = self.chart;
         let holder = match place {
-            Place::State(state) | Place::OnlyAfter(state, _) => &chart.states[state].name,
+            Place::State(state) | Place::Model(state) | Place::OnlyAfter(state, _) => {
+                &chart.states[state].name
+            }
             Place::Event(event) => &chart.events[event].name,
             Place::Actor(actor) => &chart.actors[actor].name,
+            Place::Tool(tool) => &chart.tools[tool].name,
             Place::Arm(arm) => &chart.states[chart.arms[arm].state].name,
         };
         let lint = lint.name();

@@ -210,17 +210,26 @@ impl Proof<'_> {
         let lint = Lint::ModelAfterApproval;
         let mut by_model = self.arms(|arm| {
             waits[chart.arms[arm].state]
-                && matches!(chart.arms[arm].trigger, Trigger::Event(event)
-                    if !chart.events[event].host && !report.allows(Place::Event(event), lint))
+                && match chart.arms[arm].trigger {
+                    Trigger::Event(event) => {
+                        !chart.events[event].host && !report.allows(Place::Event(event), lint)
+                    }
+                    Trigger::Returned(..) | Trigger::Said | Trigger::Failed => true,
+                    _ => false,
+                }
                 && !report.allows(Place::Arm(arm), lint)
         });
         let (state, event) = self.names();
         let describe = |arm: ArmId, when: String, path: &[ArmId]| {
             let sent = chart.trigger_name(chart.arms[arm].trigger);
+            let (does, help) = match chart.arms[arm].trigger {
+                Trigger::Event(_) => ("send", format!("mark `{sent}` as `#[host]`, or take")),
+                _ => ("set off", "take".to_owned()),
+            };
             format!(
-                "a model can send `{sent}` {when}\n\
+                "a model can {does} `{sent}` {when}\n\
                  note: {} could change or repeat what `{event}` approved\n\
-                 help: mark `{sent}` as `#[host]`, or take it only in states that `{event}` leaves",
+                 help: {help} it only in states that `{event}` leaves",
                 spell(chart, path)
             )
         };

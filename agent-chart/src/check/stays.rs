@@ -88,7 +88,10 @@ fn can_go_on(
 ) -> bool {
     let chart = facts.chart;
     let is_around = |arm: &Arm| facts.contains(arm.state, state);
-    let is_event = |arm: &Arm| matches!(arm.trigger, Trigger::Event(_));
+    // A model can give its inputs any number of times, as a sender of events can.
+    let is_event = |arm: &Arm| {
+        wait_of(arm).is_none() && !matches!(arm.trigger, Trigger::Always | Trigger::Done)
+    };
     // A completion around `state` needs that to be left first.
     let is_held_up = |id: ArmId| {
         let arm = &chart.arms[id];
@@ -125,8 +128,8 @@ fn message(facts: &Facts, arm: ArmId, wait: WaitId) -> String {
     let chart = facts.chart;
     let name = &chart.states[chart.waits[wait].state].name;
     let (once, again) = match chart.waits[wait].kind {
-        WaitKind::Actor(_) => ("an actor returns", "call the actor"),
         WaitKind::Timer(_) => ("a timer fires", "start the timer"),
+        _ => ("an actor returns", "call the actor"),
     };
     format!(
         "the arm `{}` stays in `{name}`, and the machine can then hang there\n\

@@ -138,13 +138,20 @@ pub(super) fn trigger(chart: &Chart, arm: &Arm) -> String {
             if follows_an_if { "else" } else { "" }.to_owned()
         }
         Trigger::Done => "done".to_owned(),
+        Trigger::Tool(_)
+        | Trigger::SharedTool(_)
+        | Trigger::Returned(..)
+        | Trigger::Said
+        | Trigger::Failed => chart.trigger_name(arm.trigger),
         Trigger::Timer(wait) | Trigger::Actor(wait, _) => match &chart.waits[wait].kind {
             WaitKind::Timer(duration) => format!("after {}", short_duration(duration)),
+            WaitKind::Model(_) => chart.trigger_name(arm.trigger),
             WaitKind::Actor(actor) => {
                 let result = pattern.unwrap_or_else(|| {
                     match arm.trigger {
                         Trigger::Actor(_, Outcome::Ok) => "Ok",
                         Trigger::Actor(_, Outcome::Err) => "Err",
+                        Trigger::Actor(_, Outcome::Unknown) => "unknown",
                         _ => "result",
                     }
                     .to_owned()

@@ -174,7 +174,7 @@ impl Page<'_> {
                     )
                 }
                 Trigger::Actor(..) => code(&chart.trigger_name(arm.trigger)),
-                Trigger::Done | Trigger::Timer(_) => code(&trigger(chart, arm)),
+                _ => code(&trigger(chart, arm)),
             };
             [
                 self.name(arm.state),

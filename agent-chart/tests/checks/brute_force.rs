@@ -167,6 +167,7 @@ impl Search<'_> {
                     WaitKind::Actor(_) => [Outcome::Ok, Outcome::Err]
                         .map(|it| Trigger::Actor(id, it))
                         .to_vec(),
+                    _ => unreachable!("these charts have no models"),
                 });
             }
         }

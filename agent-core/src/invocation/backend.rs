@@ -34,8 +34,8 @@ pub trait Backend: Send + Sync + 'static {
     /// How much progress is wanted now.
     fn interest(&self) -> Interest;
 
-    /// Takes progress from the scope `key`. It must not block.
-    fn report(&self, key: &str, progress: Progress);
+    /// Takes progress from the scope `key`, which may be `inside` a tool call. It must not block.
+    fn report(&self, key: &str, inside: Option<&str>, progress: Progress);
 
     /// Gives the machine an event, which is never a `#[host]` one, and resolves when it is taken or refused.
     ///

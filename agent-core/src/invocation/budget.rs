@@ -24,9 +24,16 @@ pub struct Spend {
     /// Tokens that models wrote, reasoning included.
     pub output_tokens: u64,
     /// The cost of priced models and of tools, in the currency of the prices.
+    #[serde(deserialize_with = "float")]
     pub cost: f64,
     /// Replies whose server did not say how many tokens they took.
     pub unmetered: u64,
+}
+
+/// Under serde_json's `arbitrary_precision`, a plain `f64` cannot be read inside a tagged or flattened type.
+fn float<'de, D: serde::Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+    let number = serde_json::Number::deserialize(from)?;
+    (number.as_f64()).ok_or_else(|| serde::de::Error::custom("the number is out of range"))
 }
 
 fn is_zero(count: &u64) -> bool {

@@ -55,7 +55,8 @@ pub struct Invocation {
 
 struct Scope {
     key: String,
-    tool_call: Option<Arc<str>>,
+    /// The id of the innermost tool call around it, and of the one around that.
+    tool_calls: [Option<Arc<str>>; 2],
     /// How often each name has been given to a child.
     names: Mutex<HashMap<String, u32>>,
 }
@@ -114,7 +115,7 @@ impl Invocation {
         Self {
             scope: Arc::new(Scope {
                 key,
-                tool_call: None,
+                tool_calls: Default::default(),
                 names: Mutex::default(),
             }),
             work: Arc::new(work),
@@ -182,10 +183,6 @@ impl Invocation {
     /// Give work that runs side by side different names, so that its keys do not depend on timing.
     #[must_use]
     pub fn child(&self, name: &str) -> Self {
-        self.scoped(name, self.scope.tool_call.clone())
-    }
-
-    pub(crate) fn scoped(&self, name: &str, tool_call: Option<Arc<str>>) -> Self {
         let uses = *lock(&self.scope.names)
             .entry(name.to_owned())
             .and_modify(|uses| *uses += 1)
@@ -206,7 +203,7 @@ impl Invocation {
         }
         let scope = Arc::new(Scope {
             key,
-            tool_call,
+            tool_calls: self.scope.tool_calls.clone(),
             names: Mutex::default(),
         });
         Self {
@@ -215,6 +212,21 @@ impl Invocation {
             node: self.node.clone(),
             clock: self.clock.clone(),
         }
+    }
+
+    /// This scope, which has no children yet, as that of the tool call `id`.
+    pub(crate) fn inside_call(mut self, id: &str) -> Self {
+        self.scope = Arc::new(Scope {
+            key: self.key().to_owned(),
+            tool_calls: [Some(id.into()), self.scope.tool_calls[0].clone()],
+            names: Mutex::default(),
+        });
+        self
+    }
+
+    /// The id of the innermost tool call around this scope.
+    pub(crate) fn tool_call(&self) -> Option<&str> {
+        self.scope.tool_calls[0].as_deref()
     }
 
     /// Cancels this invocation and all the work that shares it.
@@ -256,7 +268,7 @@ impl Invocation {
     /// Tells observers how the work is getting on.
     pub fn note(&self, message: impl Into<String>) {
         self.report(|| Progress::Note {
-            call: self.scope.tool_call.as_deref().map(str::to_owned),
+            call: self.tool_call().map(str::to_owned),
             message: message.into(),
         });
     }
@@ -279,15 +291,21 @@ impl Invocation {
             .observers
             .iter()
             .for_each(|observer| observer(&progress));
-        let needed = match progress {
-            Progress::Text { .. } | Progress::Reasoning { .. } => Interest::Everything,
-            _ => Interest::Milestones,
+        let needed = match progress.is_piece() {
+            true => Interest::Everything,
+            false => Interest::Milestones,
         };
+        // The start and the end of a call are part of the work around it.
+        let is_about_the_call = matches!(
+            progress,
+            Progress::ToolCall { .. } | Progress::ToolResult { .. }
+        );
+        let inside = self.scope.tool_calls[usize::from(is_about_the_call)].as_deref();
         if let Some(backend) = self
             .backend()
             .filter(|backend| backend.interest() >= needed)
         {
-            backend.report(self.key(), progress);
+            backend.report(self.key(), inside, progress);
         }
     }
 

@@ -14,9 +14,9 @@ use crate::Failure;
 pub enum Interest {
     /// No progress.
     Nothing,
-    /// All but [`Progress::Text`] and [`Progress::Reasoning`].
+    /// All but the pieces of a reply.
     Milestones,
-    /// Text and reasoning too, as they arrive.
+    /// Text, reasoning and arguments too, as they arrive.
     Everything,
 }
 
@@ -38,6 +38,28 @@ pub enum Progress {
         attempt: u32,
         /// The new piece.
         text: String,
+    },
+    /// A piece of a tool call's arguments, to show while the model writes them. Nothing has run, and
+    /// the call may yet be refused.
+    Arguments {
+        /// Which of the turn's calls it is, from 0.
+        index: usize,
+        /// The call's id, or empty if that has not come.
+        id: String,
+        /// The tool's name, or empty if that has not come.
+        name: String,
+        /// How many bytes come before this piece. It goes back to 0 if the call starts over.
+        offset: usize,
+        /// The new piece of JSON.
+        text: String,
+    },
+    /// What was streamed of the last turn is void: the reply was rejected, or its work was dropped. In
+    /// a run it comes under the same key as the pieces.
+    Void,
+    /// The older part of a state's conversation was summarised, and its model is asked again.
+    Compacted {
+        /// What the model now reads in its place.
+        summary: String,
     },
     /// A model turn ended.
     Turn {
@@ -99,6 +121,16 @@ pub enum Progress {
         /// Who chose.
         by: DecidedBy,
     },
+}
+
+impl Progress {
+    /// Whether it is about a reply that is still arriving. No journal keeps those.
+    pub(crate) fn is_piece(&self) -> bool {
+        matches!(
+            self,
+            Self::Text { .. } | Self::Reasoning { .. } | Self::Arguments { .. } | Self::Void
+        )
+    }
 }
 
 /// An event that a model was not offered.

@@ -12,7 +12,7 @@ use super::snapshot::{Snapshot, SnapshotError};
 use crate::exact;
 
 /// Writes one of the user's values, if it would read back the same.
-fn save<T: Saveable>(what: &str, value: &T) -> Result<Value, SnapshotError> {
+pub(super) fn save<T: Saveable>(what: &str, value: &T) -> Result<Value, SnapshotError> {
     exact::round_trip(value).map_err(|why| unsavable(what, &why))
 }
 

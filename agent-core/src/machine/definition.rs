@@ -3,14 +3,22 @@
 use std::borrow::Cow;
 use std::time::SystemTime;
 
+#[cfg(feature = "run")]
+use agent_chart::ToolId;
 use agent_chart::table::Table;
 use agent_chart::{ActorId, ArmId, Chart, StateId};
 use serde_json::Value;
 
+#[cfg(feature = "run")]
+use super::agent::{Fallible, Returned, Settings, ToolSet};
 use super::codec::{Loader, Saver};
 use super::event::Event;
 use super::snapshot::SnapshotError;
+#[cfg(feature = "run")]
+use super::support::{Tools, astray};
 use super::work::Agenda;
+#[cfg(feature = "run")]
+use crate::{Conversation, Failure, Invocation, Tool};
 
 /// A machine's declaration. [`machine!`](crate::machine!) implements it on the context struct;
 /// name it only as a bound, in code that works on any machine.
@@ -115,6 +123,101 @@ pub trait Definition: Sized + 'static {
     fn load_reply(_: ActorId, _: &Value) -> Result<Self::Reply, SnapshotError> {
         Err(SnapshotError::opted_out::<Self>())
     }
+
+    /// The conversation that the `model!` of this state names.
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn conversation<'a>(_: &'a Self, _: &'a Self::State, _: StateId) -> Option<&'a Conversation> {
+        None
+    }
+
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn conversation_mut<'a>(
+        _: &'a mut Self,
+        _: &'a mut Self::State,
+        _: StateId,
+    ) -> Option<&'a mut Conversation> {
+        None
+    }
+
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn instructions(_: &Self, _: &Self::State, _: StateId, _: &Cue<'_, Self>) -> String {
+        astray()
+    }
+
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn settings(_: &Self, _: &Self::State, _: StateId, _: &Cue<'_, Self>, _: &mut Settings) {}
+
+    /// The `#[reason]` on this state's `match model!`.
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn why_not_offered(
+        _: &Self,
+        _: &Self::State,
+        _: StateId,
+        _: &Cue<'_, Self>,
+    ) -> Option<Cow<'static, str>> {
+        None
+    }
+
+    /// What a `said!` arm is given.
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn said(_: String) -> Self::Reply {
+        astray()
+    }
+
+    /// What a `failed!` arm is given.
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn failed(_: Failure) -> Self::Reply {
+        astray()
+    }
+
+    /// Each tool that is not a group, with its id, in order.
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn tool_definitions() -> Tools {
+        &[]
+    }
+
+    /// A tool with its options, given the values of its `#[state]` parameters.
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn tool(_: ToolId, _: &Value) -> Result<Tool, SnapshotError> {
+        astray()
+    }
+
+    /// The values of the `#[state]` parameters of the tool that this arm offers.
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn tool_state(_: &Self, _: &Self::State, _: ArmId) -> Result<Value, SnapshotError> {
+        astray()
+    }
+
+    /// What a tool's arm is given, from the arguments.
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn read_call(_: ToolId, _: &Value) -> Fallible<Self::Reply> {
+        astray()
+    }
+
+    /// What the arms of `match run!()` are given, from the arguments and the result.
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn read_result(_: ToolId, _: &Value, _: &Returned) -> Fallible<Self::Reply> {
+        astray()
+    }
+}
+
+/// A name that the machine `M` gives a model, as in `using = Cheap`. `machine!` implements it on the
+/// enum `<Machine>Model`.
+pub trait ModelName<M>: Copy {
+    /// The name as it is written.
+    fn name(self) -> &'static str;
 }
 
 /// A machine that can be saved: every one that is not declared `#[machine(serde = false)]`.
@@ -137,6 +240,25 @@ pub trait Bind<A, I>: Definition {
         call: Self::Call,
         invocation: &I,
     ) -> impl Future<Output = Self::Reply> + Send;
+
+    /// Calls a tool's method with the model's arguments and the `#[state]` values.
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn call_tool(
+        _: &A,
+        _: ToolId,
+        _: (&Value, &Value),
+        _: &Invocation,
+    ) -> impl Future<Output = Fallible<Returned>> + Send {
+        async { astray() }
+    }
+
+    /// The tools of a `#[tools]` group, and what gives one of them the group's options.
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    fn tool_group(_: &A, _: ToolId) -> (ToolSet, fn(Tool) -> Tool) {
+        astray()
+    }
 }
 
 /// Everything that actions can change.

@@ -3,15 +3,24 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, SystemTime};
 
-use agent_chart::table::{signal, uses};
+use agent_chart::table::uses;
+use agent_chart::{Outcome, Trigger};
 
 use super::definition::{Cargo, Cue, Definition, Parts};
 use super::event::Event;
-use super::refusal::{Cause, Poison, SendError, StepError, panic_message};
+use super::refusal::{Cause, Poison, SendError, StepError};
 use super::select::{Many, One, Selection, Selector};
 use super::stepper::{Stepper, Trace, Unsettled};
 use super::value::Machine;
 use super::work::{Agenda, Effect, Input, Job, Move, Step, Work, WorkId};
+use crate::failure::panic_message;
+
+/// How an actor call or a timer ends.
+enum Ending<R> {
+    Reply(R),
+    Unknown,
+    Due,
+}
 
 impl<M: Definition> Machine<M> {
     /// Starts a machine at a given time. The context's own `start()` is the usual way; this one
@@ -52,7 +61,7 @@ impl<M: Definition> Machine<M> {
 
     /// Takes an event, and all that follows from it.
     ///
-    /// This is for using a machine by hand: it runs no actor and fires no timer. Those that the
+    /// This is for using a machine by hand: it runs no actor or model and fires no timer. Those that the
     /// new state starts stay [`pending`](Self::pending) for a driver.
     ///
     /// # Errors
@@ -104,7 +113,9 @@ impl<M: Definition> Machine<M> {
         let newest = WorkId(self.parts.agenda.started);
         let answered = match input {
             Input::Event(_) => None,
-            Input::Reply(id, _) | Input::Timer(id) => Some(id),
+            Input::Reply(id, _) | Input::Timer(id) | Input::Unknown(id) => Some(id),
+            #[cfg(feature = "run")]
+            Input::Model(..) => None,
         };
         let waiting = self.pending().iter().map(|work| work.id);
         let waiting = waiting.filter(|&id| Some(id) != answered);
@@ -112,8 +123,19 @@ impl<M: Definition> Machine<M> {
         let mut moves = Vec::new();
         match input {
             Input::Event(event) => self.take_event::<S>(event, Some(now), &mut moves)?,
-            Input::Reply(id, reply) => self.take_result::<S>(id, Some(reply), now, &mut moves)?,
-            Input::Timer(id) => self.take_result::<S>(id, None, now, &mut moves)?,
+            Input::Reply(id, reply) => {
+                self.take_result::<S>(id, Ending::Reply(reply), now, &mut moves)?
+            }
+            Input::Timer(id) => self.take_result::<S>(id, Ending::Due, now, &mut moves)?,
+            #[cfg(feature = "run")]
+            Input::Model(id, input) => {
+                self.take_model_input::<S>(id, Some(*input), now, &mut moves)?
+            }
+            #[cfg(feature = "run")]
+            Input::Unknown(id) if self.work(id).is_none() => {
+                self.take_model_input::<S>(id, None, now, &mut moves)?
+            }
+            Input::Unknown(id) => self.take_result::<S>(id, Ending::Unknown, now, &mut moves)?,
         }
         effects.retain(|effect| matches!(*effect, Effect::Cancel(id) if self.work(id).is_none()));
         let started = self.pending().iter().filter(|work| work.id > newest);
@@ -147,11 +169,33 @@ impl<M: Definition> Machine<M> {
         .map_err(SendError::Poisoned)
     }
 
-    /// Takes an actor's result, or with `None` a timer.
+    #[cfg(feature = "run")]
+    fn take_model_input<S: Selection>(
+        &mut self,
+        id: WorkId,
+        input: Option<super::agent::ModelInput>,
+        now: SystemTime,
+        trace: &mut Vec<Move>,
+    ) -> Result<(), StepError<M>> {
+        if self.is_poisoned() {
+            return Err(StepError::Poisoned(self.poisoned()));
+        }
+        if const { !M::TABLE.models } {
+            return Err(StepError::Stale(id));
+        }
+        let state = self
+            .taker_of(id, input.as_ref())
+            .ok_or(StepError::Stale(id))?;
+        self.advance(Some(now), trace, |stepper| {
+            stepper.take_model_input::<S>((state, id), input)
+        })
+        .map_err(StepError::Poisoned)
+    }
+
     fn take_result<S: Selection>(
         &mut self,
         id: WorkId,
-        reply: Option<M::Reply>,
+        ending: Ending<M::Reply>,
         now: SystemTime,
         trace: &mut Vec<Move>,
     ) -> Result<(), StepError<M>> {
@@ -159,10 +203,15 @@ impl<M: Definition> Machine<M> {
             return Err(StepError::Poisoned(self.poisoned()));
         }
         let work = self.work(id).ok_or(StepError::Stale(id))?;
-        if matches!(work.job, Job::Actor(_)) != reply.is_some() {
-            return Err(StepError::Stale(id));
-        }
-        let (at, signal) = (work.state, signal::wait(work.wait));
+        let (trigger, reply) = match (&work.job, ending) {
+            (Job::Actor(_), Ending::Reply(reply)) => {
+                (Trigger::Actor(work.wait, Outcome::Any), Some(reply))
+            }
+            (Job::Actor(_), Ending::Unknown) => (Trigger::Actor(work.wait, Outcome::Unknown), None),
+            (Job::Timer { .. }, Ending::Due) => (Trigger::Timer(work.wait), None),
+            _ => return Err(StepError::Stale(id)),
+        };
+        let (at, signal) = (work.state, trigger.signal());
         let mut fits = true;
         self.advance(Some(now), trace, |stepper| {
             let cue = Cue {
@@ -177,7 +226,7 @@ impl<M: Definition> Machine<M> {
             let mut selector = Selector::<M, S>::new(&stepper.parts.context, state, &cue);
             // Arms cover every result of their actor, so one that none takes is another actor's.
             // A timer whose guards all fail is spent.
-            fits = selector.ask(at) || reply.is_none();
+            fits = selector.ask(at) || matches!(trigger, Trigger::Timer(_));
             let selection = selector.selection;
             if !fits {
                 return Ok(());
@@ -200,6 +249,11 @@ impl<M: Definition> Machine<M> {
         if M::TABLE.uses(uses::TIME | uses::WAITS) {
             self.parts.agenda.now = now;
         }
+        // Nobody takes the news of a machine that is used by hand.
+        #[cfg(feature = "run")]
+        if const { M::TABLE.models } {
+            self.take_news();
+        }
         let parts = &mut self.parts;
         match catch_unwind(AssertUnwindSafe(|| moves(&mut Stepper { parts, trace }))) {
             Ok(Ok(())) => Ok(()),
@@ -215,6 +269,8 @@ impl<M: Definition> Machine<M> {
         self.parts.state = None;
         self.parts.agenda.work.clear();
         self.parts.agenda.queue.clear();
+        #[cfg(feature = "run")]
+        self.parts.agenda.agents.take();
         self.poison = Some(Box::new(poison.clone()));
         poison
     }

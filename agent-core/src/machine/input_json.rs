@@ -11,12 +11,20 @@ use super::value::Machine;
 use super::work::{Input, WorkId};
 
 impl<M: Definition> Input<M> {
-    /// `{"event": {"type": ..}}`, `{"visit": 3, "result": ..}` or `{"timer": 4}`.
+    /// `{"event": {"type": ..}}`, `{"visit": 3, "result": ..}`, `{"timer": 4}`, `{"unknown": 3}`, or
+    /// for a model's work `{"visit": 5, "model": ..}`.
     pub fn to_json(&self) -> Result<Value, SnapshotError> {
         let (mut json, name, value) = match self {
             Input::Event(event) => (json!({}), "event", event.to_json()?),
             Input::Reply(id, reply) => (json!({ "visit": id }), "result", M::save_reply(reply)?),
             Input::Timer(id) => (json!({}), "timer", id.0.into()),
+            Input::Unknown(id) => (json!({}), "unknown", id.0.into()),
+            #[cfg(feature = "run")]
+            Input::Model(id, input) => (
+                json!({ "visit": id }),
+                "model",
+                super::codec::save("the model's work", input)?,
+            ),
         };
         json[name] = value;
         Ok(json)
@@ -34,7 +42,14 @@ impl<M: Definition> Input<M> {
         if json.get("timer").is_some() {
             return load("the timer", &json["timer"]).map(Input::Timer);
         }
+        if let Some(id) = json.get("unknown") {
+            return load("the visit", id).map(Input::Unknown);
+        }
         let id: WorkId = load("the visit", &json["visit"])?;
+        #[cfg(feature = "run")]
+        if let Some(input) = json.get("model") {
+            return load("the model's work", input).map(|input| Input::Model(id, input));
+        }
         let wait = machine.work(id).map(|work| &M::chart().waits[work.wait]);
         match wait.map(|wait| &wait.kind) {
             Some(&WaitKind::Actor(actor)) => {

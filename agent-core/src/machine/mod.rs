@@ -4,6 +4,8 @@
 //! give it to a driver, which calls [`Machine::step`].
 
 mod accepted;
+#[cfg(feature = "run")]
+pub(crate) mod agent;
 mod codec;
 mod constant;
 mod definition;
@@ -24,11 +26,9 @@ mod value;
 mod work;
 
 pub use accepted::{AsOf, Offer};
-pub use definition::{Bind, Definition, Persist};
+pub use definition::{Bind, Definition, ModelName, Persist};
 pub use event::{Event, EventError};
 pub use handle::Handle;
-#[doc(hidden)]
-pub use refusal::panic_message;
 pub use refusal::{Poison, Refusal, SendError, StepError};
 pub use saved_work::{SavedJob, SavedWork};
 pub use snapshot::{Snapshot, SnapshotError};

@@ -1,11 +1,10 @@
 //! Why a machine did not take an input.
 
-use std::any::Any;
 use std::borrow::Cow;
 use std::error::Error;
 use std::fmt;
 
-use agent_chart::{Chart, EventId, Kind, StateId, Trigger};
+use agent_chart::{Arm, Chart, EventId, Kind, StateId, Trigger};
 
 use super::definition::Definition;
 use super::stepper::SETTLE_LIMIT;
@@ -50,16 +49,18 @@ impl Refusal {
     fn conditions(&self, chart: &Chart) -> String {
         let arms = chart.lineage(self.state.into());
         let arms = arms.flat_map(|state| &chart.arms[chart.arms_of(state)]);
-        let conditions: Vec<String> = arms
-            .filter(|arm| arm.trigger == Trigger::Event(self.event.into()))
-            .filter_map(|arm| match (&arm.pattern, &arm.guard) {
-                (Some(pattern), Some(guard)) => Some(format!("`{pattern} if {guard}`")),
-                (Some(only), None) | (None, Some(only)) => Some(format!("`{only}`")),
-                (None, None) => None,
-            })
-            .collect();
-        conditions.join(" or ")
+        conditions(arms.filter(|arm| arm.trigger == Trigger::Event(self.event.into())))
     }
+}
+
+/// What `arms` ask for, in their own words.
+pub(super) fn conditions<'a>(arms: impl Iterator<Item = &'a Arm>) -> String {
+    let conditions = arms.filter_map(|arm| match (&arm.pattern, &arm.guard) {
+        (Some(pattern), Some(guard)) => Some(format!("`{pattern} if {guard}`")),
+        (Some(only), None) | (None, Some(only)) => Some(format!("`{only}`")),
+        (None, None) => None,
+    });
+    Vec::from_iter(conditions).join(" or ")
 }
 
 impl fmt::Display for Refusal {
@@ -107,14 +108,6 @@ pub enum Poison {
         "the machine is poisoned: a step had not settled after {SETTLE_LIMIT} moves; look for a loop of eventless arms or raised events around {0}"
     )]
     Unsettled(String),
-}
-
-/// The text that a panic was raised with.
-#[doc(hidden)]
-pub fn panic_message(panic: &(dyn Any + Send)) -> String {
-    let literal = panic.downcast_ref::<&str>().copied();
-    let text = literal.or_else(|| panic.downcast_ref::<String>().map(String::as_str));
-    text.unwrap_or("no message").to_owned()
 }
 
 /// Why [`Machine::send`](super::Machine::send) failed.

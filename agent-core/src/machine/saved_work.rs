@@ -62,7 +62,7 @@ fn namesakes<'a>(chart: &'a Chart, state: StateId, name: &'a str) -> impl Iterat
 fn written(chart: &Chart, wait: WaitId) -> &str {
     match &chart.waits[wait].kind {
         WaitKind::Timer(duration) => duration,
-        WaitKind::Actor(_) => "",
+        _ => "",
     }
 }
 

@@ -33,7 +33,10 @@ pub struct Snapshot {
     /// The actor calls and timers that the machine is waiting for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pending: Vec<SavedWork>,
-    /// How many actor calls and timers the machine has ever started.
+    /// For each active state with a `model!`, where its work stands.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub models: Map<String, Value>,
+    /// How many calls, timers and model turns the machine has ever started.
     #[serde(default)]
     pub started: u64,
 }
@@ -117,6 +120,10 @@ impl<M: Definition> Machine<M> {
             states: saver.states,
             history: saver.history,
             pending: pending.collect::<Result<_, _>>()?,
+            #[cfg(feature = "run")]
+            models: self.save_models()?,
+            #[cfg(not(feature = "run"))]
+            models: Map::new(),
             started: self.parts.agenda.started,
         })
     }
@@ -153,6 +160,10 @@ impl<M: Definition> Machine<M> {
         for saved in &snapshot.pending {
             let work = machine.load_work(saved)?;
             machine.parts.agenda.work.push(work);
+        }
+        #[cfg(feature = "run")]
+        if const { M::TABLE.models } {
+            machine.load_models(&snapshot.models)?;
         }
         Ok(machine)
     }

@@ -58,12 +58,32 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
     pub(super) fn open<S: Selection>(&mut self) -> Result<(), Unsettled> {
         self.parts.state = Some(M::initial(self.parts));
         self.enter_inside(ROOT);
-        self.settle::<S>()
+        self.settle::<S>()?;
+        self.attend_to_models::<S>()
+    }
+
+    #[inline(always)]
+    fn attend_to_models<S: Selection>(&mut self) -> Result<(), Unsettled> {
+        #[cfg(feature = "run")]
+        if const { M::TABLE.models } {
+            return self.attend::<S>();
+        }
+        Ok(())
     }
 
     /// Takes `arms`, and all that follows from them.
     #[inline(always)]
     pub(super) fn run<S: Selection>(
+        &mut self,
+        arms: &[ArmId],
+        cargo: Cargo<M>,
+    ) -> Result<(), Unsettled> {
+        self.take_and_settle::<S>(arms, cargo)?;
+        self.attend_to_models::<S>()
+    }
+
+    #[inline(always)]
+    pub(super) fn take_and_settle<S: Selection>(
         &mut self,
         arms: &[ArmId],
         cargo: Cargo<M>,
@@ -84,7 +104,7 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
         }
     }
 
-    fn settle<S: Selection>(&mut self) -> Result<(), Unsettled> {
+    pub(super) fn settle<S: Selection>(&mut self) -> Result<(), Unsettled> {
         for _ in 0..=SETTLE_LIMIT {
             if M::TABLE.uses(uses::ALWAYS) && self.fire::<S>(signal::ALWAYS, None, None) {
                 continue;
@@ -99,7 +119,7 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
     }
 
     /// Offers an input of the machine's own to all active states, or to `only` if that is active.
-    fn fire<S: Selection>(
+    pub(super) fn fire<S: Selection>(
         &mut self,
         signal: usize,
         event: Option<M::Event>,
@@ -192,6 +212,11 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
     #[inline(always)]
     fn exit(&mut self, at: StateId) {
         self.trace.note(Move::Exit(at));
+        // First, so that `exit` and history find the conversation with no call open.
+        #[cfg(feature = "run")]
+        if const { M::TABLE.models } && M::TABLE.state_uses(at, uses::WAITS) {
+            self.parts.dismiss(at);
+        }
         if M::TABLE.uses(uses::EXIT) {
             M::exit(self.parts, at);
         }

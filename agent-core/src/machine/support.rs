@@ -12,6 +12,12 @@ use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serializer};
 pub use serde_json::Value;
 
+#[cfg(feature = "run")]
+pub use super::agent::{
+    Conversation, DeclaredTool, Failure, Fallible, GroupCall, Invocation, Output, ReadAnyError,
+    ReadOwnError, ReadValue, Returned, Settings, ToolSet, access, declared_tool, description,
+    read_arguments, returned, state_value,
+};
 pub use super::codec::{Loader, Saveable, Saver, codec};
 pub use super::definition::Choice::{Pass, Refuse, Take};
 pub use super::definition::{Cargo, Choice, Cue, Parts};
@@ -24,7 +30,7 @@ use super::select::any_active;
 pub use super::work::Agenda;
 pub use super::{Bind, Definition, EventError, Handle, Machine, Persist, SendError, SnapshotError};
 
-use crate::schema::ToolDefinition;
+pub use crate::schema::ToolDefinition;
 pub use std::option::Option::{None, Some};
 pub use std::result::Result::{Err, Ok};
 
@@ -115,4 +121,13 @@ pub fn now(stamp: Option<SystemTime>) -> SystemTime {
 #[cold]
 pub fn astray() -> ! {
     unreachable!("the stepper ran code of a state that is not active")
+}
+
+/// Ends an arm whose `if let` guard held, and no longer does.
+#[cold]
+#[track_caller]
+pub fn guard_changed() -> ! {
+    panic!(
+        "an `if let` guard gave another value when its arm ran; it must depend only on the machine and the input"
+    )
 }

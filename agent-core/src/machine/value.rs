@@ -140,6 +140,17 @@ impl<M: Definition> Machine<M> {
         self.pending().iter().find(|work| work.id == id)
     }
 
+    /// The state that waits for this actor call, timer or piece of a model's work.
+    #[cfg(feature = "run")]
+    pub(crate) fn state_of(&self, id: WorkId) -> Option<StateId> {
+        (self.work(id).map(|work| work.state)).or_else(|| self.model_state(id))
+    }
+
+    #[cfg(feature = "run")]
+    pub(crate) fn waits_for(&self, id: WorkId) -> bool {
+        self.state_of(id).is_some()
+    }
+
     /// `State/visit`: the part of an idempotency key that tells this work from all other work
     /// of the machine.
     pub fn key(&self, work: &Work<M>) -> String {
@@ -265,6 +276,8 @@ where
     fn clone(&self) -> Self {
         let mut agenda = Agenda::new(self.parts.agenda.started);
         agenda.work.extend_from_slice(self.pending());
+        #[cfg(feature = "run")]
+        agenda.agents.clone_from(&self.parts.agenda.agents);
         Machine {
             parts: Parts {
                 context: self.parts.context.clone(),

@@ -16,7 +16,7 @@ const LONGEST_TIMER: Duration = Duration::from_secs(100 * 366 * 24 * 60 * 60);
 /// An input that is taken this long after its stamp enters its states at the later time.
 const LATE: Duration = Duration::from_secs(1);
 
-/// Numbers each actor call and timer that a machine starts, from 1. A state that is entered
+/// Numbers each call, timer and model turn that a machine starts, from 1. A state that is entered
 /// again gets new numbers, which is how a late result is told from a current one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -75,6 +75,7 @@ impl<M: Definition> Clone for Work<M> {
 }
 
 /// What [`Machine::step`](super::Machine::step) takes.
+#[non_exhaustive]
 pub enum Input<M: Definition> {
     /// An event.
     Event(M::Event),
@@ -82,6 +83,13 @@ pub enum Input<M: Definition> {
     Reply(WorkId, M::Reply),
     /// A pending timer has fallen due.
     Timer(WorkId),
+    /// A pending call was under way at a crash, and is not to be made again. An actor's
+    /// `unknown!()` arm takes this.
+    Unknown(WorkId),
+    /// What became of a model's turn, or of one of its calls.
+    #[doc(hidden)]
+    #[cfg(feature = "run")]
+    Model(WorkId, Box<super::agent::ModelInput>),
 }
 
 /// What one input did.
@@ -142,6 +150,8 @@ pub struct Agenda<M: Definition> {
     /// The last [`WorkId`] given out.
     pub(super) started: u64,
     pub(super) queue: VecDeque<Queued<M::Event>>,
+    #[cfg(feature = "run")]
+    pub(super) agents: Option<Box<super::agent::Agents>>,
 }
 
 impl<M: Definition> Agenda<M> {
@@ -154,6 +164,8 @@ impl<M: Definition> Agenda<M> {
             work: Vec::with_capacity(M::TABLE.waits),
             started,
             queue: VecDeque::with_capacity(if queues { 4 } else { 0 }),
+            #[cfg(feature = "run")]
+            agents: None,
         }
     }
 
@@ -182,10 +194,15 @@ impl<M: Definition> Agenda<M> {
         }
     }
 
-    fn start(&mut self, state: StateId, wait: WaitId, job: Job<M>) {
+    pub(super) fn next_id(&mut self) -> WorkId {
         self.started += 1;
+        WorkId(self.started)
+    }
+
+    fn start(&mut self, state: StateId, wait: WaitId, job: Job<M>) {
+        let id = self.next_id();
         self.work.push(Work {
-            id: WorkId(self.started),
+            id,
             state,
             wait,
             job,

@@ -18,7 +18,7 @@ use super::store::Store;
 use crate::Failure;
 use crate::decide::Prompt;
 use crate::invocation::{Answer, Budget, Invocation};
-use crate::machine::{Bind, Machine, Persist};
+use crate::machine::{Bind, Machine, ModelName, Persist};
 use crate::model::Model;
 
 /// A machine with its actors, ready to be driven.
@@ -83,7 +83,19 @@ impl<M: Runnable> Run<M> {
         Run { driver }
     }
 
-    /// Has `model` choose the next event wherever `prompt` gives one. `None` leaves it to the host.
+    /// Gives the machine's [`model!`](crate::machine!)s their model, other than those that name one.
+    pub fn model(mut self, model: impl Model + 'static) -> Self {
+        self.driver.shell.tasks.bind(None, model.shared());
+        self
+    }
+
+    /// Binds a model that the machine names with `using = Name` or `compact_using = Name`.
+    pub fn model_for(mut self, name: impl ModelName<M>, model: impl Model + 'static) -> Self {
+        (self.driver.shell.tasks).bind(Some(name.name()), model.shared());
+        self
+    }
+
+    /// For a machine with no `model!`: has `model` choose the next event wherever `prompt` gives one. `None` leaves it to the host.
     ///
     /// `prompt` is called after each step. If the machine takes another input while the model is
     /// thinking, that decision is dropped, so a late choice never lands on a newer state.

@@ -24,6 +24,22 @@ pub enum Error {
     /// A decision failed, and its prompt named no fallback. Resuming asks again.
     #[error(transparent)]
     Decision(Arc<DecisionError>),
+    /// A state's model cannot go on, and it has no `failed!` arm. Resuming asks it again.
+    #[error("the model of {state} failed: {}", error.message)]
+    Model {
+        /// The state.
+        state: String,
+        /// Why. Its code is a model error's kind, or `rejected`, `max_rounds`, `stuck` or `setup`.
+        error: Failure,
+    },
+    /// A state names a model that the run was not given.
+    #[error("{state} needs a model, and the run has none for it; call `.{binding}` on the run")]
+    Unbound {
+        /// The state.
+        state: String,
+        /// The call that binds it.
+        binding: String,
+    },
     /// An actor, a decision or a callback panicked. Resuming runs it again.
     #[error("{what} panicked: {message}")]
     Panicked {
@@ -159,6 +175,14 @@ pub enum Stop {
     /// A decision failed, and its prompt named no fallback.
     #[error("the decision failed: {}", .0.message)]
     Decision(Failure),
+    /// A state's model cannot go on, and it has no `failed!` arm.
+    #[error("the model of {state} failed: {}", error.message)]
+    Model {
+        /// The state.
+        state: String,
+        /// Why.
+        error: Failure,
+    },
     /// An actor, a decision or a prompt panicked.
     #[error("{what} panicked: {message}")]
     Panicked {
@@ -185,6 +209,7 @@ impl From<Error> for Stop {
             Error::Budget(overspent) => Stop::Budget(overspent),
             Error::Decision(error) => Stop::Decision(Arc::unwrap_or_clone(error).into()),
             Error::Panicked { what, message } => Stop::Panicked { what, message },
+            Error::Model { state, error } => Stop::Model { state, error },
             Error::SubStep(halt) => Stop::SubStep(halt),
             other => Stop::Value(other.to_string()),
         }
@@ -196,6 +221,7 @@ impl From<Stop> for Error {
         match stop {
             Stop::Budget(overspent) => Error::Budget(overspent),
             Stop::Panicked { what, message } => Error::Panicked { what, message },
+            Stop::Model { state, error } => Error::Model { state, error },
             Stop::SubStep(halt) => Error::SubStep(halt),
             other => Error::Stopped(other),
         }
@@ -241,6 +267,7 @@ impl Error {
         let code = match self {
             Error::Decision(error) => return Failure::from((**error).clone()).code,
             Error::Stopped(Stop::Decision(failure)) => &failure.code,
+            Error::Model { error, .. } => &error.code,
             Error::Budget(_) => "budget",
             Error::Panicked { .. } => "panicked",
             Error::Poisoned(_) => "poisoned",
@@ -252,16 +279,8 @@ impl Error {
         code.to_owned()
     }
 
-    /// The error of a task that panicked: a call of `actor`, or else the decision.
-    pub(super) fn task_panicked(actor: Option<&str>, panic: Box<dyn std::any::Any + Send>) -> Self {
-        match actor {
-            Some(actor) => Self::panicked(format!("the actor `{actor}`"), panic),
-            None => Self::panicked("the decision", panic),
-        }
-    }
-
     pub(super) fn panicked(what: impl Into<String>, panic: Box<dyn std::any::Any + Send>) -> Self {
-        let message = crate::machine::panic_message(&*panic);
+        let message = crate::failure::panic_message(&*panic);
         let what = what.into();
         Error::Panicked { what, message }
     }

@@ -45,12 +45,21 @@ impl<M: Persist> History<M> {
         let stored = stored.ok_or_else(|| Error::NotFound(id.to_owned()))?;
         check_machine::<M>(id, &stored.summary.machine)?;
         let parse = |(text, position): (&String, _)| Entry::parse(id, position, text);
-        let entries: Vec<_> = stored
+        let mut entries: Vec<_> = stored
             .entries
             .iter()
             .zip(0..)
             .map(parse)
             .collect::<Result<_, _>>()?;
+        let mut messages = Vec::new();
+        for entry in &mut entries {
+            match entry {
+                Entry::Messages(batch) => messages.extend_from_slice(&batch.messages),
+                Entry::Step(step) => (step.unquote(&std::mem::take(&mut messages)))
+                    .ok_or_else(|| Error::damaged(id, "a step's messages are missing"))?,
+                _ => messages.clear(),
+            }
+        }
         let last_base = (entries.iter().enumerate().rev()).find_map(|(at, entry)| match entry {
             Entry::Base(base) => Some((at, (**base).clone())),
             _ => None,
@@ -151,8 +160,10 @@ impl<M: Persist> History<M> {
             .ok_or(Error::NoSuchStep { step, first, last })?
             .max(self.base)
             + 1;
-        let mut reader = Reader::at(self.origin.clone());
-        for entry in &self.entries[self.base + 1..end] {
+        let mut reader = Reader::default();
+        let earlier = self.entries[..self.base].iter();
+        let earlier = earlier.filter(|entry| matches!(entry, Entry::Messages(_)));
+        for entry in earlier.chain(&self.entries[self.base..end]) {
             reader.add(entry.clone());
         }
         Ok((reader.finish(&self.summary.id, None)?, end))
@@ -193,7 +204,12 @@ impl<M: Persist> History<M> {
         check_id(id)?;
         let (mut run, end) = self.stored_at(number)?;
         run.ledger.work.clear();
-        let mut writer = Writer::resume(None, (&run.machine, &run.ledger, run.origin), (0, 0));
+        let mut writer = Writer::resume(
+            None,
+            (&run.machine, &run.ledger, run.origin, run.logs),
+            (0, 0),
+        );
+        let mut messages = Vec::new();
         for entry in &self.entries[..end] {
             match entry {
                 Entry::Step(step) if step.host_only && host_events == HostEvents::Refuse => {
@@ -205,13 +221,21 @@ impl<M: Persist> History<M> {
                     base.ledger.to_mut().work.clear();
                     writer.add(&Entry::Base(base))?;
                 }
-                Entry::Step(_)
+                Entry::Step(step) => {
+                    let mut step = step.clone();
+                    let patch = step.patch.take();
+                    step.finish((patch, &messages), &[]);
+                    writer.add(&Entry::Step(step))?;
+                }
+                Entry::Messages(_)
                 | Entry::Rewound { .. }
                 | Entry::Spent { .. }
-                | Entry::Progress(_) => {
-                    writer.add(entry)?;
-                }
+                | Entry::Progress(_) => writer.add(entry)?,
                 _ => {}
+            }
+            match entry {
+                Entry::Messages(batch) => messages.extend_from_slice(&batch.messages),
+                _ => messages.clear(),
             }
         }
         // Only a driver knows whether a decision is due. Until one says, the run counts as having work.
@@ -219,10 +243,9 @@ impl<M: Persist> History<M> {
             true => Status::Finished,
             false => Status::Running,
         };
-        Ok(Commit {
-            checkpoint: writer.checkpoint(&run.ledger),
-            ..writer.commit(id, &run.machine, status, clock::now())
-        })
+        let mut commit = writer.commit(id, &run.machine, status, clock::now());
+        writer.add_checkpoint(&run.ledger, &mut commit);
+        Ok(commit)
     }
 }
 

@@ -14,6 +14,7 @@ mod handle;
 mod history;
 mod journal;
 mod mailbox;
+mod model_work;
 mod observer;
 mod outcome;
 mod runnable;

@@ -38,10 +38,11 @@ pub enum Update {
 }
 
 impl Update {
-    /// The piece of a model's answer, if that is what this is.
+    /// The piece of a model's answer, if that is what this is. A sub-agent's text is not: it has a
+    /// [`parent_call`](Report::parent_call).
     pub fn text(&self) -> Option<&str> {
         match self {
-            Update::Progress(report) => match &report.progress {
+            Update::Progress(report) if report.parent_call.is_none() => match &report.progress {
                 Progress::Text { text, .. } => Some(text),
                 _ => None,
             },
@@ -51,7 +52,7 @@ impl Update {
 
     /// Appends `next` to this if both are pieces of the same text.
     fn absorb(&mut self, next: &Update) -> bool {
-        use Progress::{Reasoning, Text};
+        use Progress::{Arguments, Reasoning, Text};
         let (Update::Progress(last), Update::Progress(next)) = (self, next) else {
             return false;
         };
@@ -70,6 +71,27 @@ impl Update {
                     text: more,
                 },
             ) if last.key == next.key && attempt == same && text.len() < MAX_JOINED_BYTES => {
+                text.push_str(more);
+                true
+            }
+            (
+                Arguments {
+                    index,
+                    offset,
+                    text,
+                    ..
+                },
+                Arguments {
+                    index: same,
+                    offset: end,
+                    text: more,
+                    ..
+                },
+            ) if last.key == next.key
+                && index == same
+                && *offset + text.len() == *end
+                && (1..MAX_JOINED_BYTES).contains(&text.len()) =>
+            {
                 text.push_str(more);
                 true
             }

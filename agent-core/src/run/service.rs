@@ -349,6 +349,9 @@ async fn supervise<M: Runnable>(mut driver: Box<Driver<M>>) {
             Error::Decision(_) if !driver.shell.tasks.traces_content => {
                 format!("a decision failed: {}", error.code())
             }
+            Error::Model { .. } if !driver.shell.tasks.traces_content => {
+                format!("a model failed: {}", error.code())
+            }
             _ => error.to_string(),
         };
         tracing::error!(

@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, TransactionBehavior};
 
 use super::lock;
-use super::rows::{Error, TABLES};
+use super::rows::{ADDITIONS, Error, TABLES};
 use crate::run::store::StoreError;
 
 /// "AGNT", in the file's header.
 const APPLICATION_ID: i32 = 0x4147_4E54;
 /// The layout of the tables, kept as the file's `user_version`.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// How long to wait for another process's write.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// No database is shorter, but SQLite would take some shorter files as empty and overwrite them.
@@ -86,15 +86,15 @@ fn make_durable(connection: &Connection) -> rusqlite::Result<()> {
 
 fn prepare(mut connection: Connection) -> Result<Connection, Error> {
     make_durable(&connection)?;
-    if is_blank(&connection)? {
-        let creating = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    if format(&connection)? < FORMAT {
+        let changing = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         // Another process may have been first.
-        if is_blank(&creating)? {
-            creating.execute_batch(TABLES)?;
-            creating.pragma_update(None, "application_id", APPLICATION_ID)?;
-            creating.pragma_update(None, "user_version", FORMAT)?;
+        for tables in &[TABLES, ADDITIONS][format(&changing)? as usize..] {
+            changing.execute_batch(tables)?;
         }
-        creating.commit()?;
+        changing.pragma_update(None, "application_id", APPLICATION_ID)?;
+        changing.pragma_update(None, "user_version", FORMAT)?;
+        changing.commit()?;
     }
     // Changing the journal mode is the one statement that does not wait when the file is busy.
     let started = Instant::now();
@@ -108,8 +108,8 @@ fn prepare(mut connection: Connection) -> Result<Connection, Error> {
     Ok(connection)
 }
 
-/// Whether the database holds nothing yet. If it holds something, that must be a store.
-fn is_blank(connection: &Connection) -> Result<bool, Error> {
+/// The store's format, or 0 if the database holds nothing yet. Anything else is an error.
+fn format(connection: &Connection) -> Result<u32, Error> {
     let header: (i32, i64, i64) = connection.query_row(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
          FROM pragma_application_id, pragma_user_version",
@@ -117,8 +117,8 @@ fn is_blank(connection: &Connection) -> Result<bool, Error> {
         |row| row.try_into(),
     )?;
     match (header.0, u32::try_from(header.1), header.2) {
-        (0, Ok(0), 0) => Ok(true),
-        (APPLICATION_ID, Ok(FORMAT), _) => Ok(false),
+        (0, Ok(0), 0) => Ok(0),
+        (APPLICATION_ID, Ok(found @ 1..=FORMAT), _) => Ok(found),
         (APPLICATION_ID, Ok(found), _) if found > FORMAT => {
             let supported = FORMAT;
             Err(Error::Store(StoreError::NewerFormat { found, supported }))

@@ -221,7 +221,9 @@ mod tests {
         Commit {
             summary,
             entries: vec![entry],
+            tags: Vec::new(),
             checkpoint: None,
+            untag: Vec::new(),
         }
     }
 

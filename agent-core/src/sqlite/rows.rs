@@ -43,6 +43,17 @@ CREATE TABLE checkpoints (
 ) STRICT;
 ";
 
+/// What format 2 adds to [`TABLES`].
+pub(super) const ADDITIONS: &str = "
+CREATE TABLE tags (
+    run INTEGER NOT NULL,
+    tag INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    entry INTEGER NOT NULL,
+    PRIMARY KEY (run, tag, position)
+) STRICT, WITHOUT ROWID;
+";
+
 const SELECT_RUNS: &str = "SELECT number, id, machine, version, status, states, deadline, \
                            created, updated, length, last_entry FROM runs";
 
@@ -142,9 +153,25 @@ fn apply(connection: &Connection, commit: &Commit) -> Result<Result<(), StoreErr
 
     let sql = "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)";
     let mut insert = connection.prepare_cached(sql)?;
+    let mut rows = Vec::with_capacity(commit.entries.len());
     for (entry, position) in commit.entries.iter().zip(commit.position() as u32..) {
         let sum = checksum(position, entry.as_bytes());
         last_entry = Some(insert.insert((number, position, last_entry, sum, entry))?);
+        rows.push((position, last_entry));
+    }
+    for (&(position, key), tag) in commit
+        .tags
+        .iter()
+        .filter_map(|&(at, tag)| Some((rows.get(at)?, tag)))
+    {
+        let sql = "INSERT INTO tags VALUES (?, ?, ?, ?)";
+        (connection.prepare_cached(sql)?).execute((number, tag as i64, position, key))?;
+    }
+    for &tag in &commit.untag {
+        let sql = "DELETE FROM tags WHERE run = ? AND tag = ?";
+        connection
+            .prepare_cached(sql)?
+            .execute((number, tag as i64))?;
     }
     let sql = "UPDATE runs SET version = ?, status = ?, states = ?, deadline = ?, updated = ?, \
                length = ?, last_entry = ? WHERE number = ?";
@@ -193,6 +220,21 @@ pub(super) fn read(
         }
     }
 
+    let mut tagged = Vec::new();
+    if checkpoint.is_some() {
+        let sql = "SELECT tags.position, checksum, entries.entry FROM tags \
+                   LEFT JOIN entries ON key = tags.entry AND entries.run = tags.run \
+                   WHERE tags.run = ? AND tags.position < ?";
+        let mut select = moment.prepare_cached(sql)?;
+        let mut rows = select.query((number, covers))?;
+        while let Some(row) = rows.next()? {
+            let position: u32 = row.get(0)?;
+            let fails = || damaged(id, format!("entry {position} fails its checksum"));
+            tagged.push((position, checked_text(row, position).ok_or_else(fails)?));
+        }
+        tagged.sort_by_key(|(position, _)| *position);
+    }
+
     let sql = "SELECT previous, checksum, entry FROM entries \
                WHERE key = ? AND run = ? AND position = ?";
     let mut select = moment.prepare_cached(sql)?;
@@ -211,6 +253,7 @@ pub(super) fn read(
     Ok(Some(Stored {
         summary,
         checkpoint,
+        tagged: tagged.into_iter().map(|(_, entry)| entry).collect(),
         entries,
     }))
 }
@@ -305,6 +348,7 @@ pub(super) fn delete(connection: &mut Connection, id: &str) -> Result<bool, Erro
     if transaction.execute(sql, (last_entry, number))? as i64 != length {
         transaction.execute("DELETE FROM entries WHERE run = ?", [number])?;
     }
+    transaction.execute("DELETE FROM tags WHERE run = ?", [number])?;
     transaction.execute("DELETE FROM checkpoints WHERE run = ?", [number])?;
     transaction.commit()?;
     Ok(true)

@@ -160,7 +160,7 @@ where
                 WaitKind::Timer(_) if moment.ahead_of(work).next().is_none() => {
                     choices.push((Choice::Timer { wait }, Mover::Work));
                 }
-                WaitKind::Timer(_) => {}
+                _ => {}
             }
         }
         Ok(())

@@ -17,7 +17,7 @@ pub use content::Content;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 #[doc(hidden)]
-pub use generated::{Infallible, Returned, description};
+pub use generated::{AnyError, Infallible, NoJson, Output, Raised, description};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -27,12 +27,12 @@ pub(crate) use set::Feed;
 pub use set::ToolSet;
 
 use crate::Failure;
+use crate::failure::panic_message;
 use crate::invocation::{Invocation, Needs};
-use crate::machine::panic_message;
 use crate::schema::{self, ParseError, SchemaError, ToolDefinition};
 
 type Check = dyn Fn(&Value) -> Result<(), ParseError> + Send + Sync;
-type Executor =
+pub(crate) type Executor =
     dyn Fn(&Value, Invocation) -> BoxFuture<'static, Result<Value, Failure>> + Send + Sync;
 /// Gives `None` where the JSON does not fit the user's closure, or that panics.
 type Hook<T> = Arc<dyn Fn(&Value) -> Option<T> + Send + Sync>;
@@ -64,6 +64,8 @@ pub struct Tool {
     render: Option<Hook<String>>,
     timeout: Option<Duration>,
     pub(crate) cost: f64,
+    pub(crate) read_only: bool,
+    pub(crate) idempotent: bool,
     pub(crate) parallel: bool,
     pub(crate) polled: bool,
 }
@@ -126,6 +128,8 @@ impl Tool {
             render: None,
             timeout: None,
             cost: 0.0,
+            read_only: false,
+            idempotent: false,
             parallel: false,
             polled: false,
         }
@@ -180,6 +184,24 @@ impl Tool {
     /// Counts this much against the budget for each call. For a cost that varies, use [`Invocation::charge`].
     pub fn cost(mut self, cost: f64) -> Self {
         self.cost = cost;
+        self
+    }
+
+    /// Says that a call changes nothing.
+    ///
+    /// A state's model may then make it before it has read a message that came during its turn, and
+    /// it runs again if it was under way at a crash.
+    pub fn read_only(mut self) -> Self {
+        self.read_only = true;
+        self
+    }
+
+    /// Says that a call which is repeated under the same [key](Invocation::key) has no further effect.
+    ///
+    /// A state's model has such a call run again if it was under way at a crash. For any other tool
+    /// that is not [`read_only`](Self::read_only), it is told that the outcome is unknown.
+    pub fn idempotent(mut self) -> Self {
+        self.idempotent = true;
         self
     }
 
@@ -238,6 +260,21 @@ impl Tool {
         })
     }
 
+    /// The same tool, which calls `work` with its function in place of calling that.
+    pub(crate) fn around<F>(
+        mut self,
+        work: impl Fn(Option<&Executor>, &Value, Invocation) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Value, Failure>> + Send + 'static,
+    {
+        let inner = self.executor.take();
+        self.executor = Some(Arc::new(move |arguments, call| {
+            work(inner.as_deref(), arguments, call).boxed()
+        }));
+        self
+    }
+
     /// What the host must give before a call can go on. The host is never asked about arguments that do not fit.
     pub(crate) fn needs(&self, arguments: &Value) -> Result<Option<Needs>, Failure> {
         let needs = match (&self.executor, &self.approval) {
@@ -259,7 +296,7 @@ impl Tool {
     }
 }
 
-fn to_json(result: &impl Serialize) -> Result<Value, Failure> {
+pub(crate) fn to_json(result: &impl Serialize) -> Result<Value, Failure> {
     crate::exact::to_value(result).map_err(|error| {
         Failure::new(
             "invalid_result",

@@ -10,8 +10,8 @@ use super::nested::{self, Suspended};
 use super::toolbox::Toolbox;
 use super::{StopReason, history, trace};
 use crate::invocation::{Answer, HostRequest, Invocation, Needs, Progress, Purchase};
-use crate::model::{Image, ToolCall};
-use crate::tool::{Content, Tool};
+use crate::model::ToolCall;
+use crate::tool::Tool;
 use crate::{Failure, schema};
 
 /// A tool call with parsed arguments.
@@ -25,8 +25,11 @@ pub(super) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub(super) fn read(call: &'a ToolCall, toolbox: &'a Toolbox) -> Self {
-        let (arguments, tool) = match (schema::arguments(&call.arguments), toolbox.find(&call.name))
-        {
+        Self::of(call, toolbox.find(&call.name))
+    }
+
+    pub(super) fn of(call: &'a ToolCall, tool: Result<&'a Tool, Failure>) -> Self {
+        let (arguments, tool) = match (schema::arguments(&call.arguments), tool) {
             (Ok(arguments), tool) => (arguments, tool),
             (Err(error), tool) => (call.arguments.clone().into(), tool.and(Err(error.into()))),
         };
@@ -124,13 +127,7 @@ pub(super) async fn settle(
             plan.tool.clone().map(|(tool, _)| tool).map_err(Err),
             Some(edited),
         ),
-        Some(Answer::Deny(reason)) => (
-            Err(Err(Failure::new(
-                "denied",
-                format!("the call was denied: {reason}"),
-            ))),
-            None,
-        ),
+        Some(Answer::Deny(reason)) => (Err(Err(history::denied(&reason))), None),
         Some(Answer::Result(outcome)) => (Err(outcome), None),
     };
     if let Ok(tool) = tool {
@@ -212,28 +209,5 @@ pub(super) async fn settle(
     match settled.stop {
         Some(StopReason::Cancelled) => Err(Unsettled::Cancelled(settled)),
         _ => Ok(settled),
-    }
-}
-
-impl Settled {
-    /// What the model reads and sees.
-    pub(super) fn for_model(&self, rendered: Option<String>) -> (String, Vec<Image>) {
-        let (text, images) = match &self.outcome {
-            Ok(result) => match Content::from_result(result).map(Content::for_model) {
-                Some((text, images)) => (rendered.unwrap_or(text), images),
-                None => (
-                    rendered.unwrap_or_else(|| history::result_text(result)),
-                    Vec::new(),
-                ),
-            },
-            Err(failure) => (history::failure_text(failure), Vec::new()),
-        };
-        let text = match &self.edited {
-            Some(edited) => {
-                format!("[The arguments were changed to {edited} before the call ran.]\n{text}")
-            }
-            None => text,
-        };
-        (text, images)
     }
 }

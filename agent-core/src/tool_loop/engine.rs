@@ -1,21 +1,18 @@
 //! The one loop behind text, typed output, tool use and decisions. They differ only in their [`Goal`].
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use super::before_turn::Skipped;
 use super::clock::{Clock, unless_cancelled};
 use super::round::{Bench, Round};
 use super::toolbox::Toolbox;
-use super::turn::{self, Reply, Setting, Taken};
+use super::turn::{self, Reply, Setting, Showing, Taken};
 use super::{Cause, LoopError, StopReason, ToolLoop, Transcript, history};
 use crate::Failure;
-use crate::invocation::{Attempt, Invocation, Meter, Overspent, Progress};
+use crate::invocation::{Invocation, Meter, Overspent, Progress};
 use crate::model::instructions::{leading_count, merge_leading};
-use crate::model::{
-    ErrorKind, Message, Model, Request, ToolCall, ToolChoice, ask_again, no_answer,
-};
+use crate::model::{Message, Model, Request, ToolCall, ToolChoice, no_answer};
 use crate::schema::{self, ToolDefinition};
-
-/// The most of a rejected reply, or of what was wrong with it, that is kept and repeated.
-const MAX_QUOTE_BYTES: usize = 4096;
 
 /// What ends a loop.
 pub(crate) trait Goal: Send {
@@ -124,6 +121,10 @@ pub(super) struct Session<'a, G, M> {
     pub(super) transcript: Transcript,
     /// Rejections since this session began, so that going on from a failure gets its attempts anew.
     rejections: u32,
+    /// The scope of the last turn, if observers may have been shown its text.
+    streamed: Option<Invocation>,
+    /// Whether the last turn was recorded in stored format 1.
+    is_format_1: bool,
 }
 
 impl ToolLoop {
@@ -153,6 +154,8 @@ impl ToolLoop {
             system,
             transcript,
             rejections: 0,
+            streamed: None,
+            is_format_1: false,
         };
         // Boxed, or the futures of actors and tools that nest loops would outgrow the stack.
         let ended = Box::pin(session.run()).await;
@@ -217,7 +220,7 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             }
             match verdict {
                 Verdict::Reached(output) => {
-                    history::answer_all(&mut self.transcript.messages, &reply, "Accepted.");
+                    history::answer_all(&mut self.transcript.messages, &reply, history::ACCEPTED);
                     return Ok(output);
                 }
                 Verdict::Rejected(problem) => self.reject(Some(&reply), problem)?,
@@ -279,9 +282,11 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             exact: true,
             tools: has_hook.then(|| self.toolbox.changed_names()).flatten(),
         };
+        let (turn, is_live) = (scope.clone(), &AtomicBool::new(false));
         let (Ok(taken) | Err(taken)) = scope
             .once(input, |scope| async move {
-                match turn::take(model, request, attempt, clock, scope).await {
+                is_live.store(true, Ordering::Relaxed);
+                match turn::take(model, request, (attempt, Showing::Shown), clock, scope).await {
                     Ok(reply) => Ok(Taken { reply, setting }),
                     // Unrecorded, a replay would call the hook again, and might end with another history.
                     Err(reply) if has_hook && reply.is_over_budget() => {
@@ -294,6 +299,8 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
         transcript.messages.drain(..lead);
 
         let keeps = taken.setting.exact;
+        self.is_format_1 = !keeps;
+        self.streamed = (is_live.load(Ordering::Relaxed) && taken.reply.has_text()).then_some(turn);
         match taken.reply {
             Reply::Whole(turn) => {
                 transcript.turns += 1;
@@ -302,13 +309,8 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             }
             Reply::Failed { error, text } => {
                 transcript.usage += error.usage.as_deref().copied().unwrap_or_default();
-                let problem = match error.kind {
-                    _ if error.is_bad_reply() => Failure::new("malformed", error.message),
-                    ErrorKind::Truncated if G::FORGIVES_A_CUT => Failure::new(
-                        "truncated",
-                        format!("it was cut off, so be brief ({})", error.message),
-                    ),
-                    _ => return Err(self.unfinished(&text, keeps, End::Fail(Cause::Model(error)))),
+                let Some(problem) = history::bad_reply(&error, G::FORGIVES_A_CUT) else {
+                    return Err(self.unfinished(&text, keeps, End::Fail(Cause::Model(error))));
                 };
                 transcript.turns += 1;
                 self.reject(None, problem).map(|()| None)
@@ -343,6 +345,7 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             scope: &self.scope,
             turn,
             has_hook: self.settings.before_turn.is_some(),
+            is_format_1: self.is_format_1,
         };
         let limit = self.settings.max_result_bytes;
         let played = round.play(bench, limit, &mut self.transcript).await;
@@ -351,30 +354,13 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
     }
 
     /// Tells the model what was wrong, and fails if that was its last attempt.
-    fn reject(&mut self, reply: Option<&Message>, mut problem: Failure) -> Result<(), End> {
-        problem.message = history::shorten(problem.message, MAX_QUOTE_BYTES);
-        let messages = &mut self.transcript.messages;
-        let quote = match reply {
-            Some(reply) if !reply.calls().is_empty() => {
-                history::answer_all(messages, reply, &history::failure_text(&problem));
-                let calls: Vec<_> = reply
-                    .calls()
-                    .iter()
-                    .map(|call| format!("{}({})", call.name, call.arguments))
-                    .collect();
-                calls.join(", ")
-            }
-            _ => {
-                messages.push(ask_again(&problem));
-                reply.map_or("", Message::text).to_owned()
-            }
-        };
+    fn reject(&mut self, reply: Option<&Message>, problem: Failure) -> Result<(), End> {
         self.rejections += 1;
-        let attempt = Attempt {
-            number: self.rejections,
-            reply: history::shorten(quote, MAX_QUOTE_BYTES),
-            problem,
-        };
+        let (attempt, answers) = history::reject(self.rejections, reply, problem);
+        self.transcript.messages.extend(answers);
+        if let Some(turn) = self.streamed.take() {
+            turn.report(|| Progress::Void);
+        }
         self.scope.report(|| Progress::Rejected(attempt.clone()));
         self.transcript.attempts.push(attempt);
         if self.rejections >= self.settings.attempts {

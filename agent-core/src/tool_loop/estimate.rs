@@ -10,7 +10,7 @@ const TOKENS_PER_IMAGE: usize = 1000;
 const TOKENS_PER_MESSAGE: usize = 4;
 
 /// The whole of `request`, and the `received` bytes of its reply.
-pub(super) fn usage(request: &Request<'_>, received: usize) -> Usage {
+pub(crate) fn usage(request: &Request<'_>, received: usize) -> Usage {
     let definitions = request.tools.iter().chain(request.output);
     let definitions: usize = definitions.map(|it| it.json().get().len()).sum();
     let messages: usize = request.messages.iter().map(tokens).sum();
@@ -21,7 +21,7 @@ pub(super) fn usage(request: &Request<'_>, received: usize) -> Usage {
     }
 }
 
-fn tokens(message: &Message) -> usize {
+pub(crate) fn tokens(message: &Message) -> usize {
     let calls = message.calls().iter();
     let calls: usize = calls.map(|it| it.name.len() + it.arguments.len()).sum();
     TOKENS_PER_MESSAGE

@@ -5,10 +5,11 @@ mod call;
 mod change;
 mod clock;
 mod engine;
-mod estimate;
-mod history;
+pub(crate) mod estimate;
+pub(crate) mod history;
 mod nested;
 mod round;
+mod single;
 mod stuck;
 mod toolbox;
 mod trace;
@@ -21,14 +22,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use engine::{Goal, Verdict, sole_call};
+pub(crate) use round::AT_ONCE;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+pub(crate) use single::{TurnError, run_call, take_turn};
+pub(crate) use stuck::Repeats;
 pub(crate) use toolbox::Toolbox;
 pub use transcript::{Cause, ExecutedCall, LoopError, StopReason, Transcript};
+pub(crate) use turn::Showing;
 
 use crate::invocation::{Budget, Invocation};
 use crate::model::{Message, Model};
 use crate::tool::{Tool, ToolSet};
+
+// The defaults, of a state's model too.
+pub(crate) const MAX_ROUNDS: u32 = 32;
+pub(crate) const ATTEMPTS: u32 = 3;
+pub(crate) const MAX_RESULT_BYTES: usize = 64 * 1024;
 
 type BeforeTurn = dyn Fn(&mut NextTurn<'_>) + Send + Sync;
 
@@ -84,9 +94,9 @@ impl ToolLoop {
         Self {
             system: None,
             tools: Vec::new(),
-            max_rounds: 32,
-            attempts: 3,
-            max_result_bytes: 64 * 1024,
+            max_rounds: MAX_ROUNDS,
+            attempts: ATTEMPTS,
+            max_result_bytes: MAX_RESULT_BYTES,
             deadline: None,
             budget: Budget::new(),
             strict: false,
@@ -118,7 +128,8 @@ impl ToolLoop {
         self
     }
 
-    /// Limits how much of one result the model reads, 64 KiB by default. It is told of a cut.
+    /// Limits how much of one result the model reads, 64 KiB by default. A longer one keeps its head and its
+    /// tail, and the model is told of the cut.
     pub fn max_result_bytes(mut self, bytes: usize) -> Self {
         self.max_result_bytes = bytes;
         self

@@ -56,7 +56,9 @@ pub(super) async fn run<T, F: Future<Output = Result<T, Failure>>>(
     });
     // The same key and call id. Budgets outside it are reached only through the nest, so a replay adds nothing to them.
     let (parent, name) = scope.key().rsplit_once('/').unwrap_or_default();
-    let mut inner = Invocation::driven(parent.into(), nest.clone()).scoped(name, Some(id.into()));
+    let mut inner = Invocation::driven(parent.into(), nest.clone())
+        .child(name)
+        .inside_call(id);
     if scope.traces_content() {
         inner = inner.with_traced_content();
     }
@@ -131,7 +133,7 @@ impl Backend for Nest {
         self.outer.interest()
     }
 
-    fn report(&self, _: &str, progress: Progress) {
+    fn report(&self, _: &str, _: Option<&str>, progress: Progress) {
         self.outer.report(|| progress);
     }
 

@@ -9,13 +9,13 @@ use super::call::{Plan, Settled, Unsettled, settle};
 use super::clock::{Clock, unless_cancelled};
 use super::nested::Suspended;
 use super::toolbox::Toolbox;
-use super::{ExecutedCall, StopReason, Transcript, history};
+use super::{ExecutedCall, Repeats, StopReason, Transcript, history};
 use crate::Failure;
 use crate::invocation::{Answer, HostRequest, Invocation};
 use crate::model::Message;
 
 /// The most calls that run side by side.
-const AT_ONCE: usize = 16;
+pub(crate) const AT_ONCE: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Round {
@@ -44,6 +44,7 @@ pub(super) struct Bench<'a> {
     pub(super) scope: &'a Invocation,
     pub(super) turn: u32,
     pub(super) has_hook: bool,
+    pub(super) is_format_1: bool,
 }
 
 impl Bench<'_> {
@@ -146,13 +147,19 @@ impl Round {
         }
         let mut unpolled = Vec::new();
         for (plan, slot) in plans.into_iter().zip(self.slots) {
-            let (text, images) = match (slot, &ended) {
+            let answer = match (slot, &ended) {
                 (Slot::Settled(mut settled), _) => {
                     let shown = settled.shown.take().unwrap_or_else(|| plan.show(&settled));
                     if !shown.polled {
                         unpolled.push(transcript.calls.len());
                     }
-                    let (text, images) = settled.for_model(shown.rendered);
+                    let notes = history::Notes {
+                        rendered: shown.rendered,
+                        edited: settled.edited.as_ref(),
+                        keeps_no_tail: bench.is_format_1,
+                    };
+                    let answer =
+                        history::answer(&plan.call.id, &settled.outcome, notes, max_result_bytes);
                     transcript.calls.push(ExecutedCall {
                         id: plan.call.id.clone(),
                         name: plan.call.name.clone(),
@@ -160,7 +167,7 @@ impl Round {
                         arguments: settled.edited.unwrap_or(plan.arguments),
                         outcome: settled.outcome,
                     });
-                    (history::cut(text, max_result_bytes), images)
+                    answer
                 }
                 (slot, ended) => {
                     let reason = ended.as_ref().err().unwrap_or(&StopReason::Failed);
@@ -170,16 +177,18 @@ impl Round {
                         }
                         _ => "the call was not run",
                     };
-                    (history::failure_text(&reason.failure(what)), Vec::new())
+                    Message::tool(&plan.call.id, history::failure_text(&reason.failure(what)))
                 }
             };
-            let message = Message::tool(&plan.call.id, text);
-            (transcript.messages).push(images.into_iter().fold(message, Message::with_image));
+            transcript.messages.push(answer);
         }
         ended?;
+        let calls = unpolled.into_iter().map(|at| &transcript.calls[at]);
+        let each =
+            calls.map(|call| Repeats::fingerprint((&call.name, &call.arguments, &call.outcome)));
         match transcript
             .repeats
-            .is_stuck_after(unpolled.into_iter().map(|at| &transcript.calls[at]))
+            .is_stuck_after(each.reduce(u32::wrapping_add))
         {
             true => Err(StopReason::Stuck),
             false => Ok(()),
@@ -222,10 +231,10 @@ impl Round {
                 _ if bench.scope.records() => (bench.asking(at).answer_to(&plan.call.name), None),
                 _ => (None, None),
             };
-            let scope = (bench.scope).scoped(
-                &step_name(bench.turn, at),
-                Some(plan.call.id.as_str().into()),
-            );
+            let scope = bench
+                .scope
+                .child(&step_name(bench.turn, at))
+                .inside_call(&plan.call.id);
             let work = move |scope| async move {
                 let mut settled = settle(plan, answer, earlier, bench.clock, scope).await?;
                 settled.shown = bench.has_hook.then(|| plan.show(&settled));

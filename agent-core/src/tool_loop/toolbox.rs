@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{BeforeTurn, ToolLoop};
+use super::{BeforeTurn, ToolLoop, history};
 use crate::Failure;
 use crate::schema::{SchemaError, ToolDefinition};
 use crate::tool::{Tool, ToolSet};
@@ -46,7 +46,7 @@ impl Toolbox {
             .clone()
             .find(|definition| !names.insert(definition.name()))
         {
-            return Err(format!("two tools are named `{}`; rename one", twin.name()));
+            return Err(history::named_twice(twin.name()));
         }
         self.definitions = all
             .map(|definition| settings.shape(definition))
@@ -108,30 +108,18 @@ impl Toolbox {
             .iter()
             .position(|definition| definition.name() == name)
         {
-            Some(at) => self.tools.get(at).ok_or_else(|| {
-                let advice =
-                    "was not taken: read the results of your other calls, then call it alone";
-                Failure::new("several_calls", format!("`{name}` {advice}"))
-            }),
+            Some(at) => self.tools.get(at).ok_or_else(|| history::not_alone(name)),
             None => Err(self.unknown(name)),
         }
     }
 
     pub(crate) fn unknown(&self, name: &str) -> Failure {
-        let name = &name[..name.floor_char_boundary(100)];
-        Failure::new(
-            "unknown_tool",
-            format!("there is no tool named `{name}`; {}", self.listing()),
-        )
+        history::unknown_tool(name, &self.listing())
     }
 
     pub(crate) fn listing(&self) -> String {
         let endings = self.definitions.iter().skip(self.tools.len());
-        let names: Vec<_> = (self.names().chain(endings.map(ToolDefinition::name))).collect();
-        match names.as_slice() {
-            [] => "there are no tools".into(),
-            names => format!("the tools are: {}", names.join(", ")),
-        }
+        history::listing(self.names().chain(endings.map(ToolDefinition::name)))
     }
 }
 

@@ -198,7 +198,7 @@ impl StopReason {
     }
 
     /// The failure of a call that this stop kept from running or finishing.
-    pub(super) fn failure(&self, what: &str) -> Failure {
+    pub(crate) fn failure(&self, what: &str) -> Failure {
         Failure::new(self.to_string(), format!("{what}: {}", self.explanation()))
     }
 }

@@ -25,7 +25,25 @@ pub(super) enum Reply {
     Interrupted { by: StopReason, text: String },
 }
 
+/// What observers get of a turn.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Showing {
+    /// Its pieces, and that they are void if the turn is dropped.
+    Shown,
+    /// Its pieces. Whoever drops the turn may keep them, and says if they are void.
+    Kept,
+    /// Only what it cost, since it answers nobody.
+    Hidden,
+}
+
 impl Reply {
+    pub(super) fn has_text(&self) -> bool {
+        match self {
+            Self::Whole(turn) => !turn.message.text().is_empty(),
+            Self::Failed { text, .. } | Self::Interrupted { text, .. } => !text.is_empty(),
+        }
+    }
+
     pub(super) fn is_over_budget(&self) -> bool {
         matches!(
             self,
@@ -62,7 +80,7 @@ pub(super) struct Setting {
 pub(super) async fn take(
     model: &impl Model,
     request: Request<'_>,
-    attempt: u32,
+    (attempt, showing): (u32, Showing),
     clock: &Clock,
     scope: Invocation,
 ) -> Result<Reply, Reply> {
@@ -92,7 +110,7 @@ pub(super) async fn take(
         received: AtomicUsize::new(0),
     };
     let tools = request.tools;
-    let stream = scope.interest() == Interest::Everything;
+    let stream = scope.interest() == Interest::Everything && showing != Showing::Hidden;
     let request = Request {
         stream,
         deltas: stream.then_some(&listener as &dyn DeltaSink),
@@ -105,6 +123,7 @@ pub(super) async fn take(
         request,
         prices,
         is_paid: false,
+        showing,
     };
     let ended = clock
         .limit(&scope, model.turn(request).instrument(span.clone()))
@@ -143,10 +162,11 @@ pub(super) async fn take(
     let answered = origin.and_then(|origin| origin.model.as_deref());
     scope.report(|| Progress::Turn {
         model: answered.unwrap_or(model.name()).to_owned(),
-        text: reply
-            .as_ref()
-            .map_or(&*text, |message| message.text())
-            .to_owned(),
+        text: match &reply {
+            _ if showing == Showing::Hidden => String::new(),
+            Ok(message) => message.text().to_owned(),
+            Err(_) => text.clone(),
+        },
         spend: Spend { calls: 1, ..spend },
         elapsed: began.elapsed(),
         failure: reply.err(),
@@ -181,6 +201,7 @@ struct Bill<'a> {
     request: Request<'a>,
     prices: Option<Prices>,
     is_paid: bool,
+    showing: Showing,
 }
 
 impl Bill<'_> {
@@ -228,6 +249,9 @@ impl Drop for Bill<'_> {
     fn drop(&mut self) {
         if !self.is_paid {
             self.listener.scope.add(self.estimate());
+            if self.showing == Showing::Shown && self.received() > 0 {
+                self.listener.scope.report(|| Progress::Void);
+            }
         }
     }
 }
@@ -265,7 +289,19 @@ impl DeltaSink for Listener<'_> {
                 attempt,
                 text: text.to_owned(),
             }),
-            Delta::Call { .. } => return None,
+            Delta::Call {
+                index,
+                id,
+                name,
+                offset,
+                arguments,
+            } => self.scope.report(|| Progress::Arguments {
+                index,
+                id: id.to_owned(),
+                name: name.to_owned(),
+                offset,
+                text: arguments.to_owned(),
+            }),
         }
         self.scope.room()
     }

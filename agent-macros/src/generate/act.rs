@@ -46,9 +46,19 @@ impl Generator<'_> {
 
     fn act(&self, arm: ArmId) -> TokenStream {
         let (chart, code) = (&self.model.chart, &self.model.arms[arm]);
+        if chart.arms[arm].trigger.offered_tool().is_some() {
+            return self.check_pattern(arm);
+        }
         let (data, bindings, body) = (self.arm_data(arm), self.bindings(arm), &code.body.tokens);
+        let bound = |mut value: TokenStream| {
+            for each in code.lets.iter().rev() {
+                let (pattern, matched) = (&each.pattern, &each.value.tokens);
+                value = quote!(match #matched { #pattern => { #value } _ => __m::guard_changed() });
+            }
+            quote!(#bindings #value)
+        };
         let Some(target) = &code.target else {
-            return self.borrowing(&data, quote!(#bindings #body));
+            return self.borrowing(&data, bound(body.clone()));
         };
         let variables: Vec<_> = target
             .data
@@ -61,9 +71,11 @@ impl Generator<'_> {
                 .iter()
                 .map(|&(index, _)| &self.layout.field(target.state, index).ty);
             let values = target.data.iter().map(|(_, value)| &value.tokens);
-            quote!(let (#(#variables,)*): (#(#types,)*) = { #bindings #body (#(#values,)*) };)
+            let action = bound(quote!(#body (#(#values,)*)));
+            quote!(let (#(#variables,)*): (#(#types,)*) = { #action };)
         } else if !bindings.is_empty() || !body.is_empty() {
-            quote!({ #bindings #body })
+            let action = bound(body.clone());
+            quote!({ #action })
         } else {
             TokenStream::new()
         };
@@ -71,6 +83,7 @@ impl Generator<'_> {
         let route = Route {
             target: target.state,
             span: Some(target.span),
+            arm: Some(arm),
             data: passed
                 .map(|((index, _), variable)| (*index, quote!(#variable)))
                 .collect(),
@@ -134,9 +147,7 @@ impl Generator<'_> {
         };
         let ((input, whole, name), tokens) = (self.payload(arm), &pattern.tokens);
         if pattern.bindings.is_empty() {
-            // Only so that rustc checks the pattern. Another region may have taken the payload.
-            let place = quote_spanned!(name.span()=> *#name);
-            return quote!(if let #whole = &__cargo.#input { match #place { #tokens => {} _ => {} } });
+            return self.check_pattern(arm);
         }
         if !self.shares_payload(arm) {
             return quote! {
@@ -160,6 +171,23 @@ impl Generator<'_> {
             let #whole = &__cargo.#input else { __m::astray() };
             let (#(mut #names,)*) = #copies;
         }
+    }
+
+    /// Only has rustc check the arm's pattern. Another region may have taken the payload.
+    fn check_pattern(&self, arm: ArmId) -> TokenStream {
+        let Some(pattern) = &self.model.arms[arm].pattern else {
+            return TokenStream::new();
+        };
+        let ((input, whole, name), tokens) = (self.payload(arm), &pattern.tokens);
+        let place = quote_spanned!(name.span()=> *#name);
+        let check = peek(
+            "'__payload",
+            place,
+            &quote!(#tokens),
+            quote!(true),
+            quote!(false),
+        );
+        quote!(if let #whole = &__cargo.#input { let _ = #check; })
     }
 
     /// Whether an arm in another region can take the same event, and needs its payload too.
@@ -218,7 +246,7 @@ impl Generator<'_> {
                             quote!(let __call = #call; __p.agenda.call(#(#place,)* __call);),
                         );
                     }
-                    (WaitCode::Actor { .. }, _) => {}
+                    (WaitCode::Actor { .. } | WaitCode::Model(_), _) => {}
                 }
             }
             let data = self

@@ -1,13 +1,13 @@
 //! The actors' trait, and the enums that carry calls and results to and from it.
 
-use agent_chart::{ActorId, WaitKind};
+use agent_chart::ActorId;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ReturnType, Stmt, TraitItem, parse_quote};
 
 use super::Generator;
-use crate::resolve::model::{ActorCode, Code, WaitCode};
+use crate::resolve::model::{ActorCode, Code, Coverage, WaitCode};
 
 pub(super) fn variant(actor: ActorId) -> Ident {
     format_ident!("A{actor}")
@@ -62,10 +62,14 @@ impl Generator<'_> {
         quote!({ #(let #names: #types = #values;)* __Call::#variant(#(#names),*) })
     }
 
+    pub(super) fn has_nothing_to_bind(&self) -> bool {
+        self.model.actors.is_empty() && self.model.tools.is_empty() && !self.has_models()
+    }
+
     pub(super) fn actor_impls(&self) -> TokenStream {
         let (model, actors) = (self.model, &self.model.actors);
         let machine = &model.context.ident;
-        let Some(item) = model.actor_trait.as_ref().filter(|_| !actors.is_empty()) else {
+        if self.has_nothing_to_bind() {
             return quote! {
                 #[doc(hidden)]
                 impl<__A, __I> __m::Bind<__A, __I> for #machine {
@@ -74,7 +78,16 @@ impl Generator<'_> {
                     }
                 }
             };
-        };
+        }
+        let none = parse_quote!(
+            trait __NoActors {}
+        );
+        let has_methods = !actors.is_empty() || !model.tools.is_empty();
+        let item = model
+            .actor_trait
+            .as_ref()
+            .filter(|_| has_methods)
+            .unwrap_or(&none);
         let name = &item.ident;
         let variants: Vec<Ident> = (0..actors.len()).map(variant).collect();
         let parameters = actors.iter().map(|actor| {
@@ -112,15 +125,26 @@ impl Generator<'_> {
         let has_default =
             |member: &TraitItem| matches!(member, TraitItem::Fn(it) if it.default.is_some());
         let stands_alone = item.supertraits.is_empty() && item.items.iter().all(has_default);
-        let placeholders = stands_alone.then(|| quote!(impl #name for () {}));
+        let placeholders = match has_methods {
+            true => stands_alone.then(|| quote!(impl #name for () {})),
+            false => Some(
+                quote!(trait #name: ::core::marker::Sync {} impl<__A: ::core::marker::Sync> #name for __A {}),
+            ),
+        };
+        let (tool_variants, tool_bindings) = (self.tool_variants(), self.tool_bindings(name));
+        let clone = match actors.is_empty() {
+            true => quote!(match *self {}),
+            false => quote!(match self { #(#clones)* }),
+        };
         let coverage = self.coverage();
         quote! {
             pub enum __Call { #(#variants(#parameters)),* }
-            pub enum __Reply { #(#variants(#outputs)),* }
+            #[allow(clippy::large_enum_variant)]
+            pub enum __Reply { #(#variants(#outputs),)* #tool_variants }
 
             impl ::core::clone::Clone for __Call {
                 fn clone(&self) -> Self {
-                    match self { #(#clones)* }
+                    #clone
                 }
             }
 
@@ -130,6 +154,8 @@ impl Generator<'_> {
                 async fn call(__actors: &__A, __call: __Call, __invocation: &#invocation) -> __Reply {
                     match __call { #(#calls)* }
                 }
+
+                #tool_bindings
             }
 
             #placeholders
@@ -139,27 +165,27 @@ impl Generator<'_> {
 
     /// Has rustc check that the unguarded arms of each call cover every result.
     fn coverage(&self) -> TokenStream {
-        let waits = self.model.waits.iter().zip(&self.model.chart.waits);
-        let checks = waits.filter_map(|(code, wait)| {
-            let (
-                WaitCode::Actor {
-                    span,
-                    coverage: Some((patterns, end)),
-                    ..
-                },
-                &WaitKind::Actor(actor),
-            ) = (code, &wait.kind)
-            else {
-                return None;
-            };
-            let (output, result) = (
-                &self.model.actors[actor].output,
-                Ident::new("__input", *span),
-            );
+        let of_actors = self.model.waits.iter().filter_map(|wait| match wait {
+            WaitCode::Actor { coverage, .. } => coverage.as_ref(),
+            _ => None,
+        });
+        let of_tools = self
+            .model
+            .arms
+            .iter()
+            .filter_map(|arm| arm.coverage.as_ref());
+        let checks = of_actors.chain(of_tools).map(|coverage| {
+            let Coverage {
+                output,
+                patterns,
+                start,
+                end,
+            } = coverage;
+            let result = Ident::new("__input", *start);
             // With these spans, rustc suggests the missing arm where it belongs.
             let arms = quote_spanned!(*end=> { #(#patterns => (),)* });
-            let check = quote_spanned!(*span=> match #result #arms);
-            Some(quote!(const _: fn(#output) = |#result| #check;))
+            let check = quote_spanned!(*start=> match #result #arms);
+            quote!(const _: fn(#output) = |#result| #check;)
         });
         checks.collect()
     }

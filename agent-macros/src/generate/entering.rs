@@ -1,7 +1,7 @@
 //! Builds the value of the states that an arm enters: from what it passes, defaults and history.
 
-use agent_chart::{Kind, ROOT, StateId};
-use proc_macro2::{Span, TokenStream};
+use agent_chart::{ArmId, Kind, ROOT, StateId};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 
@@ -12,15 +12,22 @@ use super::{Generator, number};
 pub(super) struct Route {
     pub(super) target: StateId,
     pub(super) span: Option<Span>,
+    /// The arm that it follows from, unless it is the machine's start.
+    pub(super) arm: Option<ArmId>,
     pub(super) data: Vec<(usize, TokenStream)>,
 }
 
-/// A route that names nothing, so every state takes its initial child and its defaults.
-const NOWHERE: Route = Route {
-    target: ROOT,
-    span: None,
-    data: Vec::new(),
-};
+impl Route {
+    /// A route that passes nothing to `target`. Toward [`ROOT`], every state takes its initial child.
+    fn bare(target: StateId, arm: Option<ArmId>) -> Self {
+        Route {
+            target,
+            span: None,
+            arm,
+            data: Vec::new(),
+        }
+    }
+}
 
 impl Generator<'_> {
     /// The value of a member of a state that is being entered.
@@ -31,7 +38,7 @@ impl Generator<'_> {
             && self.layout.holder(member.state()) == self.layout.holder(target.parent)
             && self.layout.members_inside(target.parent).contains(&member)
         {
-            return self.restored(route.target, member);
+            return self.restored(route.target, member, route.arm);
         }
         match member {
             Member::Data(state, index) => {
@@ -39,13 +46,16 @@ impl Generator<'_> {
                     .data
                     .iter()
                     .find(|&&(at, _)| at == index && state == route.target);
-                given.map_or_else(|| self.default(state, index), |(_, value)| value.clone())
+                given.map_or_else(
+                    || self.default(state, index, route),
+                    |(_, value)| value.clone(),
+                )
             }
             Member::Child(state) => {
                 let mut lineage = chart.lineage(route.target);
                 match lineage.find(|&at| at != ROOT && chart.states[at].parent == state) {
                     Some(child) => self.entered_variant(child, route),
-                    None => self.fresh(state),
+                    None => self.fresh(state, route.arm),
                 }
             }
         }
@@ -57,7 +67,7 @@ impl Generator<'_> {
             .fields(state, span, |member| Some(self.entered(member, route)))
     }
 
-    fn default(&self, state: StateId, index: usize) -> TokenStream {
+    fn default(&self, state: StateId, index: usize, route: &Route) -> TokenStream {
         let (field, ctx) = (self.layout.field(state, index), &self.model.ctx);
         if let Some(default) = &field.default {
             let (ty, value) = (&field.ty, &default.tokens);
@@ -65,35 +75,66 @@ impl Generator<'_> {
             return quote!({ let #ctx = &__p.context; #(#allows)* let __value: #ty = #value; __value });
         }
         if self.unfilled.borrow_mut().insert((state, index)) {
-            let (name, state) = (&field.name, &self.model.states[state].name);
-            self.report.borrow_mut().on(name, format!(
-                "nobody passes `{name}` when `{state}` is entered without being named: as an initial state, a region, or a parent on the way to a target\nhelp: put `#[default]` or `#[default(value)]` on it, or move it to the state that the arm names",
-            ));
+            self.report_unfilled(state, &field.name, route);
         }
         quote!(__m::astray())
     }
 
+    /// A default is the last advice, since it would make up what a state may stand for, such as a user.
+    fn report_unfilled(&self, state: StateId, name: &Ident, route: &Route) {
+        let chart = &self.model.chart;
+        let (entered, parent) = (&chart.states[state].name, chart.states[state].parent);
+        let (outer, inner) = (&chart.states[parent].name, &chart.states[route.target].name);
+        let (how, help) = if state != route.target && chart.contains(state, route.target) {
+            let help = format!(
+                "end the arm with `{entered} {{ {name}: .. }}`, or take it only inside `{entered}`"
+            );
+            (format!("on the way to `{inner}`"), help)
+        } else if chart.states[parent].kind == Kind::Parallel {
+            (
+                format!("as a region of `{outer}`"),
+                format!("move `{name}` to `{outer}`, and pass it there"),
+            )
+        } else if route.arm.is_some() {
+            let help = format!(
+                "end the arm with `{entered} {{ {name}: .. }}`, or move `{name}` to `{outer}`"
+            );
+            (format!("as the first state of `{outer}`"), help)
+        } else {
+            let help = format!(
+                "start in a state that finds `{name}` and passes it on, or move it to the context"
+            );
+            ("at the start".to_owned(), help)
+        };
+        let who = route.arm.map_or("the machine".to_owned(), |arm| {
+            format!("the arm `{}`", chart.arm_name(arm))
+        });
+        let target = route
+            .arm
+            .and_then(|arm| self.model.arms[arm].target.as_ref());
+        self.report.borrow_mut().at(target.map_or(name.span(), |it| it.span), format!(
+            "nobody passes `{name}` when {who} enters `{entered}` {how}\nhelp: {help}\nnote: `#[default]` on `{name}` would enter `{entered}` with a made-up value; use it only if that is safe",
+        ));
+    }
+
     /// The initial child of `compound`. It is a call, so that code stays linear in the chart.
-    fn fresh(&self, compound: StateId) -> TokenStream {
+    fn fresh(&self, compound: StateId, arm: Option<ArmId>) -> TokenStream {
         let mut wanted = self.fresh.borrow_mut();
-        if !wanted.contains(&compound) {
-            wanted.push(compound);
+        if wanted.iter().all(|&(other, _)| other != compound) {
+            wanted.push((compound, arm));
         }
         let function = format_ident!("__fresh_{compound}");
         quote!(#function(__p))
     }
 
-    fn initial(&self, compound: StateId) -> TokenStream {
+    fn initial(&self, compound: StateId, arm: Option<ArmId>) -> TokenStream {
         let initial = self.model.chart.states[compound].initial;
-        let route = Route {
-            target: initial.unwrap_or(compound + 1),
-            ..NOWHERE
-        };
+        let route = Route::bare(initial.unwrap_or(compound + 1), arm);
         self.entered(Member::Child(compound), &route)
     }
 
     pub(super) fn initial_hook(&self) -> TokenStream {
-        let initial = self.initial(ROOT);
+        let initial = self.initial(ROOT, None);
         quote!(fn initial(__p: &__m::Parts<Self>) -> Self::State { #initial })
     }
 
@@ -102,14 +143,14 @@ impl Generator<'_> {
         let mut functions = TokenStream::new();
         // Making one can ask for more.
         for done in 0.. {
-            let Some(compound) = self.fresh.borrow().get(done).copied() else {
+            let Some((compound, arm)) = self.fresh.borrow().get(done).copied() else {
                 break;
             };
             let (function, output) = (
                 format_ident!("__fresh_{compound}"),
                 self.layout.enum_name(compound),
             );
-            let initial = self.initial(compound);
+            let initial = self.initial(compound, arm);
             functions.extend(
                 quote!(#[inline] fn #function(__p: &__m::Parts<#context>) -> #output { #initial }),
             );
@@ -118,7 +159,8 @@ impl Generator<'_> {
     }
 
     /// A member as the history state remembers it, or else as its default enters it.
-    fn restored(&self, history: StateId, member: Member) -> TokenStream {
+    fn restored(&self, history: StateId, member: Member, arm: Option<ArmId>) -> TokenStream {
+        let nowhere = Route::bare(ROOT, arm);
         let (chart, layout) = (&self.model.chart, &self.layout);
         let parent = chart.states[history].parent;
         let default = self.model.states[history].default.as_ref();
@@ -132,6 +174,7 @@ impl Generator<'_> {
         let route = Route {
             target: chart.states[history].initial.unwrap_or(parent),
             span: default.map(|target| target.span),
+            arm,
             data: data.collect(),
         };
         let otherwise = self.entered(member, &route);
@@ -139,7 +182,7 @@ impl Generator<'_> {
         // Shallow history restores a child and its data, and enters anew what is inside that.
         let shallow = |child: StateId, member: Member| match member {
             Member::Data(state, _) if state == child => self.copy(member),
-            _ => self.entered(member, &NOWHERE),
+            _ => self.entered(member, &nowhere),
         };
         let kept = match member {
             _ if chart.states[history].kind == Kind::DeepHistory => self.copy(member),
@@ -152,7 +195,7 @@ impl Generator<'_> {
                 quote!(match #variable { #(#arms)* })
             }
             _ if chart.states[member.state()].parent == parent => shallow(member.state(), member),
-            _ => self.entered(member, &NOWHERE),
+            _ => self.entered(member, &nowhere),
         };
         let (slot, pattern) = self.memory_slot(parent);
         quote!(match &__p.memory.#slot { __m::Some(#pattern) => #kept, __m::None => #otherwise })

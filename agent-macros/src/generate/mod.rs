@@ -5,6 +5,7 @@
 
 mod act;
 mod actors;
+mod agents;
 mod bounds;
 mod entering;
 mod events;
@@ -13,12 +14,13 @@ mod layout;
 mod persist;
 mod select;
 mod states;
+mod tools;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use agent_chart::table::{Table, uses};
-use agent_chart::{Kind, StateId, Trigger};
+use agent_chart::{ArmId, Kind, StateId, Trigger, WaitKind};
 use heck::ToSnakeCase;
 use proc_macro2::{Ident, Literal, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
@@ -37,8 +39,9 @@ struct Generator<'a> {
     /// A name for its re-exports, since serde's derives take a path only as a string.
     private: Ident,
     report: RefCell<&'a mut Report>,
-    /// The compound states that some code enters without saying where in them to start.
-    fresh: RefCell<Vec<StateId>>,
+    /// The compound states that some code enters without saying where in them to start, each with
+    /// the first arm that does.
+    fresh: RefCell<Vec<(StateId, Option<ArmId>)>>,
     /// The fields already reported as having no default.
     unfilled: RefCell<BTreeSet<(StateId, usize)>>,
 }
@@ -100,12 +103,14 @@ impl Generator<'_> {
             self.actor_trait(),
             self.state_enums(),
             self.tag_enum(),
+            self.model_enum(),
             self.handle_types(),
         ];
         let definition = self.definition();
         let hidden = [
             self.state_impls(),
             self.actor_impls(),
+            self.tool_structs(),
             self.persist_impls(),
             self.memory_type(),
             self.handle_impls(),
@@ -191,7 +196,7 @@ impl Generator<'_> {
         let model = self.model;
         let (name, events) = (&model.context.ident, &model.event_enum.ident);
         let states = self.layout.enum_name(agent_chart::ROOT);
-        let (call, reply) = match model.actors.is_empty() {
+        let (call, reply) = match self.has_nothing_to_bind() {
             true => (quote!(__m::Never), quote!(__m::Never)),
             false => (quote!(__Call), quote!(__Reply)),
         };
@@ -210,6 +215,8 @@ impl Generator<'_> {
             self.act_hook(),
             self.enter_hook(),
             self.exit_hook(),
+            self.agent_hooks(),
+            self.tool_hooks(),
             self.persist_hooks(),
             self.table(),
         ];
@@ -264,10 +271,16 @@ impl Generator<'_> {
             .states
             .iter()
             .any(|state| state.kind == Kind::Parallel);
-        let waits = chart.most_at_once(|state| chart.waits_of(state).len());
+        let waits = chart.most_at_once(|state| {
+            let waits = chart.waits[chart.waits_of(state)].iter();
+            waits
+                .filter(|it| !matches!(it.kind, WaitKind::Model(_)))
+                .count()
+        });
+        let models = self.has_models();
         quote! {
             const TABLE: __m::Table = __m::Table {
-                states: #states, arms: #arms, uses: #all, depth: #depth, parallel: #parallel, waits: #waits,
+                states: #states, arms: #arms, uses: #all, depth: #depth, parallel: #parallel, waits: #waits, models: #models,
             };
         }
     }

@@ -11,7 +11,7 @@ use super::layout::Member;
 use super::{Generator, number};
 
 /// Saving and loading go through this one call, so a type that cannot do either is one error.
-fn codec(ty: &Type) -> TokenStream {
+pub(super) fn codec(ty: &Type) -> TokenStream {
     let codec = quote_spanned!(ty.span()=> codec::<#ty>);
     quote!(__m::#codec())
 }
@@ -181,7 +181,7 @@ impl Generator<'_> {
             }
 
             fn save_reply(__reply: &__Reply) -> __m::Saved<__m::Value> {
-                match __reply { #save_reply }
+                match __reply { #save_reply _ => __m::astray() }
             }
 
             fn load_reply(__actor: usize, __json: &__m::Value) -> __m::Saved<__Reply> {

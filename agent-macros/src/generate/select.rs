@@ -1,12 +1,14 @@
 //! The hooks that only look: which arm an input takes, and why none does.
 
-use agent_chart::{ArmId, StateId, Trigger, WaitKind};
+use agent_chart::{ArmId, Outcome, StateId, Trigger, WaitKind};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::Lifetime;
 
+use super::tools::{call_variant, result_variant};
 use super::{Generator, number};
-use crate::resolve::model::{Code, Pattern, WaitCode, first_span};
+use crate::resolve::arms::is_result;
+use crate::resolve::model::{Code, Pattern, Reason, WaitCode, first_span};
 
 /// Evaluates `value` with `pattern`'s bindings at the types that a by-value `match` would give
 /// them, though `place` is only borrowed. Bindings move once their guard has passed, and this
@@ -107,7 +109,7 @@ impl Generator<'_> {
             quote!({ #(#allows)* let __holds: #ty = #guard; __holds })
         };
         let guard = code.guard.as_ref().map(test);
-        let is_result = matches!(declared.trigger, Trigger::Actor(..));
+        let is_result = is_result(declared.trigger);
         let on_payload = match &code.pattern {
             Some(pattern) if is_result || pattern.refutable || guard.is_some() => {
                 // With no payload to look at, the event may yet be taken.
@@ -126,25 +128,37 @@ impl Generator<'_> {
     }
 
     fn reason(&self, arm: ArmId) -> Option<TokenStream> {
-        let code = &self.model.arms[arm];
-        let reason = code.reason.as_ref()?;
+        let (state, reason) = (
+            self.model.chart.arms[arm].state,
+            &self.model.arms[arm].reason,
+        );
+        Some(self.reason_text(state, reason.as_ref()?, Some(arm)))
+    }
+
+    /// A reason in `state`, which sees the bindings of its `arm` if it is on one.
+    pub(super) fn reason_text(
+        &self,
+        state: StateId,
+        reason: &Reason,
+        arm: Option<ArmId>,
+    ) -> TokenStream {
         let Some(format) = &reason.format else {
             let text = &reason.text;
-            return Some(quote!(__m::Some(::std::borrow::Cow::Borrowed(#text))));
+            return quote!(__m::Some(::std::borrow::Cow::Borrowed(#text)));
         };
         let text = &format.tokens;
         let mut text = quote!(__m::Some(::std::borrow::Cow::Owned(#text)));
-        if let Some(pattern) = &code.pattern
+        if let Some(arm) = arm
+            && let Some(pattern) = &self.model.arms[arm].pattern
             && pattern.bindings.iter().any(|name| format.mentions(name))
         {
             text = self.with_payload(arm, pattern, text, quote!(__m::None), quote!(__m::None));
         }
-        let state = self.model.chart.arms[arm].state;
-        Some(self.with_data(state, [format].into_iter(), text, quote!(__m::None)))
+        self.with_data(state, [format].into_iter(), text, quote!(__m::None))
     }
 
     /// `value`, with the state data that `users` mention in scope.
-    fn with_data<'c>(
+    pub(super) fn with_data<'c>(
         &self,
         state: StateId,
         users: impl Iterator<Item = &'c Code> + Clone,
@@ -185,18 +199,32 @@ impl Generator<'_> {
     /// about that pattern into one.
     pub(super) fn payload(&self, arm: ArmId) -> (TokenStream, TokenStream, Ident) {
         let model = self.model;
-        if let Trigger::Actor(wait, _) = model.chart.arms[arm].trigger
-            && let WaitKind::Actor(actor) = model.chart.waits[wait].kind
-            && let WaitCode::Actor { span, .. } = model.waits[wait]
-        {
-            let (variant, name) = (format_ident!("A{actor}"), Ident::new("__input", span));
-            return (
-                quote!(reply),
-                quote!(__m::Some(__Reply::#variant(#name))),
-                name,
-            );
-        }
-        let name = Ident::new("__input", first_span(&model.arms[arm].place));
-        (quote!(event), quote!(__m::Some(#name)), name)
+        let arms = &model.chart.arms;
+        let tool_of = |offer: ArmId| arms[offer].trigger.offered_tool().unwrap_or(0);
+        let mut span = first_span(&model.arms[arm].place);
+        let variant = match arms[arm].trigger {
+            Trigger::Actor(wait, _)
+                if let WaitKind::Actor(actor) = model.chart.waits[wait].kind
+                    && let WaitCode::Actor { span: call, .. } = model.waits[wait] =>
+            {
+                span = call;
+                format_ident!("A{actor}")
+            }
+            Trigger::Tool(tool) | Trigger::SharedTool(tool) => call_variant(tool),
+            Trigger::Returned(offer, Outcome::Unknown) => call_variant(tool_of(offer)),
+            Trigger::Returned(offer, _) => result_variant(tool_of(offer)),
+            Trigger::Said => format_ident!("Said"),
+            Trigger::Failed => format_ident!("Failed"),
+            _ => {
+                let name = Ident::new("__input", span);
+                return (quote!(event), quote!(__m::Some(#name)), name);
+            }
+        };
+        let name = Ident::new("__input", span);
+        (
+            quote!(reply),
+            quote!(__m::Some(__Reply::#variant(#name))),
+            name,
+        )
     }
 }

@@ -6,6 +6,7 @@
 mod arms;
 pub(crate) mod conditions;
 mod members;
+mod run;
 mod size;
 mod states;
 mod tokens;
@@ -14,6 +15,7 @@ use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use syn::{Attribute, ItemEnum, ItemStruct, ItemTrait};
 
 use crate::report::{Loss, Report};
+pub(crate) use run::RunSource;
 pub(crate) use size::check_size;
 use tokens::{Tokens, is_word};
 pub(crate) use tokens::{is_brace, is_punct, stream};
@@ -57,10 +59,22 @@ pub(crate) enum Clause {
         /// No arm was lost to a syntax error.
         whole: bool,
     },
+    Model(ModelSource),
+    /// `match tool { .. }`
+    Tools(Vec<ArmSource>),
     /// One branch of an `if`, or a bare target.
     Eventless(ArmSource),
 }
 
+/// `match model!(arguments) { .. }`
+pub(crate) struct ModelSource {
+    pub(crate) attrs: Vec<Attribute>,
+    pub(crate) name: Ident,
+    pub(crate) arguments: Group,
+    pub(crate) arms: Vec<ArmSource>,
+}
+
+#[derive(Clone)]
 pub(crate) struct ArmSource {
     pub(crate) attrs: Vec<Attribute>,
     /// For an eventless arm, the token to point errors at.

@@ -5,7 +5,7 @@ use syn::Attribute;
 
 use super::arms::arms;
 use super::tokens::{Tokens, find_pair, inside, is_brace, is_punct, is_word, stream};
-use super::{ArmSource, Clause, Hook, StateSource, members};
+use super::{ArmSource, Clause, Hook, ModelSource, StateSource, members};
 use crate::report::{Loss, Report};
 
 const MAX_DEPTH: usize = 32;
@@ -38,7 +38,7 @@ pub(super) fn is_helper(attrs: &[Attribute], item: &[TokenTree]) -> bool {
     }
     let body = item.last().map(inside).unwrap_or_default();
     let waits = |tree| {
-        ["event", "await", "fn"]
+        ["event", "await", "fn", "model"]
             .iter()
             .any(|word| is_word(tree, word))
     };
@@ -79,8 +79,9 @@ pub(super) fn state(
         clauses: Vec::new(),
     };
     let mut tokens = Tokens(&body);
+    let mut has_awaited = false;
     while !tokens.is_empty() {
-        statement(&mut state, &mut tokens, depth, report);
+        statement(&mut state, &mut tokens, (depth, &mut has_awaited), report);
         tokens.skip(';');
     }
     Some(state)
@@ -125,7 +126,12 @@ fn signature<'a>(
     Some((name, parameters, body))
 }
 
-fn statement(state: &mut StateSource, tokens: &mut Tokens<'_>, depth: usize, report: &mut Report) {
+fn statement(
+    state: &mut StateSource,
+    tokens: &mut Tokens<'_>,
+    (depth, has_awaited): (usize, &mut bool),
+    report: &mut Report,
+) {
     let attrs = tokens.attributes(report);
     let Some(first) = tokens.0.first() else {
         if let Some(attr) = attrs.last() {
@@ -149,17 +155,25 @@ fn statement(state: &mut StateSource, tokens: &mut Tokens<'_>, depth: usize, rep
                 .extend(self::state(attrs, item, depth + 1, report));
         }
     } else if is_word(first, "match") {
-        if let Some(attr) = attrs.iter().find(|attr| !attr.path().is_ident("doc")) {
-            report.on(attr, "put this attribute on an arm, or on the state");
-        }
         tokens.take(1);
         let (head, block) = tokens.head_and_block();
         match block {
-            Some(block) => state.clauses.extend(wait(first, head, block, report)),
+            Some(block) => state
+                .clauses
+                .extend(wait(attrs, first, head, block, report)),
             None => report.hole(Loss::Arms, first, "this `match` has no arms"),
         }
+    } else if let Some(model) = model(tokens.0.get(..3).unwrap_or_default()) {
+        tokens.take(3);
+        state
+            .clauses
+            .push(Clause::Model(ModelSource { attrs, ..model }));
     } else if is_word(first, "if") {
+        let before = state.clauses.len();
         choice(state, attrs, tokens, report);
+        if *has_awaited {
+            state.clauses.truncate(before);
+        }
     } else {
         let ends = |tree: &TokenTree| is_punct(tree, ';') || is_brace(tree);
         let body = tokens.take(
@@ -178,8 +192,13 @@ fn statement(state: &mut StateSource, tokens: &mut Tokens<'_>, depth: usize, rep
             return;
         }
         if !names_a_state {
-            let message = "a state's body lists what it waits for: `match event`, `match actor(..).await`, `if`, or the next state\nhelp: put code that runs on entry in `fn entry() { .. }`";
-            report.on(stream(body), message);
+            let message = awaited(body).unwrap_or_else(|| "a state's body lists what it waits for: `match event`, `match actor(..).await`, `match model!(..)`, `if`, or the next state\nhelp: put code that runs on entry in `fn entry() { .. }`".to_owned());
+            // The statements after it were meant to run with its result, and are the same mistake.
+            let follows_a_wait =
+                std::mem::replace(has_awaited, *has_awaited || awaited(body).is_some());
+            if !follows_a_wait {
+                report.on(stream(body), message);
+            }
             if body.iter().any(|tree| {
                 is_word(tree, "await")
                     || is_word(tree, "match")
@@ -188,6 +207,9 @@ fn statement(state: &mut StateSource, tokens: &mut Tokens<'_>, depth: usize, rep
             }) {
                 report.lose(Loss::Arms);
             }
+            return;
+        }
+        if *has_awaited {
             return;
         }
         state.clauses.push(Clause::Eventless(ArmSource {
@@ -201,6 +223,57 @@ fn statement(state: &mut StateSource, tokens: &mut Tokens<'_>, depth: usize, rep
                 body.to_vec()
             },
         }));
+    }
+}
+
+/// What to say of `let value = work().await;`, or of the call alone.
+fn awaited(statement: &[TokenTree]) -> Option<String> {
+    let at = statement.iter().position(|tree| is_word(tree, "await"))?;
+    let [
+        before @ ..,
+        TokenTree::Ident(actor),
+        TokenTree::Group(arguments),
+        _,
+    ] = &statement[..at]
+    else {
+        return None;
+    };
+    let name = match before {
+        [keyword, rest @ ..] if is_word(keyword, "let") => {
+            rest.iter().find(|it| !is_word(it, "mut"))
+        }
+        _ => None,
+    };
+    let name = name.filter(|it| matches!(it, TokenTree::Ident(_)));
+    let name = name.map_or_else(|| "result".to_owned(), ToString::to_string);
+    let arms = match statement.get(at + 1).is_some_and(|it| is_punct(it, '?')) {
+        true => format!("Ok({name}) => .., Err(error) => .."),
+        false => format!("{name} => .."),
+    };
+    let arguments = if arguments.stream().is_empty() {
+        ""
+    } else {
+        ".."
+    };
+    Some(format!(
+        "a state waits for an actor with `match`, whose arms name the next state\nhelp: write `match {actor}({arguments}).await {{ {arms} }}`"
+    ))
+}
+
+/// `model!(..)`, with no arms yet.
+fn model(trees: &[TokenTree]) -> Option<ModelSource> {
+    match trees {
+        [TokenTree::Ident(name), bang, TokenTree::Group(arguments)]
+            if name == "model" && is_punct(bang, '!') =>
+        {
+            Some(ModelSource {
+                attrs: Vec::new(),
+                name: name.clone(),
+                arguments: arguments.clone(),
+                arms: Vec::new(),
+            })
+        }
+        _ => None,
     }
 }
 
@@ -255,6 +328,7 @@ fn hook(
 }
 
 fn wait(
+    attrs: Vec<Attribute>,
     keyword: &TokenTree,
     head: &[TokenTree],
     block: &TokenTree,
@@ -263,6 +337,20 @@ fn wait(
     let before = report.count();
     let arms = arms(&inside(block), report);
     let whole = report.count() == before;
+    if let Some(model) = model(head.get(..3).unwrap_or_default()) {
+        if head.len() > 3 {
+            let message = "a model works for as long as its state is active, so nothing follows `model!(..)`\nhelp: remove this";
+            report.on(stream(&head[3..]), message);
+        }
+        return Some(Clause::Model(ModelSource {
+            attrs,
+            arms,
+            ..model
+        }));
+    }
+    if let Some(attr) = attrs.iter().find(|attr| !attr.path().is_ident("doc")) {
+        report.on(attr, "put this attribute on an arm, or on the state");
+    }
     let head = match head {
         [owner, dot, call @ ..]
             if is_word(owner, "self") && is_punct(dot, '.') && call.len() > 1 =>
@@ -277,6 +365,11 @@ fn wait(
     };
     match head {
         [only] if is_word(only, "event") => Some(Clause::Events(arms)),
+        [only] if is_word(only, "tool") => Some(Clause::Tools(arms)),
+        [name, TokenTree::Group(_)] if is_word(name, "model") => {
+            report.hole(Loss::Arms, name, "`model` is a macro\nhelp: write `model!`");
+            None
+        }
         [
             TokenTree::Ident(name),
             TokenTree::Group(arguments),
@@ -302,7 +395,7 @@ fn wait(
         }
         _ => {
             report.hole(Loss::Arms, if head.is_empty() { keyword.clone().into() } else { stream(head) },
-                "a state matches on `event` or on `actor(..).await`\nhelp: to choose by a value, write `if .. { Target } else { Other }`",
+                "a state matches on `event`, `actor(..).await`, `model!(..)` or `tool`\nhelp: to choose by a value, write `if .. { Target } else { Other }`",
             );
             None
         }

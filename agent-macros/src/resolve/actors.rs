@@ -1,38 +1,57 @@
-//! Resolves the actors' trait: each `async fn` in it is an actor.
+//! Resolves the actors' trait: each `async fn` in it is an actor, unless it is marked as a tool.
 
-use agent_chart::Actor;
+use agent_chart::{Actor, Tool};
 use quote::format_ident;
-use syn::{FnArg, ItemTrait, Pat, ReturnType, TraitItem, TraitItemFn, Type, parse_quote};
+use syn::{
+    FnArg, ItemTrait, Pat, ReturnType, Signature, TraitItem, TraitItemFn, Type, parse_quote,
+};
 
-use super::model::ActorCode;
-use super::{attributes, text};
+use super::model::{ActorCode, ToolCode};
+use super::{attributes, text, tools};
 use crate::report::Report;
 
-pub(super) fn actors(item: &mut ItemTrait, report: &mut Report) -> (Vec<Actor>, Vec<ActorCode>) {
+#[derive(Default)]
+pub(super) struct Methods {
+    pub(super) actors: Vec<Actor>,
+    pub(super) actor_codes: Vec<ActorCode>,
+    pub(super) tools: Vec<Tool>,
+    pub(super) tool_codes: Vec<ToolCode>,
+}
+
+pub(super) fn actors(item: &mut ItemTrait, report: &mut Report) -> Methods {
     super::reject_generics(&item.generics, report);
     let all_allow = attributes::allowed(&mut item.attrs, report);
-    let (mut actors, mut codes) = (Vec::<Actor>::new(), Vec::new());
+    let (mut methods, mut names) = (Methods::default(), Vec::new());
     item.items.retain_mut(|member| {
         let TraitItem::Fn(method) = member else {
             return true;
         };
-        if method.sig.asyncness.is_none() {
+        let marker = tools::marker(method, report);
+        if method.sig.asyncness.is_none() && marker.is_none() {
             return true;
         }
-        let name = &method.sig.ident;
-        if actors.iter().any(|other| name == &other.name) {
+        let name = method.sig.ident.clone();
+        if names.contains(&name) {
+            let what = if marker.is_some() { "tool" } else { "actor" };
             let help = "help: rename or remove one of the two";
             report.on(
-                name,
-                format!("the actor `{name}` is declared twice\n{help}"),
+                &name,
+                format!("the {what} `{name}` is declared twice\n{help}"),
             );
             return false;
         }
-        let code = actor(method, report);
+        names.push(name);
         let mut allow = attributes::allowed(&mut method.attrs, report);
         allow.extend(&all_allow);
+        if let Some(marker) = marker {
+            let (tool, code) = tools::tool(&marker, method, (&methods.tool_codes, allow), report);
+            methods.tools.push(tool);
+            methods.tool_codes.push(code);
+            return true;
+        }
+        let code = actor(method, report);
         let fields = code.parameters.iter();
-        actors.push(Actor {
+        methods.actors.push(Actor {
             name: code.name.to_string(),
             doc: text::docs(&method.attrs),
             fields: fields
@@ -41,24 +60,41 @@ pub(super) fn actors(item: &mut ItemTrait, report: &mut Report) -> (Vec<Actor>, 
             output: text::of_type(&code.output),
             allow,
         });
-        codes.push(code);
+        methods.actor_codes.push(code);
         true
     });
-    (actors, codes)
+    methods
+}
+
+/// Reports a method that does not take `&self`, and says whether it does.
+pub(super) fn require_shared_self(signature: &Signature, what: &str, report: &mut Report) -> bool {
+    let shares_self = signature.receiver().is_some_and(
+        |receiver| matches!(&*receiver.ty, Type::Reference(shared) if shared.mutability.is_none()),
+    );
+    if !shares_self {
+        let message = format!(
+            "{what} takes `&self`, since several can run at once\nhelp: keep what it changes behind a `Mutex`, or return it for an arm to store"
+        );
+        match signature.receiver() {
+            Some(receiver) => report.on(receiver, message),
+            None => report.on(&signature.ident, message),
+        }
+    }
+    shares_self
 }
 
 fn actor(method: &mut TraitItemFn, report: &mut Report) -> ActorCode {
     let signature = &mut method.sig;
     super::reject_generics(&signature.generics, report);
     let name = signature.ident.clone();
-    let shares_self = signature.receiver().is_some_and(
-        |receiver| matches!(&*receiver.ty, Type::Reference(shared) if shared.mutability.is_none()),
-    );
-    if !shares_self {
-        let message = "an actor takes `&self`, since several can run at once\nhelp: keep what it changes behind a `Mutex`, or return it for an arm to store";
-        match signature.receiver() {
-            Some(receiver) => report.on(receiver, message),
-            None => report.on(&name, message),
+    let shares_self = require_shared_self(signature, "an actor", report);
+    for input in &mut signature.inputs {
+        if let FnArg::Typed(input) = input
+            && let Some(attr) = attributes::take(&mut input.attrs, "state").pop()
+        {
+            report.on(attr, format!(
+                "`#[state]` is for a tool's parameter, and `{name}` is an actor\nhelp: put `#[tool]` on `{name}`, or remove this and pass the value in the call"
+            ));
         }
     }
     let mut code = ActorCode {

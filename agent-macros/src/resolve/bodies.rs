@@ -203,11 +203,14 @@ impl Resolver<'_> {
         }
         if sound && !missing.is_empty() {
             let names: Vec<&str> = missing.iter().map(String::as_str).collect();
-            self.report.on(name, format!(
-                "`{name}` needs {}\nhelp: write `{name} {{ {}: .. }}`, or put `#[default]` on the parameter",
-                list(&names).replace(" or ", " and "),
-                names.join(": .., "),
-            ));
+            self.report.on(
+                name,
+                format!(
+                    "`{name}` needs {}\nhelp: write `{name} {{ {}: .. }}`",
+                    list(&names).replace(" or ", " and "),
+                    names.join(": .., "),
+                ),
+            );
         }
         Some(target)
     }

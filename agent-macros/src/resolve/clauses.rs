@@ -1,28 +1,20 @@
 //! Resolves what each state waits for into the chart's arms and waits.
 
-use agent_chart::{
-    ActorId, Arm, Kind, Lint, Outcome, ROOT, StateId, Trigger, Wait, WaitId, WaitKind,
-};
+use agent_chart::{ActorId, Kind, ROOT, StateId, Trigger, Wait, WaitId, WaitKind};
 use proc_macro2::{Group, Ident, TokenStream};
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
-use syn::{Expr, Pat, Token, TraitItem, Type};
+use syn::{Expr, Token, TraitItem};
 
+use super::arms::Alternative;
 use super::code::Site;
-use super::model::{ArmCode, Code, Pattern, WaitCode};
-use super::patterns::{self, Cue};
+use super::model::{Code, WaitCode};
+use super::patterns::Cue;
+use super::results::Callee;
 use super::states::Body;
-use super::{Resolver, attributes, bodies, text};
-use crate::parse::stream;
-use crate::parse::{ArmSource, Clause, Hook};
+use super::{Resolver, attributes, text};
+use crate::parse::{ArmSource, Clause, Hook, ModelSource, stream};
 use crate::report::Loss;
-
-/// One alternative of an arm's pattern.
-struct Alternative {
-    trigger: Trigger,
-    pattern: Option<Pattern>,
-    place: TokenStream,
-}
 
 impl Resolver<'_> {
     pub(super) fn fill(&mut self, body: Body) {
@@ -67,6 +59,10 @@ impl Resolver<'_> {
                     arms,
                     whole,
                 } => self.call(state, &name, &arguments, arms, whole),
+                Clause::Model(model) => self.agent(state, model),
+                Clause::Tools(arms) => {
+                    (arms.into_iter()).for_each(|arm| self.model_arm(state, arm, true));
+                }
                 Clause::Eventless(arm) => {
                     let only = Alternative {
                         trigger: Trigger::Always,
@@ -178,7 +174,7 @@ impl Resolver<'_> {
         self.wait(Wait { state, kind }, code)
     }
 
-    fn wait(&mut self, wait: Wait, code: WaitCode) -> WaitId {
+    pub(super) fn wait(&mut self, wait: Wait, code: WaitCode) -> WaitId {
         self.model.chart.waits.push(wait);
         self.model.waits.push(code);
         self.model.waits.len() - 1
@@ -199,53 +195,12 @@ impl Resolver<'_> {
                 .for_each(|arm| self.arm(state, arm, Vec::new()));
         };
         let declared = &self.model.actors[actor];
-        let mut typed = declared.name == *name;
-        let mut sound = typed && !declared.broken;
-        let arguments = if sound {
-            self.arguments(actor, arguments)
-        } else {
-            None
+        let arguments = match declared.name == *name && !declared.broken {
+            true => self.arguments(actor, arguments),
+            false => None,
         };
-        let wait = self.model.waits.len();
-        let end = arms.last().map_or(name.span(), |arm| arm.end);
-        let mut unguarded = Vec::new();
-        let mut outcomes = Vec::new();
-        for arm in arms {
-            let Some(written) = self.pattern(&arm.pattern) else {
-                sound = false;
-                continue;
-            };
-            let (outcome, mut pattern) = patterns::result(&written);
-            if let Pat::Ident(bare) = &written
-                && (bare.ident == "Ok" || bare.ident == "Err")
-            {
-                self.report.hole(
-                    Loss::Target,
-                    bare,
-                    format!("expected `{0}(value)` or `{0}(_)`", bare.ident),
-                );
-                sound = false;
-                continue;
-            }
-            if typed && outcome != Outcome::Any && is_no_result(&self.model.actors[actor].output) {
-                self.report.on(&written, format!(
-                    "`{name}` returns `{}`, not a `Result`\nhelp: take its value with one arm, `value => ..`, or have it return a `Result`",
-                    self.model.chart.actors[actor].output,
-                ));
-                (typed, sound) = (false, false);
-            }
-            outcomes.push((outcome, arm.guard.is_none()));
-            unguarded.extend(pattern.tokens.clone().filter(|_| arm.guard.is_none()));
-            pattern.tokens.take_if(|_| !typed);
-            let only = Alternative {
-                trigger: Trigger::Actor(wait, outcome),
-                pattern: Some(pattern),
-                place: arm.pattern.iter().cloned().collect(),
-            };
-            self.arm(state, arm, vec![only]);
-        }
-        let coverage = (sound && whole && self.handles_both(actor, name, &outcomes))
-            .then_some((unguarded, end));
+        let callee = Callee::Actor(actor, self.model.waits.len());
+        let coverage = self.result_arms(state, &callee, name, arms, whole);
         let kind = WaitKind::Actor(actor);
         self.wait(
             Wait { state, kind },
@@ -257,33 +212,16 @@ impl Resolver<'_> {
         );
     }
 
-    /// Checks that `Ok` and `Err` each have an unguarded arm. Finer gaps are left to rustc.
-    fn handles_both(&mut self, actor: ActorId, name: &Ident, arms: &[(Outcome, bool)]) -> bool {
-        let output = &self.model.chart.actors[actor].output;
-        let is_result = arms.iter().any(|&(outcome, _)| outcome != Outcome::Any);
-        if !is_result || output.contains("Infallible") || arms.contains(&(Outcome::Any, true)) {
-            return true;
-        }
-        let mut handled = true;
-        for (outcome, example) in [(Outcome::Ok, "Ok(value)"), (Outcome::Err, "Err(error)")] {
-            if !arms.contains(&(outcome, true)) {
-                let when = if arms.contains(&(outcome, false)) {
-                    " when the guards fail"
-                } else {
-                    ""
-                };
-                self.report.hole(Loss::Target, name, format!( "`{outcome:?}` from `{name}` is not handled{when}, so the machine would wait for ever\nhelp: add an arm with no guard: `{example} => ..`",
-                ));
-                handled = false;
-            }
-        }
-        handled
-    }
-
     fn actor_id(&mut self, name: &Ident) -> Option<ActorId> {
         let actors = &self.model.chart.actors;
         if let Some(actor) = actors.iter().position(|actor| name == &actor.name) {
             return Some(actor);
+        }
+        if self.model.tools.iter().any(|tool| tool.name == *name) {
+            self.report.hole(Loss::Arms, name, format!(
+                "`{name}` is a tool, which only a model calls\nhelp: offer it with `{name} => run!()` in `match model!(..)`, or declare an actor for this state to call"
+            ));
+            return None;
         }
         let mut members = self.model.actor_trait.iter().flat_map(|it| &it.items);
         if members.any(|it| matches!(it, TraitItem::Fn(method) if method.sig.ident == *name)) {
@@ -344,126 +282,16 @@ impl Resolver<'_> {
                 .collect(),
         )
     }
-
-    /// Adds an arm to the chart, once for each alternative of its pattern.
-    fn arm(&mut self, state: StateId, mut source: ArmSource, alternatives: Vec<Alternative>) {
-        attributes::admit(&mut source.attrs, &["reason", "allow"], self.report);
-        let reason = attributes::take(&mut source.attrs, "reason").pop();
-        let mut allow = attributes::allowed(&mut source.attrs, self.report);
-
-        let guard: Option<TokenStream> = source.guard.map(|trees| trees.into_iter().collect());
-        let patterns = || alternatives.iter().filter_map(|each| each.pattern.as_ref());
-        let payload: Vec<Ident> = patterns().flat_map(|it| it.bindings.clone()).collect();
-        self.require_bound_in_all(&alternatives, &payload);
-        let can_refuse = guard.is_some() || patterns().any(|it| it.refutable);
-        let is_sent = alternatives
-            .iter()
-            .all(|it| matches!(it.trigger, Trigger::Event(_)));
-        let is_result = alternatives
-            .iter()
-            .any(|it| matches!(it.trigger, Trigger::Actor(..)));
-        let mut code = ArmCode {
-            allows: attributes::allows(&self.model.states[state].allows, &mut source.attrs),
-            ..ArmCode::default()
-        };
-        if let Some(guard) = &guard {
-            (code.precondition, code.guard) = self.guard(guard.clone(), &payload, is_result);
-        }
-        match reason {
-            Some(attr) if (can_refuse || alternatives.is_empty()) && is_sent => code.reason = self.reason(&attr),
-            Some(attr) => self.report.on(
-                attr,
-                "a reason tells the sender of an event why a guard refused it\nhelp: put it on an event's arm that has an `if`",
-            ),
-            None => {}
-        }
-        // An arm that panics names no state, and does not stay either.
-        if !is_sent && bodies::ends_in_panic(&source.body) {
-            allow.push(Lint::DeadEnd);
-        }
-        (code.body, code.target) = self.body(source.body);
-        self.reject_crossing(state, &mut code);
-        let arm = Arm {
-            state,
-            guard: guard.map(text::expression),
-            reason: code.reason.as_ref().map(|reason| reason.text.value()),
-            target: code.target.as_ref().map(|target| target.state),
-            raises: code.actions().flat_map(|it| it.raises.clone()).collect(),
-            allow,
-            ..Arm::default()
-        };
-        let copies = std::iter::repeat_n((arm, code), alternatives.len());
-        for ((mut arm, mut code), each) in copies.zip(alternatives) {
-            let refutable = each.pattern.as_ref().is_some_and(|it| it.refutable);
-            arm.pattern = refutable.then(|| text::expression(&each.place));
-            (arm.trigger, code.pattern, code.place) = (each.trigger, each.pattern, each.place);
-            if code.pattern.as_ref().is_some_and(|it| it.tokens.is_none()) {
-                code.forget_payload();
-            }
-            self.model.chart.arms.push(arm);
-            self.model.arms.push(code);
-        }
-    }
-
-    fn require_bound_in_all(&mut self, alternatives: &[Alternative], payload: &[Ident]) {
-        for each in alternatives.iter().filter(|_| alternatives.len() > 1) {
-            let bound = each.pattern.as_ref().map_or(&[][..], |it| &it.bindings);
-            if let Some(name) = payload.iter().find(|name| !bound.contains(name)) {
-                return self.report.on(&each.place, format!(
-                    "this does not bind `{name}`, and another pattern of the arm does\nhelp: give it an arm of its own",
-                ));
-            }
-        }
-    }
-
-    fn reject_crossing(&mut self, state: StateId, code: &mut ArmCode) {
-        let chart = &self.model.chart;
-        let Some(target) = code
-            .target
-            .take_if(|it| chart.are_orthogonal(state, it.state))
-        else {
-            return;
-        };
-        let name = |state: StateId| &chart.states[state].name;
-        self.report.lose(Loss::Target);
-        self.report.at(target.span, format!(
-            "`{}` is in another region of `{}` than `{}`, and regions move by themselves\nhelp: `raise!` an event here, and take it in the other region",
-            name(target.state),
-            name(chart.common_ancestor(state, target.state)),
-            name(state),
-        ));
-    }
-}
-
-impl ArmCode {
-    /// Drops the code that may use bindings whose pattern was wrong.
-    fn forget_payload(&mut self) {
-        (self.pattern, self.guard, self.reason) = (None, None, None);
-        self.body = Code::default();
-        let data = self.target.iter_mut().flat_map(|target| &mut target.data);
-        data.for_each(|(_, value)| *value = Code::stub());
-    }
-}
-
-/// Whether a type is known not to be a `Result`, as an alias could be.
-fn is_no_result(output: &Type) -> bool {
-    const OTHERS: [&str; 10] = [
-        "String", "Vec", "Option", "bool", "u8", "u32", "u64", "usize", "i32", "i64",
-    ];
-    match output {
-        Type::Path(ty) => OTHERS
-            .iter()
-            .any(|name| attributes::ends_in(&ty.path, name)),
-        other => matches!(other, Type::Tuple(_)),
-    }
 }
 
 /// The first token of a clause that a user would recognise it by.
 fn place(clause: &Clause, otherwise: &Ident) -> TokenStream {
     let arm = match clause {
-        Clause::Events(arms) => arms.first(),
+        Clause::Events(arms) | Clause::Tools(arms) => arms.first(),
         Clause::Eventless(arm) => Some(arm),
-        Clause::Actor { name, .. } => return quote::quote!(#name),
+        Clause::Actor { name, .. } | Clause::Model(ModelSource { name, .. }) => {
+            return quote::quote!(#name);
+        }
     };
     arm.map_or_else(
         || quote::quote!(#otherwise),

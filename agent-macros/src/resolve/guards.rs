@@ -2,42 +2,58 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
-use syn::{Attribute, BinOp, Expr, ExprLit, Lit, LitStr, Meta};
+use syn::{Attribute, BinOp, Expr, ExprLit, Lit, Meta};
 
 use super::code::Site;
-use super::model::{Code, Reason};
-use super::{Resolver, misuse};
+use super::model::{ArmCode, Code, Let, Reason};
+use super::{Resolver, misuse, patterns};
+use crate::format::lift_fields;
 
 impl Resolver<'_> {
     /// Splits a guard into what can be known without the payload, and the rest. The first part
-    /// decides whether a model is offered the event at all. An actor's result is offered to nobody,
-    /// so as in Rust no part of its guard runs unless the pattern matches.
+    /// decides whether a model is offered the event or the tool at all. A result is offered to
+    /// nobody, so as in Rust no part of its guard runs unless the pattern matches.
     pub(super) fn guard(
         &mut self,
         tokens: TokenStream,
         payload: &[Ident],
         is_result: bool,
-    ) -> (Option<Code>, Option<Code>) {
+        arm: &mut ArmCode,
+    ) {
+        let needs_payload =
+            |code: &Code| is_result || payload.iter().any(|name| code.mentions(name));
         let guard = match self.parse_expression(tokens) {
             Ok(guard) => guard,
             Err(trees) => {
                 let code = self.unparsed(trees, Site::Guard);
-                return match is_result || payload.iter().any(|name| code.mentions(name)) {
-                    true => (None, Some(code)),
-                    false => (Some(code), None),
+                return match needs_payload(&code) {
+                    true => arm.guard = Some(code),
+                    false => arm.precondition = Some(code),
                 };
             }
         };
         if misuse::in_expression(&guard, Site::Guard, self.report) {
-            return (Some(Code::stub()), None);
+            return arm.precondition = Some(Code::stub());
         }
-        let (mut known, mut rest) = (None, None);
-        for part in misuse::conjuncts(&guard) {
-            let code = self.code(part.to_token_stream(), Site::Guard);
-            let needs_payload = is_result || payload.iter().any(|name| code.mentions(name));
+        let parts = misuse::conjuncts(&guard);
+        let first_let = parts.iter().position(|it| matches!(it, Expr::Let(_)));
+        let (tests, chain) = parts.split_at(first_let.unwrap_or(parts.len()));
+        let mut codes = Vec::new();
+        for &test in tests {
+            codes.push((
+                self.code(test.to_token_stream(), Site::Guard),
+                is_plain(test),
+            ));
+        }
+        if !chain.is_empty() {
+            codes.push((self.let_chain(chain, &mut arm.lets), false));
+        }
+        for (code, is_plain) in codes {
             // A later test may rely on an earlier one, so it moves ahead only if it cannot panic.
-            let stays_behind = needs_payload || (rest.is_some() && !is_plain(part));
-            let side: &mut Option<Code> = if stays_behind { &mut rest } else { &mut known };
+            let side = match needs_payload(&code) || (arm.guard.is_some() && !is_plain) {
+                true => &mut arm.guard,
+                false => &mut arm.precondition,
+            };
             match side {
                 Some(earlier) => {
                     earlier.tokens.extend([quote!(&&), code.tokens]);
@@ -46,7 +62,25 @@ impl Resolver<'_> {
                 None => *side = Some(code),
             }
         }
-        (known, rest)
+    }
+
+    /// The parts of a guard from its first `let` on, as nested `if`s, which every edition has.
+    fn let_chain(&mut self, parts: &[&Expr], lets: &mut Vec<Let>) -> Code {
+        let mut chain = quote!(true);
+        for part in parts.iter().rev() {
+            chain = quote!(if #part { #chain } else { false });
+        }
+        for part in parts {
+            if let Expr::Let(binding) = part {
+                lets.push(Let {
+                    keyword: binding.let_token,
+                    pattern: binding.pat.to_token_stream(),
+                    bindings: patterns::bindings(&binding.pat),
+                    value: self.code(binding.expr.to_token_stream(), Site::Value),
+                });
+            }
+        }
+        self.code(quote!((#chain)), Site::Guard)
     }
 
     pub(super) fn reason(&mut self, attr: &Attribute) -> Option<Reason> {
@@ -64,41 +98,13 @@ impl Resolver<'_> {
             return None;
         };
         let format = text.value().contains(['{', '}']).then(|| {
-            let (template, arguments) = lift_fields(text);
-            self.code(
-                quote!(::std::format!(#template #(, #arguments)*)),
-                Site::Guard,
-            )
+            let format = lift_fields(text);
+            self.code(quote!(::std::format!(#format)), Site::Guard)
         });
         Some(Reason {
             text: text.clone(),
             format,
         })
-    }
-}
-
-/// `format!` captures `{name}` but not `{ctx.limit}`, so each of those becomes an argument.
-fn lift_fields(text: &LitStr) -> (LitStr, Vec<Expr>) {
-    let value = text.value();
-    let (mut template, mut arguments) = (String::new(), Vec::new());
-    let mut rest = value.as_str();
-    while let Some((before, after)) = rest.split_once('{') {
-        template.extend([before, "{"]);
-        rest = after;
-        if let Some(after) = rest.strip_prefix('{') {
-            template.push('{');
-            rest = after;
-        } else if let Some(end) = rest.find([':', '}'])
-            && rest[..end].contains('.')
-            && let Ok(field) = LitStr::new(&rest[..end], text.span()).parse()
-        {
-            arguments.push(field);
-            rest = &rest[end..];
-        }
-    }
-    match arguments.is_empty() {
-        true => (text.clone(), arguments),
-        false => (LitStr::new(&(template + rest), text.span()), arguments),
     }
 }
 

@@ -34,10 +34,6 @@ pub(super) fn in_expression(expression: &Expr, site: Site, report: &mut Report) 
     if site == Site::Guard {
         for part in conjuncts(expression) {
             match part {
-                Expr::Let(binding) => finder.found(
-                    binding.let_token,
-                    "a guard cannot bind names for its arm\nhelp: test with `matches!(..)` or `.is_some()`, and take the value in the body",
-                ),
                 Expr::Assign(assign) => finder.found(
                     assign.eq_token,
                     "a guard only looks, and this assigns\nhelp: to compare, write `==`",
@@ -167,6 +163,15 @@ impl<'ast> Visit<'ast> for Finder<'_> {
     }
 
     fn visit_macro(&mut self, call: &'ast syn::Macro) {
+        if call.path.is_ident("run") && call.tokens.is_empty() {
+            let message = "`run!()` is the whole of a tool's arm, or what that matches on\nhelp: write `tool => match run!() { Ok(value) => .., Err(error) => .. }` in `match model!(..)`";
+            return self.found(call, message);
+        }
+        if call.path.is_ident("model") {
+            self.report.lose(Loss::Arms);
+            let message = "a model is something that a state waits for\nhelp: write `match model!(..) { .. }` in the state's own body";
+            return self.found(&call.path, message);
+        }
         let arguments = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated);
         for argument in arguments.iter().flatten() {
             Visit::visit_expr(self, argument);

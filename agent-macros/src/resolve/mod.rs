@@ -1,17 +1,23 @@
 //! Turns a parsed machine into one chart with its code, and reports what does not add up.
 
 mod actors;
+mod agents;
+pub(crate) mod arms;
 pub(crate) mod attributes;
 mod bodies;
 mod clauses;
 mod code;
 mod events;
 mod guards;
+mod lets;
 mod misuse;
 pub(crate) mod model;
+mod offers;
 mod patterns;
+mod results;
 mod states;
 mod text;
+mod tools;
 mod unfinished;
 
 use std::collections::HashMap;
@@ -23,7 +29,7 @@ use syn::{Generics, Ident, ItemStruct, Path, Visibility, parse_quote};
 
 use crate::parse::Source;
 use crate::report::{Loss, Report};
-use model::{Model, StateCode};
+use model::{Model, StateCode, WaitCode};
 
 /// Ids must fit the packed table, and the numbers of its signals.
 const MAX_EVENTS: usize = 4000;
@@ -69,7 +75,7 @@ pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Repo
     let (events, event_codes) = events::events(&mut event_enum, report);
     let mut actor_trait = source.actors;
     let actors = actor_trait.as_mut().map(|it| actors::actors(it, report));
-    let (actors, actor_codes) = actors.unwrap_or_default();
+    let methods = actors.unwrap_or_default();
     let root = State {
         name: name.unraw().to_string(),
         doc: text::docs(&context.attrs),
@@ -92,7 +98,8 @@ pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Repo
                 version,
                 states: vec![root],
                 events,
-                actors,
+                actors: methods.actors,
+                tools: methods.tools,
                 ..Chart::default()
             },
             ctx: Ident::new("ctx", name.span()),
@@ -101,7 +108,8 @@ pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Repo
                 ..StateCode::named(name)
             }],
             events: event_codes,
-            actors: actor_codes,
+            actors: methods.actor_codes,
+            tools: methods.tool_codes,
             arms: Vec::new(),
             waits: Vec::new(),
             uses_time: false,
@@ -116,6 +124,7 @@ pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Repo
     resolver.require_initial(ROOT);
     resolver.check_width();
     bodies.into_iter().for_each(|body| resolver.fill(body));
+    resolver.check_lets();
     resolver.check_graph();
     resolver.model
 }
@@ -158,6 +167,15 @@ impl Resolver<'_> {
                 Place::State(state) => report.on(&model.states[state].name, finding.message),
                 Place::Event(event) => report.on(&model.events[event].name, finding.message),
                 Place::Actor(actor) => report.on(&model.actors[actor].name, finding.message),
+                Place::Tool(tool) => report.on(&model.tools[tool].name, finding.message),
+                Place::Model(state) => {
+                    let mut waits = model.waits[model.chart.waits_of(state)].iter();
+                    let name = waits.find_map(|wait| match wait {
+                        WaitCode::Model(agent) => Some(&agent.name),
+                        _ => None,
+                    });
+                    report.on(name, finding.message);
+                }
                 // The clash shows that the name was not a slip for this event after all.
                 Place::Arm(arm) if matches!(model.chart.arms[arm].trigger, Trigger::Event(event) if self.guessed.contains(&event)) =>
                     {}

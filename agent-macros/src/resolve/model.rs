@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use agent_chart::{Chart, EventId, StateId};
 use proc_macro2::{Ident, Span, TokenStream};
-use syn::{Attribute, ItemEnum, ItemStruct, ItemTrait, LitStr, Path, Type};
+use syn::{Attribute, ItemEnum, ItemStruct, ItemTrait, LitStr, Member, Path, Token, Type};
+
+use crate::tool::{self, Parameter};
 
 /// The lists here run parallel to those of `chart`.
 pub(crate) struct Model {
@@ -16,6 +18,7 @@ pub(crate) struct Model {
     pub(crate) states: Vec<StateCode>,
     pub(crate) events: Vec<EventCode>,
     pub(crate) actors: Vec<ActorCode>,
+    pub(crate) tools: Vec<ToolCode>,
     pub(crate) arms: Vec<ArmCode>,
     pub(crate) waits: Vec<WaitCode>,
     /// `ctx` with the hygiene of the user's code.
@@ -93,10 +96,70 @@ pub(crate) enum WaitCode {
         arguments: Option<Vec<Code>>,
         /// The actor's name in the call.
         span: Span,
-        /// The unguarded patterns, for rustc to check that they cover all, and where the arms end.
-        coverage: Option<(Vec<TokenStream>, Span)>,
+        coverage: Option<Coverage>,
     },
     Timer(Code),
+    Model(Box<AgentCode>),
+}
+
+/// The unguarded patterns for a result, for rustc to check that they cover all.
+#[derive(Clone)]
+pub(crate) struct Coverage {
+    pub(crate) output: Type,
+    pub(crate) patterns: Vec<TokenStream>,
+    /// What is matched on.
+    pub(crate) start: Span,
+    /// Where the arms end.
+    pub(crate) end: Span,
+}
+
+pub(crate) struct ToolCode {
+    pub(crate) name: Ident,
+    pub(crate) attrs: Vec<Attribute>,
+    pub(crate) options: tool::Options,
+    pub(crate) parameters: Vec<Parameter>,
+    pub(crate) output: Type,
+    /// A mistake in its declaration has been reported, so no code is made for it.
+    pub(crate) broken: bool,
+}
+
+pub(crate) struct AgentCode {
+    /// The word `model`.
+    pub(crate) name: Ident,
+    pub(crate) conversation: Option<Place>,
+    pub(crate) instructions: Code,
+    pub(crate) limits: Vec<(Ident, Code)>,
+    /// The models that it names.
+    pub(crate) models: Vec<Ident>,
+    /// Why it has none of the other states' tools.
+    pub(crate) reason: Option<Reason>,
+}
+
+/// A path of fields from `ctx`, or from a state's data.
+pub(crate) struct Place {
+    pub(crate) root: Ident,
+    pub(crate) fields: Vec<Member>,
+    pub(crate) tokens: TokenStream,
+}
+
+/// Where an arm finds the value of a `#[state]` parameter.
+#[derive(Clone)]
+pub(crate) struct StateValue {
+    pub(crate) name: Ident,
+    pub(crate) ty: Type,
+    /// Whether it is a state's data, and not a field of the context.
+    pub(crate) is_data: bool,
+    /// The tool's name in the arm.
+    pub(crate) span: Span,
+}
+
+/// A `let` in a guard.
+#[derive(Clone)]
+pub(crate) struct Let {
+    pub(crate) keyword: Token![let],
+    pub(crate) pattern: TokenStream,
+    pub(crate) bindings: Vec<Ident>,
+    pub(crate) value: Code,
 }
 
 #[derive(Clone, Default)]
@@ -113,9 +176,15 @@ pub(crate) struct ArmCode {
     pub(crate) reason: Option<Reason>,
     pub(crate) body: Code,
     pub(crate) target: Option<Target>,
+    /// Those of the guard, if the body uses what they bind.
+    pub(crate) lets: Vec<Let>,
+    /// For an arm that offers a tool.
+    pub(crate) state_values: Vec<StateValue>,
+    /// For an arm that offers a tool and matches on its result.
+    pub(crate) coverage: Option<Coverage>,
 }
 
-/// A pattern on an event's payload or an actor's result.
+/// A pattern on an event's payload, a tool's arguments or a result.
 #[derive(Clone)]
 pub(crate) struct Pattern {
     /// `None` after a mistake in it, which leaves its bindings without types.
@@ -156,6 +225,16 @@ impl Model {
     }
 }
 
+impl ToolCode {
+    /// Its `#[state]` parameters.
+    pub(crate) fn state(&self) -> impl Iterator<Item = (&Ident, &Type)> {
+        self.parameters.iter().filter_map(|it| match it {
+            Parameter::State(name, ty) => Some((name, ty)),
+            _ => None,
+        })
+    }
+}
+
 impl Code {
     pub(crate) fn mentions(&self, name: &Ident) -> bool {
         !self.names.is_empty()
@@ -169,6 +248,7 @@ impl ArmCode {
     /// The code that runs when the arm is taken.
     pub(crate) fn actions(&self) -> impl Iterator<Item = &Code> + Clone {
         let data = self.target.iter().flat_map(|target| &target.data);
-        std::iter::once(&self.body).chain(data.map(|(_, code)| code))
+        let lets = self.lets.iter().map(|it| &it.value);
+        lets.chain([&self.body]).chain(data.map(|(_, code)| code))
     }
 }

@@ -43,6 +43,15 @@ impl<M: Runnable> Driver<M> {
                 Action::Start(task, visit) => {
                     (shell.tasks).start(task, visit, &self.engine, shell.mailbox.clone());
                 }
+                Action::Void(task) => shell.tasks.void(task),
+                Action::Progress(state, visit, progress) => {
+                    (shell.tasks).report(
+                        (state, visit),
+                        *progress,
+                        &self.engine,
+                        shell.mailbox.clone(),
+                    );
+                }
                 Action::Cancel(task) => shell.tasks.cancel(task),
                 Action::Reply(ticket, verdict) | Action::Tell(ticket, verdict) => {
                     if let Some(waiting) = &mut shell.waiting {

@@ -80,6 +80,7 @@ fn recall(parent: &dyn Backend, id: &str) -> Result<Option<Stored>, StoreError> 
     Ok((!entries.is_empty()).then_some(Stored {
         summary,
         checkpoint,
+        tagged: Vec::new(),
         entries,
     }))
 }

@@ -52,6 +52,10 @@ impl<M: Runnable> Driver<M> {
 
     /// Fires the timers that are due by `until`, and says whether there were any.
     pub(super) async fn fire_timers(&mut self, until: SystemTime) -> bool {
+        // Each input is preceded by a look at the timers.
+        if M::TABLE.models {
+            self.shell.tasks.tell_streamed(&mut self.engine);
+        }
         let mut has_fired = false;
         while self.engine.fire_timer(until, clock::now()) {
             has_fired = true;

@@ -46,6 +46,36 @@ impl<M: Runnable> Outbox<M> for Mailbox<M> {
     }
 }
 
+/// Follows what a turn or a call of a state's model itself reports, apart from any work inside it.
+pub(super) struct Watch {
+    /// The tool call that its machine runs inside, if any.
+    pub parent_call: Option<String>,
+    /// The text that the engine has yet to be given, once any piece of the reply has come.
+    pub streamed: Mutex<Option<String>>,
+}
+
+impl Watch {
+    /// Notes a piece, or takes out of a milestone what the conversation stores.
+    fn see(&self, progress: &mut Progress) {
+        match progress {
+            Progress::Text { text, .. } => {
+                lock(&self.streamed).get_or_insert_default().push_str(text)
+            }
+            piece if piece.is_piece() => _ = lock(&self.streamed).get_or_insert_default(),
+            Progress::Turn { text, .. }
+            | Progress::Compacted { summary: text }
+            | Progress::ToolCall {
+                arguments: text, ..
+            } => text.clear(),
+            Progress::ToolResult {
+                outcome: Ok(result),
+                ..
+            } => *result = Default::default(),
+            _ => {}
+        }
+    }
+}
+
 pub(super) struct Link<M: Runnable> {
     pub outbox: Arc<dyn Outbox<M>>,
     pub task: TaskId,
@@ -57,6 +87,8 @@ pub(super) struct Link<M: Runnable> {
     pub spent: Mutex<Spend>,
     /// The keys of the sub-steps that wait for an answer.
     pub asking: Mutex<Vec<String>>,
+    /// For a piece of a model's work.
+    pub watch: Option<Watch>,
 }
 
 impl<M: Runnable> Link<M> {
@@ -140,19 +172,27 @@ impl<M: Runnable> Backend for Link<M> {
         }
     }
 
-    fn report(&self, key: &str, progress: Progress) {
-        let is_piece = matches!(progress, Progress::Text { .. } | Progress::Reasoning { .. });
-        let report = Report {
+    fn report(&self, key: &str, inside: Option<&str>, progress: Progress) {
+        let mut report = Report {
             at: clock::now(),
             visit: Some(self.visit).filter(|&visit| visit != DECISION),
             key: key.to_owned(),
+            parent_call: inside.map(str::to_owned),
             progress,
         };
         self.outbox.show(&report);
-        match &self.outer {
-            Some(outer) => outer.report(key, report.progress),
-            None if self.records() && !is_piece => self.note(Note::Progress(report)),
-            None => {}
+        if let Some(outer) = &self.outer {
+            outer.report(key, inside, report.progress.clone());
+        }
+        if let Some(watch) = self
+            .watch
+            .as_ref()
+            .filter(|it| it.parent_call.as_deref() == inside)
+        {
+            watch.see(&mut report.progress);
+        }
+        if self.outer.is_none() && self.records() && !report.progress.is_piece() {
+            self.note(Note::Progress(report));
         }
     }
 

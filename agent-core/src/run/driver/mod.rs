@@ -114,6 +114,7 @@ impl<M: Runnable> Driver<M> {
 
     /// Reads the run if it needs that, and tries again whatever it has failed with.
     pub async fn get_ready(&mut self) -> Result<(), Error> {
+        self.shell.tasks.check_models()?;
         self.shell.unreported = None;
         self.engine.set_migration(self.shell.migrate.clone());
         self.engine.retry(clock::now());

@@ -4,7 +4,8 @@
 //! stopped by the time that its state has been left or its run dropped.
 
 use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::task::Context;
@@ -14,20 +15,16 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tracing::{Instrument, info_span};
 
-use super::link::{Link, Outbox};
+use super::link::{Link, Outbox, Watch};
 use crate::decide::{Prompt, Question};
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, Progress, lock};
 use crate::machine::{Bind, Definition, Input, Job, Machine, WorkId};
 use crate::model::SharedModel;
-use crate::run::engine::{Engine, Note, Payload, Role, Signal, TaskId};
+use crate::run::engine::{DECISION, Engine, Note, Payload, Role, Signal, TaskId};
 use crate::run::error::Error;
 use crate::run::mailbox::FromTask;
+use crate::run::model_work::{self, Bound, Methods, Models};
 use crate::run::runnable::Runnable;
-
-type Actors<M> = Box<
-    dyn Fn(<M as Definition>::Call, Invocation) -> BoxFuture<'static, <M as Definition>::Reply>
-        + Send,
->;
 
 type Prompter<M> = dyn FnMut(&Machine<M>) -> Option<Prompt<<M as Definition>::Event>> + Send;
 
@@ -60,14 +57,15 @@ pub(in crate::run) enum Scope {
     Parent(Box<Invocation>),
 }
 
-struct Task {
+struct Task<M: Runnable> {
     id: TaskId,
     invocation: Invocation,
+    link: Arc<Link<M>>,
     /// `None` once it has posted its last signal.
     future: Option<BoxFuture<'static, ()>>,
 }
 
-impl Drop for Task {
+impl<M: Runnable> Drop for Task<M> {
     /// Tells whatever the work spawned.
     fn drop(&mut self) {
         self.invocation.cancel();
@@ -76,13 +74,14 @@ impl Drop for Task {
 
 /// The one place that turns a visit into something to run. Dropping it stops all that it runs.
 pub struct Tasks<M: Runnable> {
-    actors: Actors<M>,
+    methods: Arc<dyn Methods<M>>,
+    models: Option<Box<Models>>,
     pub(in crate::run) decider: Option<Box<Decider<M>>>,
     pub(in crate::run) scope: Scope,
     pub(in crate::run) traces_content: bool,
     /// While the run is not being driven, its tasks stand still.
     pub(super) are_polled: bool,
-    running: Vec<Task>,
+    running: Vec<Task<M>>,
 }
 
 impl<M: Runnable> Tasks<M> {
@@ -92,15 +91,26 @@ impl<M: Runnable> Tasks<M> {
         M: Bind<A, Invocation>,
     {
         Tasks {
-            actors: Box::new(move |call, invocation| {
-                let actors = actors.clone();
-                Box::pin(async move { M::call(&actors, call, &invocation).await })
-            }),
+            methods: Arc::new(Bound(actors, PhantomData)),
+            models: None,
             decider: None,
             scope: Scope::Random(uuid::Uuid::new_v4()),
             traces_content: false,
             are_polled: false,
             running: Vec::new(),
+        }
+    }
+
+    /// Binds the model with this name, or the usual one.
+    pub fn bind(&mut self, name: Option<&'static str>, model: SharedModel) {
+        self.models.get_or_insert_default().bind(name, model);
+    }
+
+    /// Fails unless each model that the machine names is bound.
+    pub fn check_models(&self) -> Result<(), Error> {
+        match M::TABLE.models {
+            true => (self.models.as_deref().unwrap_or(&Models::default())).check(M::chart()),
+            false => Ok(()),
         }
     }
 
@@ -153,6 +163,44 @@ impl<M: Runnable> Tasks<M> {
         }
     }
 
+    /// Gives the engine the text that turns have streamed since it was last told.
+    pub(super) fn tell_streamed(&self, engine: &mut Engine<M>) {
+        for task in &self.running {
+            let watch = task.link.watch.as_ref();
+            if let Some(text) = watch.and_then(|it| lock(&it.streamed).as_mut().map(std::mem::take))
+            {
+                engine.streamed(task.id, &text);
+            }
+        }
+    }
+
+    pub(super) fn void(&self, id: TaskId) {
+        let has_streamed = |task: &&Task<M>| {
+            (task.link.watch.as_ref()).is_some_and(|it| lock(&it.streamed).is_some())
+        };
+        if let Some(task) = self
+            .running
+            .iter()
+            .find(|task| task.id == id)
+            .filter(has_streamed)
+        {
+            task.invocation.report(|| Progress::Void);
+        }
+    }
+
+    /// Reports what the stepper itself did with the work of `visit` in `state`.
+    pub(super) fn report(
+        &self,
+        (state, visit): (&str, u64),
+        progress: Progress,
+        run: &Engine<M>,
+        outbox: Arc<dyn Outbox<M>>,
+    ) {
+        // No task has this number, so nothing that it posts can count as a task's.
+        let (_, scope) = self.open(TaskId::MAX, visit, (state, &visit.to_string()), run, outbox);
+        scope.report(|| progress);
+    }
+
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) {
         if self.are_polled {
             for task in &mut self.running {
@@ -174,14 +222,17 @@ impl<M: Runnable> Tasks<M> {
         .await
     }
 
-    pub(super) fn start(
-        &mut self,
+    /// The link and the invocation of the task `id`, whose key ends in `name`.
+    fn open(
+        &self,
         id: TaskId,
         visit: u64,
+        (state, number): (&str, &str),
         run: &Engine<M>,
         outbox: Arc<dyn Outbox<M>>,
-    ) {
+    ) -> (Arc<Link<M>>, Invocation) {
         let earlier = || run.ledger().work.get(&visit).map(|it| it.records.clone());
+        let is_models = visit != DECISION && run.machine().work(WorkId(visit)).is_none();
         let link = Arc::new(Link {
             outbox,
             task: id,
@@ -190,36 +241,91 @@ impl<M: Runnable> Tasks<M> {
             outer: self.parent().and_then(Invocation::backend).cloned(),
             spent: Mutex::new(run.ledger().spent),
             asking: Mutex::default(),
+            watch: is_models.then(|| Watch {
+                parent_call: self
+                    .parent()
+                    .and_then(Invocation::tool_call)
+                    .map(str::to_owned),
+                streamed: Mutex::default(),
+            }),
         });
-        let (state, number) = run.name_of(visit);
-        let mut call = match self.parent() {
+        let call = match self.parent() {
             Some(parent) => parent.child_of_run(&format!("{state}.{number}"), link.clone()),
             None => {
                 let run = run.stored_key().unwrap_or_else(|| self.run_id());
                 Invocation::driven(format!("{run}/{state}/{number}"), link.clone())
             }
         };
-        if self.traces_content {
-            call = call.with_traced_content();
+        match self.traces_content {
+            true => (link, call.with_traced_content()),
+            false => (link, call),
         }
+    }
+
+    pub(super) fn start(
+        &mut self,
+        id: TaskId,
+        visit: u64,
+        run: &Engine<M>,
+        outbox: Arc<dyn Outbox<M>>,
+    ) {
+        let (state, number) = run.name_of(visit);
+        let (link, call) = self.open(id, visit, (state, &number), run, outbox);
         let work = run.machine().work(WorkId(visit));
         let future = match work.map(|work| (&work.job, M::chart().wait_name(work.wait))) {
             Some((Job::Actor(arguments), actor)) => {
                 let key = call.key();
                 let span = info_span!("actor", otel.name = actor, actor, state, visit, key);
-                let returned = (self.actors)(arguments.clone(), call.clone()).map(move |reply| {
-                    let input = Payload::Typed(Input::Reply(WorkId(visit), reply));
-                    FromTask::Signal(Signal::Step(input, Role::Returned), None)
-                });
-                reporting(link, Some(actor), returned.instrument(span))
+                let returned = self.methods.clone().actor(arguments.clone(), call.clone());
+                let returned =
+                    returned.map(move |reply| ending(Input::Reply(WorkId(visit), reply)));
+                reporting(
+                    link.clone(),
+                    move || format!("the actor `{actor}`"),
+                    returned.instrument(span),
+                )
             }
-            _ => self.decision(link, call.clone(), run.machine()),
+            _ if M::TABLE.models && visit != DECISION => {
+                self.model_work(link.clone(), call.clone(), run.machine(), state)
+            }
+            _ => self.decision(link.clone(), call.clone(), run.machine()),
         };
         self.running.push(Task {
             id,
             invocation: call,
+            link,
             future: Some(future),
         });
+    }
+
+    fn model_work(
+        &self,
+        link: Arc<Link<M>>,
+        call: Invocation,
+        machine: &Machine<M>,
+        state: &str,
+    ) -> BoxFuture<'static, ()> {
+        let (id, what) = (WorkId(link.visit), format!("the model's work in {state}"));
+        let work = catch_unwind(AssertUnwindSafe(|| {
+            machine.describe(id, crate::run::clock::now())
+        }));
+        let (methods, models) = (
+            self.methods.clone(),
+            self.models.as_deref().cloned().unwrap_or_default(),
+        );
+        let done = async move {
+            let note = match work.unwrap_or_else(|panic| resume_unwind(panic)) {
+                Some(work) => {
+                    match Box::pin(model_work::perform(work, methods, models, call)).await {
+                        Ok(input) => return ending(Input::Model(id, Box::new(input))),
+                        Err(error) => Note::Stopped(error),
+                    }
+                }
+                None => Note::Gone,
+            };
+            FromTask::Signal(Signal::Note(note), None)
+        };
+        reporting(link, move || what, done)
     }
 
     fn decision(
@@ -248,14 +354,18 @@ impl<M: Runnable> Tasks<M> {
             };
             FromTask::Signal(Signal::Note(note), None)
         };
-        reporting(link, None, decided.instrument(span))
+        reporting(link, || "the decision".to_owned(), decided.instrument(span))
     }
 }
 
-/// `work`, which posts how it ended.
+fn ending<M: Runnable>(input: Input<M>) -> FromTask<M> {
+    FromTask::Signal(Signal::Step(Payload::Typed(input), Role::Returned), None)
+}
+
+/// `work`, which posts how it ended. `what` names it if it panics.
 fn reporting<M: Runnable>(
     link: Arc<Link<M>>,
-    actor: Option<&'static str>,
+    what: impl FnOnce() -> String + Send + 'static,
     work: impl Future<Output = FromTask<M>> + Send + 'static,
 ) -> BoxFuture<'static, ()> {
     Box::pin(
@@ -263,7 +373,7 @@ fn reporting<M: Runnable>(
             .catch_unwind()
             .map(move |ended| match ended {
                 Ok(ended) => link.post(ended),
-                Err(panic) => link.note(Note::Stopped(Error::task_panicked(actor, panic))),
+                Err(panic) => link.note(Note::Stopped(Error::panicked(what(), panic))),
             }),
     )
 }

@@ -8,6 +8,7 @@
 //! This module is for `agent-temporal`, which pins the exact version. It may change in any release.
 
 mod commands;
+mod models;
 mod protocol;
 mod signals;
 mod steps;
@@ -29,6 +30,7 @@ pub use super::journal::{DECISION, EventKeys, Ledger, Unfinished};
 use super::journal::{Entry, Source};
 use super::store::Status;
 use crate::invocation::Answer;
+use crate::machine::agent::Streamed;
 use crate::machine::{Definition, Job, Machine, SnapshotError, WorkId};
 
 /// How long a run waits before it tries again what the store, or a timer's step, has failed.
@@ -44,6 +46,8 @@ pub struct Engine<M: Definition> {
     /// The tasks that the shell has been told to start, and not yet to cancel.
     tasks: Vec<Task>,
     last_task: TaskId,
+    /// The visits that the journal says have begun, and that this engine has yet to start.
+    cleared: Vec<u64>,
     /// Of these the first `released` are for the shell now, and the rest wait for a commit.
     actions: VecDeque<Action<M>>,
     released: u32,
@@ -72,7 +76,13 @@ struct Task {
     parked: Vec<(Ticket, Parked)>,
     is_suspended: bool,
     has_called_a_model: bool,
+    /// Whether the first thing that it asked for, a tool's cost, was refused.
+    is_unpaid: bool,
     has_ended: bool,
+    /// For a turn of a state's model.
+    streamed: Option<Streamed>,
+    /// Whether what it streamed is in a conversation.
+    is_kept: bool,
 }
 
 #[derive(PartialEq)]
@@ -97,6 +107,7 @@ impl<M: Definition> Engine<M> {
             ledger: Ledger::default(),
             tasks: Vec::new(),
             last_task: 0,
+            cleared: Vec::new(),
             actions: VecDeque::new(),
             released: 0,
             storage: None,
@@ -178,7 +189,7 @@ impl<M: Definition> Engine<M> {
     /// The two parts that tell the work of this visit from all other work of the run: a state's
     /// name or `decision`, and a number.
     pub fn name_of(&self, visit: u64) -> (&str, String) {
-        let Some(work) = self.machine.work(WorkId(visit)) else {
+        let Some(state) = self.machine.state_of(WorkId(visit)) else {
             let number = match self.moment() {
                 (step, 0) => step.to_string(),
                 (step, undecided) => format!("{step}.{undecided}"),
@@ -186,7 +197,7 @@ impl<M: Definition> Engine<M> {
             return ("decision", number);
         };
         let began_in = (self.ledger.work.get(&visit)).and_then(|work| work.began_in.as_deref());
-        let state = began_in.unwrap_or(&M::chart().states[work.state].name);
+        let state = began_in.unwrap_or(&M::chart().states[state].name);
         (state, visit.to_string())
     }
 
@@ -195,6 +206,11 @@ impl<M: Definition> Engine<M> {
     /// Calling this while a read or a commit is unanswered says that it was given up.
     pub fn next(&mut self, now: SystemTime, ask: IsModelsTurn<'_, M>) -> Option<Action<M>> {
         if self.released == 0 {
+            if !self.has_begun && self.storage.is_none() {
+                self.begin(now);
+            }
+            self.take_untaken(now);
+            self.clear_for_start(now);
             if let Some(io) = self.next_io(now, ask) {
                 return Some(io);
             }
@@ -225,7 +241,7 @@ impl<M: Definition> Engine<M> {
         for at in (0..self.tasks.len()).rev() {
             if self.tasks[at].has_ended || !self.is_wanted(&self.tasks[at]) {
                 let task = self.tasks.remove(at);
-                self.actions.push_front(Action::Cancel(task.id));
+                Self::ending(&task).for_each(|action| self.actions.push_front(action));
             }
         }
         if may_start {
@@ -262,10 +278,21 @@ impl<M: Definition> Engine<M> {
         let is_over = self.machine.is_finished() || self.machine.is_poisoned();
         let is_open = !is_over && !self.ledger.declined;
         let decides = is_open && *(self.is_models_turn).get_or_insert_with(|| ask(&self.machine));
+        let decides = decides && !self.is_suspended(DECISION);
+        self.visits().chain(decides.then_some(DECISION))
+    }
+
+    /// As [`runnable`](Self::runnable), without the decision.
+    fn visits(&self) -> impl Iterator<Item = u64> {
         let calls = self.machine.pending().iter();
         let calls = calls.filter(|work| matches!(work.job, Job::Actor(_)));
-        let visits = (calls.map(|work| work.id.0)).chain(decides.then_some(DECISION));
-        visits.filter(|visit| (self.ledger.work.get(visit)).is_none_or(|work| !work.suspended))
+        let work = (calls.map(|work| work.id)).chain(self.machine.model_work());
+        work.map(|id| id.0)
+            .filter(|&visit| !self.is_suspended(visit))
+    }
+
+    fn is_suspended(&self, visit: u64) -> bool {
+        (self.ledger.work.get(&visit)).is_some_and(|work| work.suspended)
     }
 
     fn unstarted(&mut self, ask: IsModelsTurn<'_, M>) -> Option<u64> {
@@ -290,6 +317,7 @@ impl<M: Definition> Engine<M> {
             self.ledger.streak = 0;
         }
         self.last_task += 1;
+        self.cleared.retain(|&other| other != visit);
         self.tasks.push(Task {
             id: self.last_task,
             visit,
@@ -297,7 +325,13 @@ impl<M: Definition> Engine<M> {
             parked: Vec::new(),
             is_suspended: false,
             has_called_a_model: false,
+            is_unpaid: false,
             has_ended: false,
+            streamed: (self.machine.lines_for(WorkId(visit))).map(|seen| Streamed {
+                seen,
+                text: String::new(),
+            }),
+            is_kept: false,
         });
         self.actions.push_back(Action::Start(self.last_task, visit));
     }
@@ -338,7 +372,7 @@ impl<M: Definition> Engine<M> {
     fn is_wanted(&self, task: &Task) -> bool {
         match task.visit {
             DECISION => task.moment == self.moment() && !self.machine.is_poisoned(),
-            visit => self.machine.work(WorkId(visit)).is_some(),
+            visit => self.machine.waits_for(WorkId(visit)),
         }
     }
 

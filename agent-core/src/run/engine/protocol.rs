@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::decide::{Decision, DecisionError};
 use crate::invocation::{
-    Answer, Budget, DecidedBy, HostRequest, Overspent, Purchase, Record, Spend,
+    Answer, Budget, DecidedBy, HostRequest, Overspent, Progress, Purchase, Record, Spend,
 };
 use crate::machine::{Definition, Input, Move};
 use crate::run::error::{Error, SendError};
@@ -97,7 +97,7 @@ pub enum Signal<I> {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// The actor's result.
+    /// The result of an actor, or of a piece of a model's work.
     Returned,
     /// The decision's event.
     Decided(DecidedBy),
@@ -186,8 +186,12 @@ pub enum Action<M: Definition> {
     Read(Part),
     /// Write this, and call [`Engine::committed`](super::Engine::committed).
     Commit(Box<Commit>),
-    /// Run the actor call with this visit, or the decision, as this task.
+    /// Run the work with this visit, or the decision, as this task.
     Start(TaskId, u64),
+    /// Tell observers that whatever this task has streamed is void. It is cancelled next.
+    Void(TaskId),
+    /// Show this of the model's work with this visit in this state. It has no task to report it.
+    Progress(&'static str, u64, Box<Progress>),
     /// Drop this task, if it has not ended.
     Cancel(TaskId),
     /// Answer a [`Command`].

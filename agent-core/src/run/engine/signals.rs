@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::protocol::{Ack, Action, Envelope, Note, Payload, Role, Signal, Ticket, Verdict};
 use super::steps::Stamp;
 use super::{DECISION, Engine, Parked};
-use crate::invocation::{Halt, HostRequest, Overspent, Record};
-use crate::machine::Definition;
+use crate::invocation::{Halt, HostRequest, Overspent, Purchase, Record};
+use crate::machine::{Definition, WorkId};
 use crate::run::error::{Error, SendError, Stop};
 use crate::run::journal::{Entry, Source, sub_step_of};
 
@@ -83,6 +83,8 @@ impl<M: Definition> Engine<M> {
             Role::Sent(Some(receipt)) if self.is_superseded(at, receipt) => {
                 return self.tell(from.ticket, Ok(Ack::Repeated));
             }
+            Role::Returned if self.tasks[at].streamed.is_some() => Source::Model,
+            _ if self.machine.model_state(WorkId(visit)).is_some() => Source::Tool,
             Role::Returned | Role::Sent(_) => Source::Actor,
         };
         let stepped = self.step(input, Stamp::new(from.at, source), now);
@@ -113,6 +115,8 @@ impl<M: Definition> Engine<M> {
                     self.tasks[at].has_called_a_model = true;
                     Ack::Admitted(self.ledger.spent)
                 });
+                let task = &mut self.tasks[at];
+                task.is_unpaid = matches!(purchase, Purchase::Tool) && !task.has_called_a_model;
                 self.tell(ticket, admitted.map_err(|it| Error::from(it).into()));
             }
             Note::Record(record) if self.is_superseded(at, &record) => {
@@ -230,6 +234,11 @@ impl<M: Definition> Engine<M> {
                 return self.tell(ticket, Ok(Ack::Done));
             }
             self.tasks[at].parked.push((ticket, Parked::Budget));
+            let work = self.ledger.work.get(&visit);
+            if self.tasks[at].is_unpaid && work.is_some_and(|it| it.began && it.records.is_empty())
+            {
+                self.note(Entry::Unbegun { visit });
+            }
         } else {
             self.tasks[at].has_ended = true;
             if visit == DECISION {

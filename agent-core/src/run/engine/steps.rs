@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use agent_chart::Trigger;
 use tracing::field::{Empty, display};
 use tracing::info_span;
 
@@ -13,7 +14,7 @@ use crate::machine::{
 };
 use crate::run::clock;
 use crate::run::error::{Error, SendError, Stop};
-use crate::run::journal::{Entry, Source, Step, arm_names};
+use crate::run::journal::{Change, Entry, Source, Step, arm_names};
 
 /// Clocks may differ by this much. One that is further behind the last step has been set back.
 const CLOCK_SKEW: Duration = Duration::from_secs(1);
@@ -102,7 +103,9 @@ impl<M: Definition> Engine<M> {
         let at = clock::nanos(now);
         let patch = self.storage.as_mut().map(|it| it.patch(&self.machine));
         match patch {
-            Some(Ok(Some(patch))) => self.note(Entry::Rewound { at, patch }),
+            Some(Ok(Change {
+                patch: Some(patch), ..
+            })) => self.note(Entry::Rewound { at, patch }),
             _ => self.ledger.at = at,
         }
     }
@@ -125,7 +128,7 @@ impl<M: Definition> Engine<M> {
         };
         let (event, host_only) = match &input {
             Input::Event(event) => (Some(event.type_name()), event.is_host()),
-            Input::Reply(..) | Input::Timer(_) => (None, false),
+            _ => (None, false),
         };
         if host_only && source != Source::Host {
             return Err(Error::HostOnly(event.unwrap_or_default()).into());
@@ -134,6 +137,10 @@ impl<M: Definition> Engine<M> {
         let lag = match self.has_first_release_rules {
             true => 0,
             false => now.duration_since(at).unwrap_or_default().as_millis() as u64,
+        };
+        let mut streamed = match M::TABLE.models {
+            true => self.lend_streamed(&input),
+            false => Vec::new(),
         };
         let number = self.ledger.steps + 1;
         let span = info_span!(
@@ -169,11 +176,15 @@ impl<M: Definition> Engine<M> {
             key,
             lag,
             patch: None,
+            quotes: Vec::new(),
         };
         if let Some(storage) = &mut self.storage {
             step.arms = arm_names(M::chart(), &moves);
             match storage.patch(&self.machine) {
-                Ok(patch) => step.patch = patch,
+                Ok(change) => {
+                    streamed.retain(|(id, _)| !self.machine.waits_for(*id));
+                    step.finish((change.patch, &change.messages), &streamed);
+                }
                 Err(error) => return Err(self.undo(error.into(), now).into()),
             }
         }
@@ -181,13 +192,15 @@ impl<M: Definition> Engine<M> {
         self.note(Entry::Step(step));
         self.ledger.prune(&self.machine);
         (self.is_models_turn, self.instant_timers) = (None, 0);
+        let event = event.or_else(|| sent_event::<M>(&moves).filter(|_| source == Source::Model));
+        self.take_news();
         self.show(at, source, event, moves);
         Ok(())
     }
 
     /// Takes back a step that failed half way with `error`. Only a durable run has what that needs.
     fn undo(&mut self, error: Error, now: SystemTime) -> Error {
-        match self.storage.as_ref().map(|storage| storage.undo()) {
+        match self.storage.as_mut().map(|storage| storage.undo()) {
             Some(Some(machine)) => self.machine = machine,
             Some(None) => self.roll_back(Some((error.clone(), Some(now + RETRY)))),
             None => self.fail(error.clone(), None),
@@ -217,6 +230,18 @@ impl<M: Definition> Engine<M> {
             moves,
             chart: M::chart(),
         }));
+    }
+}
+
+/// The event that set off the first arm among `moves`, if one did.
+fn sent_event<M: Definition>(moves: &[Move]) -> Option<&'static str> {
+    let first = moves.iter().find_map(|each| match *each {
+        Move::Take(arm) => Some(M::chart().arms[arm].trigger),
+        _ => None,
+    });
+    match first? {
+        Trigger::Event(event) => Some(M::Event::TYPES[event]),
+        _ => None,
     }
 }
 

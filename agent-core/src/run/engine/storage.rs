@@ -11,11 +11,12 @@ use serde_json::Value;
 
 use super::protocol::{Action, Envelope, Signal};
 use super::{Engine, IsModelsTurn, RETRY, Setback};
+use crate::conversation::Logs;
 use crate::machine::{Definition, Machine, SnapshotError};
 use crate::run::clock;
 use crate::run::error::{Error, check_id};
 use crate::run::journal::{
-    Entry, Head, Hook, Ledger, Origin, Patch, Position, Reader, Source, Writer,
+    Change, Entry, Head, Hook, Ledger, Origin, Position, Reader, Source, Writer,
 };
 use crate::run::store::{Part, StoreError, Stored, Summary};
 
@@ -70,14 +71,11 @@ impl Storage {
         Ok(())
     }
 
-    pub fn patch<M: Definition>(
-        &mut self,
-        of: &Machine<M>,
-    ) -> Result<Option<Patch>, SnapshotError> {
+    pub fn patch<M: Definition>(&mut self, of: &Machine<M>) -> Result<Change, SnapshotError> {
         self.writer.patch(of, self.max_bytes())
     }
 
-    pub fn undo<M: Definition>(&self) -> Option<Machine<M>> {
+    pub fn undo<M: Definition>(&mut self) -> Option<Machine<M>> {
         self.writer.undo()
     }
 
@@ -148,7 +146,7 @@ impl<M: Definition> Engine<M> {
         let (machine, made) = lend(run.machine)?;
         let mut engine = Engine::durable(machine, run.ledger, home);
         engine.set_migration(hook);
-        engine.adopt(stored, run.origin, now)?;
+        engine.adopt(stored, (run.origin, run.logs), now)?;
         Ok((engine, made))
     }
 
@@ -198,7 +196,7 @@ impl<M: Definition> Engine<M> {
         self.take_untaken(now);
     }
 
-    fn take_untaken(&mut self, now: SystemTime) {
+    pub(super) fn take_untaken(&mut self, now: SystemTime) {
         let can_take = self.is_ready() && self.retry_at().is_none();
         let Some(storage) = self.storage.as_mut().filter(|_| can_take) else {
             return;
@@ -214,7 +212,6 @@ impl<M: Definition> Engine<M> {
         now: SystemTime,
         ask: IsModelsTurn<'_, M>,
     ) -> Option<Action<M>> {
-        self.take_untaken(now);
         let storage = self.storage.as_ref()?;
         let length = storage.writer.head.map_or(0, |head| head.length);
         match storage.phase {
@@ -241,7 +238,7 @@ impl<M: Definition> Engine<M> {
         let (Home::Store(id) | Home::Inside(id, _)) = &storage.home;
         let mut commit = writer.commit(id, &self.machine, status, now);
         if is_shared {
-            commit.checkpoint = writer.checkpoint(&self.ledger);
+            writer.add_checkpoint(&self.ledger, &mut commit);
         }
         storage.phase = Phase::Unsure(Head::of(&commit.summary), None);
         Some(Action::Commit(Box::new(commit)))
@@ -262,8 +259,8 @@ impl<M: Definition> Engine<M> {
         let Some(storage) = &mut self.storage else {
             return;
         };
-        (storage.phase, storage.writer.head) = (Phase::Current, Some(head));
-        (storage.writer.unsaved, storage.uncommitted) = Default::default();
+        storage.writer.saved(head);
+        (storage.phase, storage.uncommitted) = (Phase::Current, Vec::new());
         (storage.is_urgent, storage.is_doubted, storage.is_opening) = Default::default();
     }
 
@@ -355,6 +352,7 @@ impl<M: Definition> Engine<M> {
             let senders = self.tasks.iter_mut().filter(|task| task.id == from.task);
             senders.for_each(|task| task.has_ended = false);
         }
+        self.tasks.iter_mut().for_each(|task| task.is_kept = false);
         signals.append(&mut storage.untaken);
         storage.untaken = signals;
         let (was_opening, conflict) = (mem::take(&mut storage.is_opening), storage.conflict());
@@ -413,11 +411,16 @@ impl<M: Definition> Engine<M> {
         let run = position::<M>(stored, hook)?;
         (self.machine, self.ledger) = (run.machine, run.ledger);
         // If this fails the run stays stale, so that nothing builds on what was just put in place.
-        self.adopt(stored, run.origin, now)
+        self.adopt(stored, (run.origin, run.logs), now)
     }
 
     /// Goes on from the machine and the ledger in memory, which were read from `stored`.
-    fn adopt(&mut self, stored: &Stored, origin: Origin, now: SystemTime) -> Result<(), Error> {
+    fn adopt(
+        &mut self,
+        stored: &Stored,
+        (origin, logs): (Origin, Logs),
+        now: SystemTime,
+    ) -> Result<(), Error> {
         let head = Head::of(&stored.summary);
         let known = self.storage.as_ref().and_then(|it| it.writer.head);
         if known.map(Head::place) != Some(head.place()) {
@@ -430,7 +433,12 @@ impl<M: Definition> Engine<M> {
             stored.checkpoint.as_ref().map_or(0, String::len),
             stored.entries.iter().map(String::len).sum(),
         );
-        let writer = Writer::resume(Some(head), (&self.machine, &self.ledger, origin), sizes);
+        let writer = Writer::resume(
+            Some(head),
+            (&self.machine, &self.ledger, origin, logs),
+            sizes,
+        );
+        self.cleared.clear();
         self.open_with(writer, is_migrated)?;
         (self.has_begun, self.has_new_requests, self.is_models_turn) = (true, true, None);
         Ok(())
@@ -457,14 +465,15 @@ impl<M: Definition> Engine<M> {
 
     fn cancel_all(&mut self) {
         for task in mem::take(&mut self.tasks) {
-            self.release_now(Action::Cancel(task.id));
+            Self::ending(&task)
+                .rev()
+                .for_each(|action| self.release_now(action));
         }
     }
 }
 
 fn position<M: Definition>(stored: &Stored, hook: Option<&Hook>) -> Result<Position<M>, Error> {
-    let (run, checkpoint) = (&stored.summary, stored.checkpoint.as_deref());
-    Reader::of(&run.id, checkpoint, &stored.entries, run.length)?.finish(&run.id, hook)
+    Reader::of(stored)?.finish(&stored.summary.id, hook)
 }
 
 /// Whether the last thing that `entries` say is an event or an answer from a host.

@@ -11,8 +11,12 @@ use serde_json::value::RawValue;
 
 use super::ledger::{DECISION, Ledger, Unfinished, is_default, sub_step_of};
 use super::patch::Patch;
+use super::quotes::{self, Quote};
+use crate::conversation::Batch;
 use crate::invocation::{Budget, DecidedBy, HostRequest, Progress, Record, Spend};
-use crate::machine::{Move, SnapshotError};
+use crate::machine::agent::Streamed;
+use crate::machine::{Move, SnapshotError, WorkId};
+use crate::model::Message;
 use crate::run::clock;
 use crate::run::error::{Error, Stop};
 use crate::run::store::StoreError;
@@ -27,6 +31,16 @@ pub(in crate::run) enum Entry {
     /// The run started, or was migrated.
     Base(Box<Base<'static>>),
     Step(Step),
+    /// Lines that the next step or base adds to a conversation.
+    Messages(Batch),
+    /// A call is about to be made that a crash would leave in doubt.
+    Began {
+        visit: u64,
+    },
+    /// It was not made after all, since the budget did not allow its cost.
+    Unbegun {
+        visit: u64,
+    },
     /// The clock was found to have been set back, and timers were counted anew.
     Rewound {
         at: i64,
@@ -85,6 +99,9 @@ pub(in crate::run) struct Base<'a> {
     /// Kept to the byte, since patches count bytes.
     pub snapshot: Cow<'a, RawValue>,
     pub ledger: Cow<'a, Ledger>,
+    /// No conversation's log has had this number, or a higher one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub next_log: u64,
     /// The states that starting entered, transient ones included.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub entered: Vec<String>,
@@ -120,9 +137,32 @@ pub struct Step {
     /// What the step did to the snapshot. Format 1 has none, so its steps must be taken again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(in crate::run) patch: Option<Patch>,
+    /// The parts of `input` that are stored only as messages. A history puts them back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(in crate::run) quotes: Vec<Quote>,
 }
 
 impl Step {
+    /// Notes what the step changed, and the text of the turns that it interrupted.
+    pub(in crate::run) fn finish(
+        &mut self,
+        (patch, messages): (Option<Patch>, &[Message]),
+        streamed: &[(WorkId, Streamed)],
+    ) {
+        if !streamed.is_empty() {
+            self.input["streamed"] = serde_json::to_value(streamed).unwrap_or_default();
+        }
+        self.patch = patch;
+        if !messages.is_empty() {
+            self.quotes = quotes::take(&mut self.input, messages);
+        }
+    }
+
+    /// Makes the input whole again, from the messages that the step added. `None` if they do not fit.
+    pub(in crate::run) fn unquote(&mut self, messages: &[Message]) -> Option<()> {
+        quotes::restore(&mut self.input, &std::mem::take(&mut self.quotes), messages)
+    }
+
     pub(in crate::run) fn lag(&self) -> Duration {
         Duration::from_millis(self.lag)
     }
@@ -153,6 +193,12 @@ pub enum Source {
     Actor,
     /// A timer fell due.
     Timer,
+    /// A turn of a state's model ended.
+    Model,
+    /// A call of that model's ended, or the host answered a request for one.
+    Tool,
+    /// The run did not start a call: it was cut off by a crash, or its guard no longer holds.
+    Recovery,
 }
 
 /// Something that happened inside an actor or a decision: an offer, an attempt, a model turn or a
@@ -163,11 +209,15 @@ pub struct Report {
     /// When it happened.
     #[serde(with = "stamp")]
     pub at: SystemTime,
-    /// The actor's visit, or `None` in a decision. A retry arm starts a new visit.
+    /// The visit of the actor, turn or call, or `None` in a decision. A retry arm starts a new visit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub visit: Option<u64>,
     /// The key of the work or its sub-step: `run/State/visit/..` or `run/decision/step/..`.
     pub key: String,
+    /// The id of the tool call that it happened inside, as all that a sub-agent does. `None` for the
+    /// work's own turns and calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_call: Option<String>,
     /// What happened.
     pub progress: Progress,
 }
@@ -208,7 +258,13 @@ impl Entry {
                 work.requests.retain(|request| request.key != key);
                 work.withdrawn += 1;
             }
-            Entry::Suspended { visit } => active(ledger, visit).suspended = true,
+            // All that it has done is in its records, over which it will run again.
+            Entry::Suspended { visit } => {
+                let work = active(ledger, visit);
+                (work.suspended, work.began) = (true, false);
+            }
+            Entry::Began { visit } => active(ledger, visit).began = true,
+            Entry::Unbegun { visit } => active(ledger, visit).began = false,
             Entry::Undecided { declined, reply } => {
                 ledger.work.remove(&DECISION);
                 ledger.undecided += 1;
@@ -227,7 +283,7 @@ impl Entry {
                 (ledger.work.values_mut()).for_each(|work| work.stopped = None);
             }
             Entry::Spent { total, streak } => (ledger.spent, ledger.streak) = (total, streak),
-            Entry::Base(_) | Entry::Progress(_) => {}
+            Entry::Base(_) | Entry::Messages(_) | Entry::Progress(_) => {}
         }
     }
 
@@ -238,7 +294,10 @@ impl Entry {
         };
         let text = serde_json::to_string(self).map_err(unsavable)?;
         // A step's input has been checked. Others can hold JSON that nests too deeply to parse.
-        if !matches!(self, Entry::Step(_) | Entry::Spent { .. }) {
+        if !matches!(
+            self,
+            Entry::Step(_) | Entry::Spent { .. } | Entry::Began { .. }
+        ) {
             serde_json::from_str::<Entry>(&text).map_err(unsavable)?;
         }
         Ok(text)

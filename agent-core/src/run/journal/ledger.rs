@@ -67,6 +67,9 @@ pub struct Unfinished {
     /// Whether it can do nothing until a request is answered.
     #[serde(skip_serializing_if = "is_default")]
     pub suspended: bool,
+    /// Whether it may have had an effect that no record accounts for. Kept only where that matters.
+    #[serde(skip_serializing_if = "is_default")]
+    pub began: bool,
     /// Why it cannot go on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped: Option<Stop>,
@@ -90,9 +93,9 @@ impl Ledger {
         self.work.remove(&DECISION);
     }
 
-    /// Forgets the actor calls that `machine` no longer waits for.
+    /// Forgets the work that `machine` no longer waits for.
     pub(in crate::run) fn prune<M: Definition>(&mut self, machine: &Machine<M>) {
-        (self.work).retain(|&visit, _| visit == DECISION || machine.work(WorkId(visit)).is_some());
+        (self.work).retain(|&visit, _| visit == DECISION || machine.waits_for(WorkId(visit)));
         if self.work.is_empty() {
             // An emptied map keeps its first node, which outweighs the rest of a waiting run.
             self.work = BTreeMap::new();

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use super::entry::Step;
 use super::ledger::Ledger;
 use crate::Failure;
+use crate::machine::agent::visits_in;
 use crate::machine::{SavedJob, Snapshot};
 use crate::run::error::Error;
 
@@ -41,6 +42,7 @@ impl Migration {
         };
         let snapshot = &mut self.snapshot;
         snapshot.states = rename_all(mem::take(&mut snapshot.states));
+        snapshot.models = rename_all(mem::take(&mut snapshot.models));
         snapshot.history = (mem::take(&mut snapshot.history).into_iter())
             .map(|(parent, states)| (rename(&parent), rename_all(states)))
             .collect();
@@ -69,11 +71,13 @@ impl Migration {
         }
         let advice = "give `migrate` a hook for it (in a service, `Service::migrate`)";
         let hook = hook.ok_or_else(|| unmigrated(advice))?;
-        for work in &self.snapshot.pending {
-            if let SavedJob::Actor { .. } = work.job {
-                let unfinished = ledger.work.entry(work.id.0).or_default();
-                (unfinished.began_in).get_or_insert_with(|| work.state.clone());
-            }
+        let calls = self.snapshot.pending.iter();
+        let calls = calls.filter(|work| matches!(work.job, SavedJob::Actor { .. }));
+        let models = (self.snapshot.models.iter())
+            .flat_map(|(state, saved)| visits_in(saved).into_iter().map(move |id| (id, state)));
+        for (id, state) in calls.map(|work| (work.id, &work.state)).chain(models) {
+            let unfinished = ledger.work.entry(id.0).or_default();
+            (unfinished.began_in).get_or_insert_with(|| state.clone());
         }
         catch_unwind(AssertUnwindSafe(|| hook(self)))
             .map_err(|panic| Error::panicked("the migration", panic))?

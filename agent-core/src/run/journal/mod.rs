@@ -5,6 +5,7 @@ mod entry;
 mod ledger;
 mod migration;
 mod patch;
+mod quotes;
 mod resume;
 mod writer;
 
@@ -14,6 +15,5 @@ pub(super) use ledger::sub_step_of;
 pub use ledger::{DECISION, EventKeys, Ledger, Unfinished};
 pub(super) use migration::Hook;
 pub use migration::Migration;
-pub(super) use patch::Patch;
 pub(super) use resume::{Origin, Position, Reader, check_machine, take_again};
-pub(super) use writer::{Head, Writer};
+pub(super) use writer::{Change, Head, Writer};

@@ -7,14 +7,17 @@ use super::entry::{self, Base, Entry, Step, arm_names};
 use super::ledger::Ledger;
 use super::migration::{Hook, Migration, unmigrated};
 use super::patch::Patch;
+use crate::conversation::Logs;
 use crate::machine::{Definition, Input, Machine, Move, Snapshot};
 use crate::run::error::Error;
+use crate::run::store::Stored;
 
 /// A run at one point of its journal.
 pub(in crate::run) struct Position<M: Definition> {
     pub machine: Machine<M>,
     pub ledger: Ledger,
     pub origin: Origin,
+    pub logs: Logs,
 }
 
 /// How the machine of a [`Position`] was made.
@@ -28,6 +31,7 @@ pub(in crate::run) enum Origin {
 }
 
 /// Adds entries up, in order.
+#[derive(Default)]
 pub(in crate::run) struct Reader {
     snapshot: String,
     is_format_1: bool,
@@ -35,42 +39,41 @@ pub(in crate::run) struct Reader {
     /// Steps with no patch, which come after all of `patches`.
     steps: Vec<Step>,
     ledger: Ledger,
+    logs: Logs,
+    /// Whether some messages did not follow on from those before them.
+    has_a_gap: bool,
 }
 
 impl Reader {
-    pub fn at(base: Base<'_>) -> Self {
-        Reader {
-            snapshot: Box::<str>::from(Cow::into_owned(base.snapshot)).into(),
-            is_format_1: base.format == 1,
-            patches: Vec::new(),
-            steps: Vec::new(),
-            ledger: base.ledger.into_owned(),
+    /// Reads a checkpoint, the entries that are kept with it, and those after it.
+    pub fn of(stored: &Stored) -> Result<Self, Error> {
+        let (id, mut reader) = (&stored.summary.id, Reader::default());
+        if let Some(text) = &stored.checkpoint {
+            reader.start_from(Base::parse_checkpoint(id, text)?);
         }
+        for text in &stored.tagged {
+            reader.add(entry::parse(id, "a conversation", text)?);
+        }
+        let first = (stored.summary.length).saturating_sub(stored.entries.len() as u64);
+        for (text, position) in stored.entries.iter().zip(first..) {
+            reader.add(Entry::parse(id, position, text)?);
+        }
+        Ok(reader)
     }
 
-    /// Reads a checkpoint and the entries after it, which end a journal of this `length`.
-    pub fn of(
-        id: &str,
-        checkpoint: Option<&str>,
-        entries: &[String],
-        length: u64,
-    ) -> Result<Self, Error> {
-        let base = checkpoint.map(|text| Base::parse_checkpoint(id, text));
-        let mut reader = base.transpose()?.map(Reader::at);
-        for (text, position) in entries
-            .iter()
-            .zip(length.saturating_sub(entries.len() as u64)..)
-        {
-            match (Entry::parse(id, position, text)?, &mut reader) {
-                (Entry::Base(base), _) => reader = Some(Reader::at(*base)),
-                (entry, Some(reader)) => reader.add(entry),
-                (_, None) => {}
-            }
-        }
-        reader.ok_or_else(|| Error::damaged(id, "the journal has no base"))
+    fn start_from(&mut self, base: Base<'_>) {
+        self.snapshot = Box::<str>::from(Cow::into_owned(base.snapshot)).into();
+        (self.patches, self.steps) = Default::default();
+        (self.is_format_1, self.ledger) = (base.format == 1, base.ledger.into_owned());
+        self.logs.next = self.logs.next.max(base.next_log);
     }
 
-    pub fn add(&mut self, mut entry: Entry) {
+    pub fn add(&mut self, entry: Entry) {
+        let mut entry = match entry {
+            Entry::Base(base) => return self.start_from(*base),
+            Entry::Messages(batch) => return self.has_a_gap |= !self.logs.add(batch),
+            entry => entry,
+        };
         let patch = match &mut entry {
             Entry::Step(step) if step.patch.is_none() => {
                 self.steps.push(step.clone());
@@ -94,12 +97,38 @@ impl Reader {
         id: &str,
         hook: Option<&Hook>,
     ) -> Result<Position<M>, Error> {
+        if self.snapshot.is_empty() {
+            return Err(Error::damaged(id, "the journal has no base"));
+        }
+        if self.has_a_gap {
+            return Err(Error::damaged(
+                id,
+                "a conversation lacks some of its messages",
+            ));
+        }
+        let mut logs = std::mem::take(&mut self.logs);
+        let (machine, origin) = logs.lend(|| self.machine(id, hook))?;
+        self.ledger.prune(&machine);
+        let ledger = self.ledger;
+        Ok(Position {
+            machine,
+            ledger,
+            origin,
+            logs,
+        })
+    }
+
+    fn machine<M: Definition>(
+        &mut self,
+        id: &str,
+        hook: Option<&Hook>,
+    ) -> Result<(Machine<M>, Origin), Error> {
         let text = Patch::apply(&self.patches, &self.snapshot);
         let text = text.ok_or_else(|| Error::damaged(id, "a patch does not fit its snapshot"))?;
         let snapshot: Snapshot = entry::parse(id, "the snapshot", &text)?;
         check_machine::<M>(id, &snapshot.machine)?;
         let (stored, current) = (snapshot.version, M::chart().version);
-        let steps = self.steps;
+        let steps = std::mem::take(&mut self.steps);
         let mut run = Migration { snapshot, steps };
         let (mut machine, origin) = if stored != current {
             run.run(id, current, hook, &mut self.ledger)?;
@@ -116,12 +145,7 @@ impl Reader {
         for step in &run.steps {
             take_again(id, &mut machine, step)?;
         }
-        self.ledger.prune(&machine);
-        Ok(Position {
-            machine,
-            ledger: self.ledger,
-            origin,
-        })
+        Ok((machine, origin))
     }
 }
 
@@ -138,6 +162,9 @@ pub(in crate::run) fn take_again<M: Definition>(
     };
     let input = Input::from_json(&step.input, machine);
     let input = input.map_err(|error| diverged(error.to_string()))?;
+    let streamed: Vec<_> =
+        serde_json::from_value(step.input["streamed"].clone()).unwrap_or_default();
+    machine.set_streamed(&streamed);
     let taken = machine.step_late(input, step.at, step.lag());
     let moves = taken.map_err(|error| diverged(error.to_string()))?.moves;
     let arms = arm_names(M::chart(), &moves);

@@ -9,8 +9,10 @@ use super::entry::{Base, Entry, FORMAT, arm_names};
 use super::ledger::Ledger;
 use super::patch::Patch;
 use super::resume::Origin;
+use crate::conversation::Logs;
 use crate::invocation::Spend;
 use crate::machine::{Definition, Machine, Move, SnapshotError};
+use crate::model::Message;
 use crate::run::clock;
 use crate::run::store::{Commit, Status, Summary};
 
@@ -41,12 +43,24 @@ impl Head {
     }
 }
 
+/// What has become of a machine since it was last noted.
+#[derive(Default)]
+pub(in crate::run) struct Change {
+    /// `None` while a run of format 1 holds what JSON cannot.
+    pub patch: Option<Patch>,
+    /// Those that its conversations have gained, whose entries have been added.
+    pub messages: Vec<Message>,
+}
+
 #[derive(Default)]
 pub(in crate::run) struct Writer {
     /// The run as it was last read or written, if it is stored at all.
     pub head: Option<Head>,
     /// The entries that the next commit adds.
     pub unsaved: Vec<String>,
+    /// Which of those hold messages, and of which log.
+    tags: Vec<(usize, u64)>,
+    logs: Logs,
     /// The machine as JSON. A run of format 1 can have come to hold what JSON cannot.
     snapshot: Option<String>,
     /// Whether a reader of the journal has `snapshot` to the byte, so that a patch can quote it.
@@ -61,16 +75,18 @@ impl Writer {
     /// Goes on from a run that was read from a checkpoint and entries of these sizes.
     pub fn resume<M: Definition>(
         head: Option<Head>,
-        (machine, ledger, origin): (&Machine<M>, &Ledger, Origin),
+        (machine, ledger, origin, logs): (&Machine<M>, &Ledger, Origin, Logs),
         (checkpoint_bytes, bytes_since_checkpoint): (usize, usize),
     ) -> Self {
         let (snapshot, is_quotable) = match origin {
             Origin::Snapshot(text) => (Some(text), true),
-            Origin::Format1 | Origin::Migration => (save(machine, usize::MAX).ok(), false),
+            Origin::Format1 | Origin::Migration => (text_of(machine, usize::MAX).ok(), false),
         };
         Writer {
             head,
             unsaved: Vec::new(),
+            tags: Vec::new(),
+            logs,
             snapshot,
             is_quotable,
             account: (ledger.spent, ledger.streak),
@@ -81,7 +97,32 @@ impl Writer {
 
     pub fn add(&mut self, entry: &Entry) -> Result<(), SnapshotError> {
         self.unsaved.push(entry.to_text()?);
+        if let Entry::Messages(batch) = entry {
+            self.tags.push((self.unsaved.len() - 1, batch.log));
+        }
         Ok(())
+    }
+
+    /// Notes that all that was unsaved is in the store, which then has this head.
+    pub fn saved(&mut self, head: Head) {
+        (self.head, self.unsaved, self.tags) = (Some(head), Vec::new(), Vec::new());
+    }
+
+    /// The snapshot of `machine`, and the messages that are new in it, for which this adds entries.
+    fn save<M: Definition>(
+        &mut self,
+        machine: &Machine<M>,
+        max_bytes: usize,
+    ) -> Result<(String, Vec<Message>), SnapshotError> {
+        let text = self.logs.lend(|| text_of(machine, max_bytes));
+        let text = text.inspect_err(|_| self.logs.discard())?;
+        let mut messages = Vec::new();
+        for batch in self.logs.take_news() {
+            messages.extend_from_slice(&batch.messages);
+            // The logs are now ahead of the journal, so only reading the store can undo the step.
+            (self.add(&Entry::Messages(batch))).inspect_err(|_| self.snapshot = None)?;
+        }
+        Ok((text, messages))
     }
 
     /// Adds a base, from which the run can be read with nothing before it.
@@ -91,7 +132,7 @@ impl Writer {
         ledger: &Ledger,
         max_bytes: usize,
     ) -> Result<(), SnapshotError> {
-        let snapshot = save(machine, max_bytes)?;
+        let (snapshot, _) = self.save(machine, max_bytes)?;
         let (chart, opening) = (M::chart(), machine.opening());
         let entered = opening.iter().filter_map(|each| match *each {
             Move::Enter(state) => Some(chart.states[state].name.clone()),
@@ -101,6 +142,7 @@ impl Writer {
             format: FORMAT,
             snapshot: Cow::Owned(RawValue::from_string(snapshot.clone()).map_err(unsavable)?),
             ledger: Cow::Owned(ledger.clone()),
+            next_log: self.logs.next,
             entered: entered.collect(),
             arms: arm_names(chart, opening),
         })))?;
@@ -114,20 +156,24 @@ impl Writer {
         &mut self,
         machine: &Machine<M>,
         max_bytes: usize,
-    ) -> Result<Option<Patch>, SnapshotError> {
-        let new = match save(machine, max_bytes) {
-            Err(_) if self.snapshot.is_none() => return Ok(None),
+    ) -> Result<Change, SnapshotError> {
+        let was_savable = self.snapshot.is_some();
+        let (new, messages) = match self.save(machine, max_bytes) {
+            Err(_) if !was_savable => return Ok(Change::default()),
             saved => saved?,
         };
         let old = self.snapshot.as_deref().filter(|_| self.is_quotable);
         let patch = Patch::between(old.unwrap_or_default(), &new);
         (self.snapshot, self.is_quotable) = (Some(new), true);
-        Ok(Some(patch))
+        let patch = Some(patch);
+        Ok(Change { patch, messages })
     }
 
     /// The machine as it was at the last [`patch`](Self::patch).
-    pub fn undo<M: Definition>(&self) -> Option<Machine<M>> {
-        Machine::restore(serde_json::from_str(self.snapshot.as_ref()?).ok()?).ok()
+    pub fn undo<M: Definition>(&mut self) -> Option<Machine<M>> {
+        let snapshot = serde_json::from_str(self.snapshot.as_ref()?).ok()?;
+        self.logs.take_back();
+        self.logs.lend(|| Machine::restore(snapshot).ok())
     }
 
     /// Whether the entries so far have all that `ledger` has spent.
@@ -168,12 +214,21 @@ impl Writer {
         Commit {
             summary,
             entries: self.unsaved.clone(),
+            tags: self.tags.clone(),
             checkpoint: None,
+            untag: Vec::new(),
         }
     }
 
-    /// A checkpoint to go with the next commit, if one is due.
-    pub fn checkpoint(&mut self, ledger: &Ledger) -> Option<String> {
+    /// Gives `commit` a checkpoint, if one is due.
+    pub fn add_checkpoint(&mut self, ledger: &Ledger, commit: &mut Commit) {
+        commit.checkpoint = self.checkpoint(ledger);
+        if commit.checkpoint.is_some() {
+            commit.untag = std::mem::take(&mut self.logs.forgotten);
+        }
+    }
+
+    fn checkpoint(&mut self, ledger: &Ledger) -> Option<String> {
         self.bytes_since_checkpoint += self.unsaved.iter().map(String::len).sum::<usize>();
         if self.bytes_since_checkpoint < self.checkpoint_bytes.max(LEAST_BETWEEN_CHECKPOINTS) {
             return None;
@@ -183,6 +238,7 @@ impl Writer {
             format: FORMAT,
             snapshot: Cow::Borrowed(serde_json::from_str(snapshot).ok()?),
             ledger: Cow::Borrowed(ledger),
+            next_log: self.logs.next,
             entered: Vec::new(),
             arms: Vec::new(),
         };
@@ -192,7 +248,7 @@ impl Writer {
     }
 }
 
-fn save<M: Definition>(machine: &Machine<M>, max_bytes: usize) -> Result<String, SnapshotError> {
+fn text_of<M: Definition>(machine: &Machine<M>, max_bytes: usize) -> Result<String, SnapshotError> {
     let mut text = serde_json::to_string(&machine.snapshot()?).map_err(unsavable)?;
     if text.len() > max_bytes {
         return Err(unsavable(format_args!(

@@ -35,6 +35,7 @@ pub async fn conformance(store: &dyn Store) -> Result<(), Violation> {
     empty.lists(Filter::default(), &[]).await?;
     text_is_kept(check("text comes back exactly and in order")).await?;
     checkpoints_cover(check("a checkpoint stands for the entries before it")).await?;
+    tags_outlast_checkpoints(check("tagged entries are read with a checkpoint")).await?;
     conflicts_change_nothing(check("a commit that does not follow changes nothing")).await?;
     races_have_one_winner(check("of racing commits exactly one wins")).await?;
     deletion_is_whole(check("a deleted run leaves nothing behind")).await?;
@@ -86,6 +87,7 @@ impl Check<'_> {
         let expected = Stored {
             summary: last.summary.clone(),
             checkpoint: checkpoint.map(str::to_owned),
+            tagged: Vec::new(),
             entries: owned(entries),
         };
         let found = self.ok(self.store.read(&last.summary.id, part).await)?;
@@ -124,8 +126,48 @@ fn commit(id: &str, position: u64, entries: &[&str], checkpoint: Option<&str>) -
             length: position + entries.len() as u64,
         },
         entries: owned(entries),
+        tags: Vec::new(),
         checkpoint: checkpoint.map(str::to_owned),
+        untag: Vec::new(),
     }
+}
+
+async fn tags_outlast_checkpoints(check: Check<'_>) -> Checked {
+    let reads = async |part, tagged: &[&str], entries: &[&str]| {
+        let found = check.ok(check.store.read("t", part).await)?;
+        check.same(
+            found.map(|it| (it.tagged, it.entries)),
+            Some((owned(tagged), owned(entries))),
+        )
+    };
+    let tagged = |commit, tags: &[(usize, u64)]| Commit {
+        tags: tags.into(),
+        ..commit
+    };
+    let first = commit("t", 0, &["0", "1", "2", "3"], None);
+    check
+        .commits(&tagged(first, &[(0, 7), (2, 0), (3, 7)]))
+        .await?;
+    reads(Part::Latest, &[], &["0", "1", "2", "3"]).await?;
+    check
+        .commits(&tagged(commit("t", 4, &["4"], Some("a")), &[(0, 0)]))
+        .await?;
+    check
+        .commits(&tagged(commit("t", 5, &["5"], None), &[(0, 7)]))
+        .await?;
+    reads(Part::Latest, &["0", "2", "3", "4"], &["5"]).await?;
+    reads(Part::From(5), &[], &["5"]).await?;
+    let mut last = tagged(commit("t", 6, &["6"], Some("b")), &[(0, 7)]);
+    last.untag = vec![7, 8];
+    check.commits(&last).await?;
+    reads(Part::Latest, &["2", "4"], &[]).await?;
+    reads(Part::Journal, &[], &["0", "1", "2", "3", "4", "5", "6"]).await?;
+    check.deletes("t").await?;
+    check
+        .commits(&commit("t", 0, &["0", "1", "2", "3", "4"], Some("c")))
+        .await?;
+    reads(Part::Latest, &[], &[]).await?;
+    check.deletes("t").await
 }
 
 async fn text_is_kept(check: Check<'_>) -> Checked {

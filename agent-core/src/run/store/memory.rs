@@ -17,6 +17,8 @@ pub struct MemoryStore {
 struct Kept {
     summary: Summary,
     entries: Vec<String>,
+    /// The positions of the entries with each tag.
+    tags: BTreeMap<u64, Vec<usize>>,
     /// With the number of entries that it covers.
     checkpoint: Option<(usize, String)>,
 }
@@ -41,9 +43,20 @@ impl MemoryStore {
         let run = runs.entry(id).or_insert_with(|| Kept {
             summary: commit.summary.clone(),
             entries: Vec::new(),
+            tags: BTreeMap::new(),
             checkpoint: None,
         });
         run.summary = commit.summary;
+        for (index, tag) in commit.tags {
+            run.tags
+                .entry(tag)
+                .or_default()
+                .push(run.entries.len() + index);
+        }
+        commit
+            .untag
+            .iter()
+            .for_each(|tag| drop(run.tags.remove(tag)));
         run.entries.extend(commit.entries);
         if let Some(checkpoint) = commit.checkpoint {
             run.checkpoint = Some((run.entries.len(), checkpoint));
@@ -68,7 +81,15 @@ impl Store for MemoryStore {
                 Part::From(position) => position.min(run.entries.len() as u64) as usize,
                 _ => checkpoint.map_or(0, |(covered, _)| *covered),
             };
+            let tagged = run.tags.values().flatten().copied();
+            let mut tagged =
+                Vec::from_iter(tagged.filter(|&at| checkpoint.is_some() && at < first));
+            tagged.sort_unstable();
             Stored {
+                tagged: tagged
+                    .into_iter()
+                    .map(|at| run.entries[at].clone())
+                    .collect(),
                 summary: run.summary.clone(),
                 checkpoint: checkpoint.map(|(_, text)| text.clone()),
                 entries: run.entries[first..].to_vec(),

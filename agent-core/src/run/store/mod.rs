@@ -123,8 +123,13 @@ pub struct Commit {
     pub summary: Summary,
     /// Added to the end of the journal. There may be none.
     pub entries: Vec<String>,
+    /// The entries that are still read once a checkpoint covers them, such as a conversation's:
+    /// each one's index in `entries`, and a tag that it shares with the rest of its kind.
+    pub tags: Vec<(usize, u64)>,
     /// If given, replaces the run's checkpoint. It covers the whole journal, the new entries too.
     pub checkpoint: Option<String>,
+    /// Tags to take off all the run's entries, the new ones too. The entries stay in the journal.
+    pub untag: Vec<u64>,
 }
 
 impl Commit {
@@ -146,7 +151,7 @@ impl Commit {
 /// How much of a run to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
-    /// The checkpoint and the entries after it. With no checkpoint, every entry.
+    /// The checkpoint, the tagged entries before it and all those after it. With no checkpoint, every entry.
     Latest,
     /// Every entry, and no checkpoint.
     Journal,
@@ -161,6 +166,8 @@ pub struct Stored {
     pub summary: Summary,
     /// The checkpoint, if there is one and it was asked for.
     pub checkpoint: Option<String>,
+    /// With a checkpoint: the entries that it covers and that have a tag, in the journal's order.
+    pub tagged: Vec<String>,
     /// The entries that were asked for, up to the end of the journal.
     pub entries: Vec<String>,
 }

@@ -1,0 +1,553 @@
+//! The tool calls of one turn: asking the host, starting them in order, and applying their results.
+
+use std::time::Duration;
+
+use agent_chart::{Approval, ArmId, Outcome, ToolId, Trigger};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::input::{Ended, Listed, Manner, ModelInput, Returned};
+use super::offer::{Plan, for_arms, tool_of};
+use super::turn::UNSEEN;
+use super::{Activity, Desk, Next, is_default};
+use crate::conversation::Kind;
+use crate::invocation::{Answer, Progress};
+use crate::machine::{Definition, WorkId};
+use crate::model::{Message, ToolCall};
+use crate::tool_loop::{AT_ONCE, Repeats, StopReason, history};
+use crate::{Conversation, Failure, schema};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Round {
+    /// The turn that made the calls.
+    turn: WorkId,
+    /// The line of the conversation that holds them. Their answers follow it, in order.
+    at: usize,
+    /// That line.
+    #[serde(skip)]
+    reply: Option<Message>,
+    pub slots: Vec<Slot>,
+    /// The sum of the fingerprints of the calls that have ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    fingerprint: Option<u32>,
+}
+
+/// One call.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Slot {
+    pub stage: Stage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listed: Option<Listed>,
+    /// The `#[state]` values that the host was shown, or that the call was started with.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub state: Value,
+    /// Whether the host has approved it, with those values.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approved: bool,
+    /// The host's arguments, in place of the model's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edited: Option<Value>,
+    /// Which offer allowed it, if that has arms for the result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    offer: Option<OfferName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manner: Option<Manner>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Stage {
+    #[default]
+    Queued,
+    Asking(WorkId),
+    Running(WorkId),
+    /// Its answer is in the conversation, and its arm waits for those of earlier calls.
+    Returned(Returned),
+    /// As `Returned`, for an outcome that is not known.
+    Unknown,
+    Done,
+}
+
+/// Finds an offer again after its state has been edited.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct OfferName {
+    /// Its position among the offers of its tool.
+    nth: usize,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    condition: String,
+}
+
+impl Round {
+    pub fn new(turn: WorkId, at: usize, reply: &Message, listed: Vec<Option<Listed>>) -> Self {
+        let mut listed = listed.into_iter();
+        let slot = |_| Slot {
+            listed: listed.next().flatten(),
+            ..Slot::default()
+        };
+        let slots = reply.calls().iter().map(slot).collect();
+        Round {
+            turn,
+            at,
+            reply: Some(reply.clone()),
+            slots,
+            fingerprint: None,
+        }
+    }
+
+    pub fn calls(&self) -> &[ToolCall] {
+        self.reply.as_ref().map_or(&[], Message::calls)
+    }
+
+    /// A handle on the calls that does not borrow the round.
+    fn reply(&self) -> Message {
+        self.reply.clone().unwrap_or_else(|| Message::assistant(""))
+    }
+
+    /// After a load, takes the calls from `conversation`, and says whether they are there.
+    pub fn find_calls(&mut self, conversation: &Conversation) -> bool {
+        self.reply = conversation.line(self.at).cloned();
+        self.calls().len() == self.slots.len()
+    }
+
+    /// The line for the answer to the call `index`.
+    fn line_of(&self, index: usize) -> usize {
+        self.at
+            + 1
+            + self.slots[..index]
+                .iter()
+                .filter(|it| it.is_answered())
+                .count()
+    }
+
+    /// The call that `id` is the request or the work of.
+    pub fn index_of(&self, id: WorkId) -> Option<usize> {
+        self.slots.iter().position(|slot| slot.work() == Some(id))
+    }
+}
+
+impl Slot {
+    fn is_answered(&self) -> bool {
+        matches!(
+            self.stage,
+            Stage::Returned(_) | Stage::Unknown | Stage::Done
+        )
+    }
+
+    pub fn work(&self) -> Option<WorkId> {
+        match self.stage {
+            Stage::Asking(id) | Stage::Running(id) => Some(id),
+            _ => None,
+        }
+    }
+
+    pub fn arguments(&self, call: &ToolCall) -> Value {
+        let own =
+            || schema::arguments(&call.arguments).unwrap_or_else(|_| call.arguments.clone().into());
+        self.edited.clone().unwrap_or_else(own)
+    }
+
+    fn void_approval(&mut self) {
+        *self = Slot {
+            listed: self.listed.take(),
+            ..Slot::default()
+        };
+    }
+}
+
+/// What the unfinished calls before some call allow of it.
+#[derive(Default)]
+struct Earlier {
+    count: usize,
+    running: usize,
+    /// One of them does not run side by side.
+    blocks: bool,
+    /// One of them has an arm to come, which may change what a guard says.
+    has_arms: bool,
+}
+
+impl<M: Definition> Desk<'_, M> {
+    pub(super) fn begin_round(&mut self, mut round: Round) -> Next<M> {
+        if self.agent.tally.rounds < self.sight().settings().max_rounds {
+            self.agent.tally.rounds += 1;
+            self.agent.activity = Activity::Round(round);
+            return Next::Settle;
+        }
+        for (index, call) in round.reply().calls().iter().enumerate() {
+            self.refuse(
+                &mut round,
+                index,
+                call,
+                StopReason::MaxRounds.failure("the call was not run"),
+            );
+        }
+        self.give_up(&StopReason::MaxRounds);
+        Next::Settle
+    }
+
+    /// Moves each call on as far as those before it allow, and keeps the round unless it is over.
+    pub(super) fn play(&mut self, mut round: Round) -> Next<M> {
+        let (reply, mut earlier) = (round.reply(), Earlier::default());
+        let mut next = Next::Nothing;
+        for (index, call) in reply.calls().iter().enumerate() {
+            next = self.advance(&mut round, index, call, &earlier);
+            if !matches!(next, Next::Nothing) {
+                break;
+            }
+            let slot = &round.slots[index];
+            let is_running = matches!(slot.stage, Stage::Running(_));
+            if !matches!(slot.stage, Stage::Done) {
+                earlier.count += 1;
+                earlier.running += usize::from(is_running);
+                earlier.has_arms |= slot.offer.is_some();
+                earlier.blocks |= !(is_running || slot.is_answered())
+                    || !slot.manner.as_ref().is_some_and(|it| it.parallel);
+            }
+        }
+        if !matches!(next, Next::Nothing) || earlier.count > 0 {
+            self.agent.activity = Activity::Round(round);
+        } else if self.agent.tally.repeats.is_stuck_after(round.fingerprint) {
+            self.give_up(&StopReason::Stuck);
+        }
+        next
+    }
+
+    fn advance(
+        &mut self,
+        round: &mut Round,
+        index: usize,
+        call: &ToolCall,
+        earlier: &Earlier,
+    ) -> Next<M> {
+        let has_unseen = self.conversation().size() > round.line_of(round.slots.len());
+        let slot = &mut round.slots[index];
+        let is_asking = match slot.stage {
+            Stage::Returned(_) | Stage::Unknown if earlier.count == 0 => {
+                return self.apply(slot, call);
+            }
+            Stage::Queued if earlier.blocks && !may_need_the_host::<M>(slot, call) => {
+                return Next::Nothing;
+            }
+            Stage::Queued => false,
+            Stage::Asking(_) => true,
+            _ => return Next::Nothing,
+        };
+        let plan = self
+            .sight()
+            .plan(call, slot.listed.as_ref(), slot.edited.as_ref());
+        let is_unchanged = plan.as_ref().is_ok_and(|plan| plan.state == slot.state);
+        if is_asking && is_unchanged {
+            return Next::Nothing;
+        }
+        if is_asking || (slot.approved && plan.is_ok() && !is_unchanged) {
+            slot.void_approval();
+            return self.advance(round, index, call, earlier);
+        }
+        let plan =
+            plan.and_then(
+                |plan| match has_unseen && !slot.approved && !plan.manner.read_only {
+                    true => Err(Failure::new(
+                        "interrupted",
+                        format!("the call was not run: {UNSEEN}"),
+                    )),
+                    false => Ok(plan),
+                },
+            );
+        match plan {
+            // The result of an earlier call may yet allow it.
+            Err(_) if earlier.count > 0 => {}
+            Err(failure) => {
+                self.refuse(round, index, call, failure);
+                return Next::Settle;
+            }
+            Ok(plan) if plan.manner.needs.is_some() && !slot.approved => {
+                (slot.stage, slot.state) = (Stage::Asking(self.parts.agenda.next_id()), plan.state);
+                slot.manner = Some(plan.manner);
+            }
+            Ok(mut plan) => {
+                let chart = M::chart();
+                let mut arms = chart
+                    .result_arms(plan.offer)
+                    .map(|arm| &chart.arms[arm])
+                    .peekable();
+                let is_plain = arms.peek().is_none();
+                let can_leave = arms.any(|arm| arm.target.is_some() || !arm.raises.is_empty());
+                let manner = &mut plan.manner;
+                manner.parallel &= !can_leave && (manner.read_only || is_plain);
+                let has_room = !earlier.blocks && earlier.running < AT_ONCE;
+                if earlier.count == 0
+                    || (manner.parallel && has_room && (manner.read_only || !earlier.has_arms))
+                {
+                    slot.stage = Stage::Running(self.parts.agenda.next_id());
+                    self.allow(slot, plan);
+                }
+            }
+        }
+        Next::Nothing
+    }
+
+    fn allow(&mut self, slot: &mut Slot, plan: Plan) {
+        let has_arms = M::chart().result_arms(plan.offer).next().is_some();
+        let name = self.offers(plan.tool).find(|(arm, _)| *arm == plan.offer);
+        slot.offer = name.filter(|_| has_arms).map(|(_, name)| name);
+        (slot.state, slot.manner) = (plan.state, Some(plan.manner));
+        self.taken.push(plan.offer);
+    }
+
+    fn offers(&self, tool: ToolId) -> impl Iterator<Item = (ArmId, OfferName)> + use<M> {
+        let chart = M::chart();
+        let offers = chart
+            .offers(self.agent.state)
+            .filter(move |&(_, it)| it == tool);
+        offers.enumerate().map(|(nth, (arm, _))| {
+            let condition = crate::machine::refusal::conditions([&chart.arms[arm]].into_iter());
+            (arm, OfferName { nth, condition })
+        })
+    }
+
+    /// The arm that takes what a call returned, or with `None` its unknown outcome.
+    fn arm_for(
+        &self,
+        slot: &Slot,
+        call: &ToolCall,
+        returned: Option<&Returned>,
+    ) -> Result<Next<M>, Failure> {
+        let (Some(name), Some(tool)) = (&slot.offer, tool_of::<M>(call, slot.listed.as_ref()))
+        else {
+            return Ok(Next::Settle);
+        };
+        let likeness = |it: &OfferName| (it.condition == name.condition, it.nth == name.nth);
+        let offer = self.offers(tool).max_by_key(|(_, it)| likeness(it));
+        let has_arms = |&arm: &ArmId| M::chart().result_arms(arm).next().is_some();
+        let Some(offer) = offer.map(|(arm, _)| arm).filter(has_arms) else {
+            return Ok(Next::Settle);
+        };
+        let arguments = slot.arguments(call);
+        let arguments = for_arms::<M>(tool, call, &arguments);
+        let (outcome, reply) = match returned {
+            Some(returned) => (Outcome::Any, M::read_result(tool, &arguments, returned)?),
+            None => (Outcome::Unknown, M::read_call(tool, &arguments)?),
+        };
+        let state = M::chart().arms[offer].state;
+        let arm = self
+            .sight()
+            .select_in(state, Trigger::Returned(offer, outcome), &reply);
+        Ok(arm.map_or(Next::Settle, |arm| Next::Take(arm, Some(reply))))
+    }
+
+    fn apply(&mut self, slot: &mut Slot, call: &ToolCall) -> Next<M> {
+        let next = match std::mem::replace(&mut slot.stage, Stage::Done) {
+            Stage::Returned(returned) => self.arm_for(slot, call, Some(&returned)),
+            _ => self.arm_for(slot, call, None),
+        };
+        *slot = Slot {
+            stage: Stage::Done,
+            ..Slot::default()
+        };
+        next.unwrap_or(Next::Settle)
+    }
+
+    /// Takes what became of the request or the call `id`. `None` says that nobody knows.
+    pub(super) fn end_call(
+        &mut self,
+        mut round: Round,
+        id: WorkId,
+        input: Option<ModelInput>,
+    ) -> Next<M> {
+        let reply = round.reply();
+        if let Some((index, call)) = round
+            .index_of(id)
+            .and_then(|at| Some((at, reply.calls().get(at)?)))
+        {
+            let slot = &mut round.slots[index];
+            match input {
+                Some(ModelInput::Answer(answer)) => {
+                    self.take_answer(&mut round, index, call, answer)
+                }
+                Some(ModelInput::Ended(Ended::Returned(returned))) => {
+                    self.take_result(&mut round, index, call, returned)
+                }
+                Some(ModelInput::Ended(Ended::Failed(failure))) => {
+                    self.answer(&mut round, index, call, &Err(failure).into())
+                }
+                Some(_) => (slot.stage, slot.offer) = (Stage::Queued, None),
+                None => {
+                    let kept = Slot {
+                        stage: Stage::Unknown,
+                        ..slot.clone()
+                    };
+                    let message = "the call was under way when the run stopped, and may or may not have taken effect; find out before you repeat it";
+                    self.refuse(
+                        &mut round,
+                        index,
+                        call,
+                        Failure::new("unknown_outcome", message),
+                    );
+                    if kept.offer.is_some() {
+                        round.slots[index] = kept;
+                    }
+                }
+            }
+        }
+        // The result's own arm goes ahead of eventless arms that look at the conversation.
+        let mut open = round.slots.iter_mut().zip(reply.calls());
+        let next = match open.find(|(slot, _)| !matches!(slot.stage, Stage::Done)) {
+            Some((slot, call)) if slot.is_answered() => self.apply(slot, call),
+            _ => Next::Settle,
+        };
+        self.agent.activity = Activity::Round(round);
+        next
+    }
+
+    fn take_answer(&mut self, round: &mut Round, index: usize, call: &ToolCall, answer: Answer) {
+        let slot = &mut round.slots[index];
+        match answer {
+            Answer::Approve => (slot.stage, slot.approved) = (Stage::Queued, true),
+            Answer::Edit(edited) => {
+                (slot.stage, slot.approved, slot.edited) = (Stage::Queued, true, Some(edited))
+            }
+            Answer::Deny(reason) => self.refuse(round, index, call, history::denied(&reason)),
+            Answer::Result(outcome) => {
+                if let Ok(plan) = self.sight().plan(call, slot.listed.as_ref(), None) {
+                    self.allow(slot, plan);
+                }
+                self.show(round, index, call, outcome.clone());
+                self.take_result(round, index, call, outcome.into());
+            }
+        }
+    }
+
+    fn take_result(
+        &mut self,
+        round: &mut Round,
+        index: usize,
+        call: &ToolCall,
+        mut returned: Returned,
+    ) {
+        let slot = round.slots[index].clone();
+        let tool = tool_of::<M>(call, slot.listed.as_ref()).filter(|_| slot.offer.is_some());
+        let read = |tool| {
+            M::read_result(
+                tool,
+                &for_arms::<M>(tool, call, &slot.arguments(call)),
+                &returned,
+            )
+            .map(drop)
+        };
+        match tool.map(read) {
+            Some(Ok(())) => {
+                self.answer(round, index, call, &returned);
+                returned.rendered = None;
+                round.slots[index] = Slot {
+                    stage: Stage::Returned(returned),
+                    ..slot
+                };
+            }
+            // The model must not go on as if the arm had run.
+            Some(Err(failure)) => self.answer(round, index, call, &Err(failure).into()),
+            None => self.answer(round, index, call, &returned),
+        }
+    }
+
+    /// Writes the answer to a call, which is then done.
+    fn answer(&mut self, round: &mut Round, index: usize, call: &ToolCall, returned: &Returned) {
+        let (line, slot) = (round.line_of(index), &mut round.slots[index]);
+        let notes = history::Notes {
+            rendered: returned.rendered.clone(),
+            edited: slot.edited.as_ref(),
+            ..Default::default()
+        };
+        let limit = self.sight().settings().max_result_bytes;
+        self.insert(
+            line,
+            history::answer(&call.id, &returned.outcome, notes, limit),
+            Kind::Said,
+        );
+        if !slot.manner.as_ref().is_some_and(|it| it.polled) {
+            let fingerprint =
+                Repeats::fingerprint((&call.name, slot.arguments(call), &returned.outcome));
+            round.fingerprint = Some(round.fingerprint.unwrap_or(0).wrapping_add(fingerprint));
+        }
+        *slot = Slot {
+            stage: Stage::Done,
+            ..Slot::default()
+        };
+    }
+
+    /// Answers a call that no task will report on.
+    fn refuse(&mut self, round: &mut Round, index: usize, call: &ToolCall, failure: Failure) {
+        self.show(round, index, call, Err(failure.clone()));
+        self.answer(round, index, call, &Err(failure).into());
+    }
+
+    /// Tells observers of a call as its task would have.
+    fn show(
+        &mut self,
+        round: &Round,
+        index: usize,
+        call: &ToolCall,
+        outcome: Result<Value, Failure>,
+    ) {
+        let slot = &round.slots[index];
+        let (id, name) = (call.id.clone(), call.name.clone());
+        let label = slot.manner.as_ref().map_or(&name, |it| &it.label).clone();
+        let about = slot.work().unwrap_or(round.turn);
+        if !matches!(slot.stage, Stage::Running(_)) {
+            let (id, name, label, arguments) = (
+                id.clone(),
+                name.clone(),
+                label.clone(),
+                call.arguments.clone(),
+            );
+            self.tell(
+                about,
+                Progress::ToolCall {
+                    id,
+                    name,
+                    label,
+                    arguments,
+                },
+            );
+        }
+        let elapsed = Duration::ZERO;
+        self.tell(
+            about,
+            Progress::ToolResult {
+                id,
+                name,
+                label,
+                outcome,
+                elapsed,
+            },
+        );
+    }
+
+    /// Gives each open call an answer that says what is known of it.
+    pub(super) fn close(&mut self, mut round: Round, is_at_hand: bool) {
+        for (index, call) in round.reply().calls().iter().enumerate() {
+            let known = match round.slots[index].stage {
+                Stage::Queued => "the call was not run: the work was interrupted first",
+                Stage::Asking(_) => {
+                    "the call was not run: the work was interrupted before it was approved"
+                }
+                Stage::Running(_) => "the call was interrupted, and may have taken effect",
+                Stage::Returned(_) | Stage::Unknown | Stage::Done => continue,
+            };
+            let failure = Failure::new("interrupted", known);
+            match is_at_hand {
+                true => self.refuse(&mut round, index, call, failure),
+                false => self.show(&round, index, call, Err(failure)),
+            }
+        }
+    }
+}
+
+/// Whether a call that cannot start yet is worth checking now, so that the host gets a turn's requests together.
+fn may_need_the_host<M: Definition>(slot: &Slot, call: &ToolCall) -> bool {
+    !slot.approved
+        && match &slot.listed {
+            Some(listed) => listed.manner.needs.is_some(),
+            None => tool_of::<M>(call, None)
+                .is_some_and(|it| M::chart().tools[it].approval != Approval::Never),
+        }
+}
