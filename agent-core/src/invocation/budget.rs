@@ -102,13 +102,18 @@ impl Budget {
 
     /// Limits the cost of models and tools together. Each model used then needs its [`prices`](crate::model::Model::prices).
     pub fn max_cost(mut self, cost: f64) -> Self {
-        self.cost = Some(cost);
+        // JSON would read NaN and infinity back as no limit.
+        self.cost = Some(if cost.is_nan() {
+            0.0
+        } else {
+            cost.clamp(0.0, f64::MAX)
+        });
         self
     }
 
     fn check_cost(&self, spent: &Spend) -> Result<(), Overspent> {
         match self.cost {
-            Some(limit) if spent.cost >= limit || limit.is_nan() => Err(Overspent::Cost {
+            Some(limit) if spent.cost >= limit => Err(Overspent::Cost {
                 limit,
                 spent: spent.cost,
             }),
