@@ -145,7 +145,7 @@ async fn perform<M: Runnable + Persist>(
         order,
         limits: workflow.limits.clone(),
         letters,
-        spending: Vec::new(),
+        spent: Default::default(),
     };
     let copy = match restore::<M>(assignment.machine, assignment.ledger) {
         Ok(copy) => copy,

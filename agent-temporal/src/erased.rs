@@ -8,11 +8,11 @@ use agent_core::machine::{Persist, SnapshotError, WorkId};
 use agent_core::run::engine::{
     Action, Command, Engine, Envelope, Ledger, Payload, Role, Signal, TaskId,
 };
-use agent_core::run::{SendError, Stop};
+use agent_core::run::{Error, SendError, Stop};
 use agent_core::{Event, Machine};
 use serde_json::Value;
 
-use crate::protocol::{Answered, Delivery, Verdict, View};
+use crate::protocol::{Answered, Delivery, Verdict, View, clip};
 
 pub(crate) enum Input {
     Send(Delivery),
@@ -157,8 +157,8 @@ impl<M: Persist, F: Fn(&Machine<M>) -> bool> AnyEngine for Typed<M, F> {
                 Action::Cancel(task) => effects.push(Effect::Cancel(task)),
                 Action::Reply(_, verdict) | Action::Tell(_, verdict) => {
                     effects.push(Effect::Verdict(verdict.map_err(|error| match error {
-                        SendError::Refused { refusal, .. } => Stop::Value(refusal.to_string()),
-                        SendError::Failed(error) => error.into(),
+                        SendError::Failed(Error::Budget(overspent)) => Stop::Budget(overspent),
+                        error => Stop::Value(clip(error)),
                     })));
                 }
                 Action::Stopped(_) if !is_a_result => {}

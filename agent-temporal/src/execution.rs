@@ -60,7 +60,10 @@ where
     };
     let is_busy = |error: &_| match error {
         WorkflowUpdateError::Failed(failure) => failure.message == BUSY,
-        WorkflowUpdateError::Rpc(status) => status.code() == Code::ResourceExhausted,
+        // The server aborts the updates that it has not yet written when a history closes.
+        WorkflowUpdateError::Rpc(status) => {
+            status.code() == Code::ResourceExhausted || status.message().contains("was aborted")
+        }
         _ => false,
     };
     attempt.retry(backoff(2).with_jitter()).when(is_busy).await

@@ -43,6 +43,7 @@ mod error;
 mod execution;
 mod first_release;
 mod handle;
+mod handover;
 mod outstanding;
 mod protocol;
 mod relay;
@@ -61,3 +62,7 @@ pub use {temporalio_client, temporalio_sdk};
 #[doc = include_str!("../../docs/temporal.md")]
 #[cfg(doctest)]
 mod manual {}
+
+#[cfg(test)]
+#[path = "../tests/first_release/replay.rs"]
+mod replay;

@@ -14,6 +14,9 @@ use temporalio_common::ActivityDefinition;
 /// Temporal's limit on a payload is 2 MiB. This leaves room for what is wrapped around a value.
 pub(crate) const LARGEST_VALUE: usize = 1_900_000;
 
+/// The most that a history passes on in one payload. Event keys have what a value leaves of it.
+pub(crate) const LARGEST_PAYLOAD: usize = 2_000_000;
+
 /// A worker's answer to a workflow task repeats each update of that task, even one that it rejects,
 /// and the server ends the workflow if that passes 4 MiB. There is room for ten updates of this
 /// size beside any two of: a larger update, the answer to a query, and the workflow's result.
@@ -44,6 +47,12 @@ pub(crate) fn check_size(what: &str, value: &impl Serialize) -> Result<(), Snaps
 
 pub(crate) fn size_of(value: &impl Serialize) -> usize {
     serde_json::to_vec(value).map_or(usize::MAX, |json| json.len())
+}
+
+/// The start of a reason, which may quote a large event.
+pub(crate) fn clip(reason: impl ToString) -> String {
+    let reason = reason.to_string();
+    reason[..reason.floor_char_boundary(4_000)].to_owned()
 }
 
 /// The workflow's input.

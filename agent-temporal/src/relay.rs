@@ -6,12 +6,14 @@
 use std::mem::take;
 use std::time::SystemTime;
 
-use agent_core::run::engine::{Ack, Engine, Limits, Note, Payload, Signal, TaskId};
+use agent_core::invocation::Spend;
+use agent_core::run::engine::{self, Ack, Engine, Limits, Note, Signal, TaskId};
 use agent_core::run::{self, FromTask, Runnable, SendError, Stop};
 use backon::Retryable;
 use serde_json::Value;
 use temporalio_client::errors::WorkflowUpdateError;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::sync::oneshot;
 
 use crate::definition::Observer;
 use crate::execution::{Execution, backoff, execution, is_paused, update};
@@ -40,7 +42,7 @@ pub(crate) struct Relay<M: Runnable> {
     pub limits: Limits,
     pub letters: UnboundedReceiver<FromTask<M>>,
     /// What was spent since the last report.
-    pub spending: Vec<Signal<Value>>,
+    pub spent: Spend,
 }
 
 /// Why a task ends with nothing to say. If its work is still wanted, the engine starts another.
@@ -56,69 +58,67 @@ impl<M: Runnable> Relay<M> {
                 FromTask::Signal(signal, replier) => (signal, replier),
                 FromTask::Decided(decision) => (Signal::decided(decision), None),
                 FromTask::Check(event, replier) => {
-                    replier
-                        .send(copy.check(&event, SystemTime::now()).map(|()| event))
-                        .ok();
+                    let checked = copy.check(&event, SystemTime::now());
+                    replier.send(checked.map(|()| event)).ok();
                     continue;
                 }
             };
-            let signal = match signal {
-                Signal::Note(Note::Spent(spend)) => {
-                    self.spending.push(Signal::Note(Note::Spent(spend)));
-                    continue;
-                }
-                Signal::Note(Note::Ask(request)) => {
-                    requests.push(request);
-                    continue;
-                }
-                Signal::Note(Note::Suspended(keys)) if !keys.is_empty() => {
-                    let notes = requests
-                        .into_iter()
-                        .map(Note::Ask)
-                        .chain([Note::Suspended(keys)]);
-                    return Ok(notes.map(Signal::Note).collect());
-                }
-                Signal::Note(Note::Withdraw(key)) => {
-                    requests.retain(|request| request.key != key);
-                    continue;
-                }
-                Signal::Note(Note::Progress(_) | Note::Suspended(_) | Note::Woke) => continue,
-                Signal::Note(Note::Gone) => break,
-                Signal::Note(Note::Admit(..))
-                    if replier.as_ref().is_some_and(|it| it.is_closed()) =>
-                {
-                    continue;
-                }
-                Signal::Note(Note::Admit(purchase, _)) => {
-                    Ok(Signal::Note(Note::Admit(purchase, self.limits.clone())))
-                }
-                Signal::Note(note) => Ok(Signal::Note(note)),
+            let note = match signal {
+                Signal::Note(note) => note,
                 Signal::Step(input, role) => {
-                    Payload::into_json(input).map(|json| Signal::Step(json, role))
+                    let step = input.into_json().map(|json| Signal::Step(json, role));
+                    match replier {
+                        Some(replier) => self.pass_on(step.map_err(Stop::from), replier).await?,
+                        None => return Ok(vec![step.unwrap_or_else(|it| stopped(it.into()))]),
+                    }
+                    continue;
                 }
             };
-            let is_last = matches!(signal, Ok(Signal::Note(Note::Stopped(_))));
-            let Some(replier) = replier.filter(|_| !is_last) else {
-                return Ok(vec![signal.unwrap_or_else(|error| stopped(error.into()))]);
-            };
-            let verdict = match signal {
-                Ok(signal) => self.report("it", vec![signal]).await?,
-                Err(error) => Some(Err(error.into())),
-            };
-            let verdict = verdict.filter(|verdict| *verdict != Ok(Ack::Repeated));
-            let verdict = verdict.ok_or("the run no longer wants this try")?;
-            replier
-                .send(verdict.map_err(|stop| SendError::Failed(stop.into())))
-                .ok();
+            match (note, replier) {
+                (Note::Spent(spend), _) => self.spent += spend,
+                (Note::Ask(request), _) => requests.push(request),
+                (Note::Withdraw(key), _) => requests.retain(|request| request.key != key),
+                (Note::Suspended(keys), _) if !keys.is_empty() => {
+                    let asks = requests.into_iter().map(Note::Ask);
+                    return Ok(asks
+                        .chain([Note::Suspended(keys)])
+                        .map(Signal::Note)
+                        .collect());
+                }
+                (Note::Progress(_) | Note::Suspended(_) | Note::Woke, _) => {}
+                (Note::Gone, _) => break,
+                (Note::Admit(..), Some(replier)) if replier.is_closed() => {}
+                (Note::Admit(purchase, _), Some(replier)) => {
+                    let admit = Note::Admit(purchase, self.limits.clone());
+                    self.pass_on(Ok(Signal::Note(admit)), replier).await?;
+                }
+                (note @ Note::Stopped(_), _) | (note, None) => return Ok(vec![Signal::Note(note)]),
+                (note, Some(replier)) => self.pass_on(Ok(Signal::Note(note)), replier).await?,
+            }
         }
         Err("the activity was cancelled".to_owned())
+    }
+
+    async fn pass_on(
+        &mut self,
+        signal: Result<Signal<Value>, Stop>,
+        replier: oneshot::Sender<engine::Verdict<M::Event>>,
+    ) -> Result<(), Lost> {
+        let verdict = match signal {
+            Ok(signal) => self.report("it", vec![signal]).await?,
+            Err(unwritable) => Some(Err(unwritable)),
+        };
+        let verdict = verdict.filter(|verdict| *verdict != Ok(Ack::Repeated));
+        let verdict = verdict.ok_or("the run no longer wants this try")?;
+        let _ = replier.send(verdict.map_err(|stop| SendError::Failed(stop.into())));
+        Ok(())
     }
 
     /// Once the task is dropped: the activity's result.
     pub async fn finish(mut self, ended: Result<Vec<Signal<Value>>, Lost>) -> Result<Report, Lost> {
         while let Ok(letter) = self.letters.try_recv() {
-            if let FromTask::Signal(Signal::Note(note @ Note::Spent(_)), _) = letter {
-                self.spending.push(Signal::Note(note));
+            if let FromTask::Signal(Signal::Note(Note::Spent(spend)), _) = letter {
+                self.spent += spend;
             }
         }
         let result = match ended {
@@ -127,7 +127,7 @@ impl<M: Runnable> Relay<M> {
             // So does all that a worker of the first release, which could not read it, asked for.
             Ok(mut signals)
                 if size_of(&signals) > LARGEST_UNRESERVED
-                    || !self.spending.is_empty()
+                    || self.spent != Spend::default()
                     || self.order.number.is_none() =>
             {
                 signals.push(Signal::Note(Note::Gone));
@@ -144,7 +144,7 @@ impl<M: Runnable> Relay<M> {
         // A call that was cut short still counts, or a timer could keep dropping decisions and no
         // limit would ever be reached. The run may have continued as new since.
         let order = take(&mut self.order);
-        if !self.spending.is_empty() {
+        if self.spent != Spend::default() {
             self.run = execution(self.run.client(), &self.run.info().workflow_id, None);
             self.report("it", Vec::new()).await.ok();
         }
@@ -158,10 +158,12 @@ impl<M: Runnable> Relay<M> {
         what: &str,
         signals: Vec<Signal<Value>>,
     ) -> Result<Option<Verdict>, Lost> {
+        let spent =
+            (self.spent != Spend::default()).then_some(Signal::Note(Note::Spent(self.spent)));
         let report = Report {
             order: self.order.clone(),
             at: SystemTime::now(),
-            signals: self.spending.iter().cloned().chain(signals).collect(),
+            signals: spent.into_iter().chain(signals).collect(),
         };
         if let Err(error) = check_size(what, &report) {
             return Ok(Some(Err(error.into())));
@@ -169,7 +171,7 @@ impl<M: Runnable> Relay<M> {
         let attempt = || update(&self.run, || MachineWorkflow::report, report.clone());
         match attempt.retry(backoff(30)).when(is_paused).await {
             Ok(verdict) => {
-                self.spending.clear();
+                self.spent = Spend::default();
                 Ok(verdict)
             }
             Err(WorkflowUpdateError::Failed(failure)) if failure.message == NO_ROOM => {

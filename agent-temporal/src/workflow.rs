@@ -7,7 +7,6 @@ use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
 use agent_core::invocation::{Budget, Record};
-use agent_core::machine::Snapshot;
 use agent_core::run::engine::{Ack, Ledger, Note, Signal};
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -20,10 +19,11 @@ use temporalio_sdk::{
 use crate::definition::{Machines, Open, find};
 use crate::erased::Input;
 use crate::first_release::{self, Decisions};
+use crate::handover::{save, split};
 use crate::outstanding::Outstanding;
 use crate::protocol::{
-    Answered, Assignment, BUSY, Delivery, Ending, Handover, LARGEST_UNRESERVED, LARGEST_VALUE,
-    Order, Page, Report, Start, Verdict, View, check_size, size_of,
+    Answered, Assignment, BUSY, Delivery, Ending, Handover, LARGEST_PAYLOAD, LARGEST_UNRESERVED,
+    Order, Page, Report, Start, Verdict, View, check_size, clip, size_of,
 };
 use crate::shell::Shell;
 
@@ -32,16 +32,10 @@ const MOST_EVENTS: u32 = 40_000;
 const MOST_BYTES: usize = 30_000_000;
 /// Room for the updates that are on their way when a history is found full.
 const SPARE_UPDATES: u32 = 20;
-/// The most that a history passes on in one payload. Event keys have what a value leaves of it.
-const LARGEST_PAYLOAD: usize = 2_000_000;
-/// Text of this size fits a payload, however much of it JSON escapes.
-const LEDGER_PART: usize = LARGEST_VALUE / 2;
 /// How long a large update has to follow its reservation.
 const RESERVATION: Duration = Duration::from_secs(30);
-/// A reason may quote a large event.
-const LONGEST_REASON: usize = 4_000;
 
-type Rejection = Box<dyn std::error::Error + Send + Sync>;
+type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 type Context = WorkflowContext<MachineWorkflow>;
 
 #[workflow]
@@ -86,26 +80,19 @@ impl MachineWorkflow {
     /// Turns away what the machine refuses before it is written to the history. Validators are not
     /// replayed, so they may read the clock.
     #[update_validator(send)]
-    fn validate_send(&self, _: &WorkflowContextView, delivery: &Delivery) -> Result<(), Rejection> {
+    fn validate_send(&self, _: &WorkflowContextView, delivery: &Delivery) -> Result<()> {
         self.validate(delivery, |shell, _| {
             shell.engine.check_event(delivery, SystemTime::now())
         })
     }
 
     #[update]
-    pub(crate) async fn send(
-        ctx: &mut WorkflowContext<Self>,
-        delivery: Delivery,
-    ) -> Result<bool, Rejection> {
+    pub(crate) async fn send(ctx: &mut WorkflowContext<Self>, delivery: Delivery) -> Result<bool> {
         Ok(command(ctx, delivery, Input::Send).await? != Ack::Repeated)
     }
 
     #[update_validator(answer)]
-    fn validate_answer(
-        &self,
-        _: &WorkflowContextView,
-        answered: &Answered,
-    ) -> Result<(), Rejection> {
+    fn validate_answer(&self, _: &WorkflowContextView, answered: &Answered) -> Result<()> {
         self.validate(answered, |shell, bytes| {
             shell.engine.check_answer(answered)?;
             Ok(shell.make_room(bytes)?)
@@ -113,10 +100,7 @@ impl MachineWorkflow {
     }
 
     #[update]
-    pub(crate) async fn answer(
-        ctx: &mut WorkflowContext<Self>,
-        answered: Answered,
-    ) -> Result<(), Rejection> {
+    pub(crate) async fn answer(ctx: &mut WorkflowContext<Self>, answered: Answered) -> Result<()> {
         command(ctx, answered, Input::Answer).await.map(drop)
     }
 
@@ -124,12 +108,12 @@ impl MachineWorkflow {
     pub(crate) async fn resume(
         ctx: &mut WorkflowContext<Self>,
         budget: Option<Budget>,
-    ) -> Result<(), Rejection> {
+    ) -> Result<()> {
         command(ctx, budget, Input::Resume).await.map(drop)
     }
 
     #[update_validator(report)]
-    fn validate_report(&self, _: &WorkflowContextView, report: &Report) -> Result<(), Rejection> {
+    fn validate_report(&self, _: &WorkflowContextView, report: &Report) -> Result<()> {
         let is_kept = |it: &_| matches!(it, Signal::Note(Note::Record(_) | Note::Ask(_)));
         self.validate(report, |shell, bytes| {
             match report.signals.iter().any(is_kept) {
@@ -144,22 +128,18 @@ impl MachineWorkflow {
     pub(crate) async fn report(
         ctx: &mut WorkflowContext<Self>,
         mut report: Report,
-    ) -> Result<Option<Verdict>, Rejection> {
+    ) -> Result<Option<Verdict>> {
         count(ctx, &report).await?;
         // The work goes on in the next history, which is where its next call counts.
         let is_full = is_full(ctx);
         (report.signals).retain(|it| !(is_full && matches!(it, Signal::Note(Note::Admit(..)))));
         let verdict = change(ctx, |shell, now| shell.hear(report, now));
-        let clipped = |stop| match stop {
-            agent_core::run::Stop::Value(reason) => agent_core::run::Stop::Value(clip(reason)),
-            stop => stop,
-        };
-        Ok(verdict.filter(|_| !is_full).map(|it| it.map_err(clipped)))
+        Ok(verdict.filter(|_| !is_full))
     }
 
     /// What the first release's activities sent in place of `report`.
     #[update]
-    async fn checkpoint(ctx: &mut WorkflowContext<Self>, json: Value) -> Result<String, Rejection> {
+    async fn checkpoint(ctx: &mut WorkflowContext<Self>, json: Value) -> Result<String> {
         count(ctx, &json).await?;
         let (task, signals) = first_release::read_checkpoint(json)?;
         let order = Order {
@@ -173,7 +153,7 @@ impl MachineWorkflow {
     }
 
     #[update_validator(reserve)]
-    fn validate_reserve(&self, _: &WorkflowContextView, _: &()) -> Result<(), Rejection> {
+    fn validate_reserve(&self, _: &WorkflowContextView, _: &()) -> Result<()> {
         let now = SystemTime::now();
         if self.reserved_until.get().is_some_and(|until| until > now) {
             return Err(BUSY.into());
@@ -184,10 +164,7 @@ impl MachineWorkflow {
 
     /// Gives the caller the turn to send one update over [`LARGEST_UNRESERVED`].
     #[update]
-    pub(crate) async fn reserve(
-        ctx: &mut WorkflowContext<Self>,
-        _input: (),
-    ) -> Result<(), Rejection> {
+    pub(crate) async fn reserve(ctx: &mut WorkflowContext<Self>, _input: ()) -> Result<()> {
         ctx.wait_condition(|run| run.shell.is_some()).await?;
         let (was_full, until) = (is_full(ctx), now(ctx) + RESERVATION);
         ctx.state_mut(|run| {
@@ -199,7 +176,7 @@ impl MachineWorkflow {
     }
 
     #[query]
-    pub(crate) fn status(&self, _: &WorkflowContextView) -> Result<View, Rejection> {
+    pub(crate) fn status(&self, _: &WorkflowContextView) -> Result<View> {
         let view = self.shell()?.engine.view()?;
         if size_of(&view) > LARGEST_PAYLOAD {
             check_size("the machine with its requests", &view)?;
@@ -208,12 +185,12 @@ impl MachineWorkflow {
     }
 
     #[query]
-    fn state(&self, _: &WorkflowContextView) -> Result<Map<String, Value>, Rejection> {
+    fn state(&self, _: &WorkflowContextView) -> Result<Map<String, Value>> {
         Ok(self.shell()?.engine.view()?.machine.states)
     }
 
     #[query]
-    fn accepted_events(&self, _: &WorkflowContextView) -> Result<Vec<String>, Rejection> {
+    fn accepted_events(&self, _: &WorkflowContextView) -> Result<Vec<String>> {
         let events = self.shell()?.engine.accepted_events();
         Ok(events.into_iter().map(str::to_owned).collect())
     }
@@ -223,25 +200,17 @@ impl MachineWorkflow {
         &self,
         _: &WorkflowContextView,
         order: Order,
-    ) -> Result<Option<Assignment>, Rejection> {
+    ) -> Result<Option<Assignment>> {
         Ok(self.shell()?.assignment(&order)?)
     }
 
     #[query]
-    pub(crate) fn records(
-        &self,
-        _: &WorkflowContextView,
-        page: Page,
-    ) -> Result<Vec<Record>, Rejection> {
+    pub(crate) fn records(&self, _: &WorkflowContextView, page: Page) -> Result<Vec<Record>> {
         Ok(self.shell()?.records(&page))
     }
 
     #[query]
-    pub(crate) fn ledger_part(
-        &self,
-        _: &WorkflowContextView,
-        part: usize,
-    ) -> Result<String, Rejection> {
+    pub(crate) fn ledger_part(&self, _: &WorkflowContextView, part: usize) -> Result<String> {
         Ok(self
             .ledger_parts
             .get(part)
@@ -259,7 +228,7 @@ impl MachineWorkflow {
         }
     }
 
-    fn shell(&self) -> Result<&Shell, Rejection> {
+    fn shell(&self) -> Result<&Shell> {
         Ok(self
             .shell
             .as_ref()
@@ -280,7 +249,7 @@ impl MachineWorkflow {
         &self,
         input: &impl Serialize,
         check: impl FnOnce(&Shell, usize) -> Result<(), String>,
-    ) -> Result<(), Rejection> {
+    ) -> Result<()> {
         let bytes = self.receive(input);
         let checked = self
             .shell
@@ -288,11 +257,6 @@ impl MachineWorkflow {
             .map_or(Ok(()), |shell| check(shell, bytes));
         Ok(checked.map_err(clip)?)
     }
-}
-
-fn clip(mut reason: String) -> String {
-    reason.truncate(reason.floor_char_boundary(LONGEST_REASON));
-    reason
 }
 
 fn now(ctx: &Context) -> SystemTime {
@@ -309,7 +273,7 @@ fn change<T>(ctx: &Context, change: impl FnOnce(&mut Shell, SystemTime) -> T) ->
 }
 
 /// Waits for the run to have started, and counts an update against its history.
-async fn count(ctx: &Context, input: &impl Serialize) -> Result<(), Rejection> {
+async fn count(ctx: &Context, input: &impl Serialize) -> Result<()> {
     ctx.wait_condition(|run| run.shell.is_some()).await?;
     ctx.state_mut(|run| {
         run.bytes += run.receive(input);
@@ -318,14 +282,10 @@ async fn count(ctx: &Context, input: &impl Serialize) -> Result<(), Rejection> {
     Ok(())
 }
 
-async fn command<T: Serialize>(
-    ctx: &Context,
-    input: T,
-    kind: fn(T) -> Input,
-) -> Result<Ack, Rejection> {
+async fn command<T: Serialize>(ctx: &Context, input: T, kind: fn(T) -> Input) -> Result<Ack> {
     count(ctx, &input).await?;
     let verdict = change(ctx, |shell, now| shell.take(kind(input), now, now));
-    Ok(verdict.ok_or(BUSY)?.map_err(|why| clip(why.to_string()))?)
+    Ok(verdict.ok_or(BUSY)?.map_err(clip)?)
 }
 
 /// Whether this history must end now, whatever is running.
@@ -336,21 +296,17 @@ fn is_full(ctx: &Context) -> bool {
 }
 
 /// Sets the shell up, or says why this worker cannot.
-async fn open(ctx: &Context, start: Start) -> WorkflowResult<Result<(), Rejection>> {
+async fn open(ctx: &Context, start: Start) -> WorkflowResult<Result<()>> {
     let is_first_release = !ctx.patched("engine");
     ctx.state_mut(|run| {
         run.max_updates = start.max_updates;
         (run.reserved_until).update(|until| until.max(start.reserved_until));
     });
-    let mut fetched = String::new();
+    let (mut fetched, info) = (String::new(), ctx.info());
+    let from = info.continued_from_run_id().unwrap_or_default();
     for part in 0..start.ledger.as_ref().and_then(Value::as_u64).unwrap_or(0) {
-        let from = ctx
-            .info()
-            .continued_from_run_id()
-            .unwrap_or_default()
-            .to_owned();
         let options = ActivityOptions::start_to_close_timeout(Duration::from_secs(120));
-        let text = (ctx.execute_activity(Handover, (from, part as usize), options)).await?;
+        let text = (ctx.execute_activity(Handover, (from.into(), part as usize), options)).await?;
         ctx.state_mut(|run| run.bytes += size_of(&text));
         fetched += &text;
     }
@@ -371,7 +327,8 @@ async fn open(ctx: &Context, start: Start) -> WorkflowResult<Result<(), Rejectio
 /// Each turn follows an input that is in the history. A turn after anything else, such as a
 /// rejected update, would not happen again on replay.
 async fn drive(ctx: &Context) -> WorkflowResult<Ending> {
-    let (mut outstanding, mut turn, mut is_upgrading) = (Outstanding::default(), 0, false);
+    let mut outstanding = Outstanding::default();
+    let (mut turn, mut is_upgrading, mut has_resolved) = (0, false, false);
     let is_first_release = read(ctx, |shell| shell.first_release.is_some());
     loop {
         ctx.wait_condition(|_| ctx.all_handlers_finished()).await?;
@@ -389,29 +346,24 @@ async fn drive(ctx: &Context) -> WorkflowResult<Ending> {
             return Err(failure(reason));
         }
         if read(ctx, |shell| shell.engine.is_finished()) {
-            let (view, ledger) = save(ctx)?;
-            return Ok(Ending {
-                view,
-                event_keys: ledger.keys,
-            });
+            let (view, ledger) = read(ctx, save).map_err(failure)?;
+            let event_keys = ledger.keys;
+            return Ok(Ending { view, event_keys });
         }
         // Continuing as new abandons activities, so it waits for a moment with none if it can.
         let is_advised = is_upgrading || ctx.continue_as_new_suggested();
         if is_full(ctx) || is_advised && !outstanding.has_activities() {
-            let (View { machine, .. }, ledger) = save(ctx)?;
             // The first release's ledger was larger, and it stayed where that did not fit.
-            let room = if is_old {
-                LARGEST_VALUE / 2
-            } else {
-                LARGEST_PAYLOAD
-            };
-            let fits = size_of(&(&machine, &ledger)) <= room;
-            if fits || is_full(ctx) {
-                return continue_as_new(ctx, machine, &ledger, fits);
-            }
+            continue_as_new(ctx, LARGEST_PAYLOAD / if is_old { 2 } else { 1 })?;
         }
         let heartbeat_timeout = ctx.state(|run| run.heartbeat_timeout);
-        for (order, summary) in change(ctx, |shell, _| shell.schedule()) {
+        let orders = change(ctx, |shell, _| shell.schedule());
+        // On replay the SDK joins a workflow task that made no command to the next, and would give
+        // that one's update first. This command changes nothing, and is not billed.
+        if has_resolved && orders.is_empty() && !is_old {
+            ctx.upsert_memo([("agent", None)]).map_err(failure)?;
+        }
+        for (order, summary) in orders {
             outstanding.start(ctx, order, summary, heartbeat_timeout);
         }
         outstanding.wake_at(ctx, read(ctx, Shell::wake_at), now(ctx));
@@ -425,54 +377,36 @@ async fn drive(ctx: &Context) -> WorkflowResult<Ending> {
                 resolved => Poll::Ready(WorkflowResult::Ok(resolved)),
             }
         });
-        if let Some(resolved) = resolved.await? {
+        let resolved = resolved.await?;
+        has_resolved = resolved.is_some();
+        if let Some(resolved) = resolved {
             let bytes = change(ctx, |shell, now| resolved.hand_to(shell, now));
             ctx.state_mut(|run| run.bytes += bytes);
         }
     }
 }
 
-/// The run, with as many of its event keys as a payload has room for.
-fn save(ctx: &Context) -> WorkflowResult<(View, Ledger)> {
-    let view = read(ctx, |shell| shell.engine.view()).map_err(|it| failure(it.to_string()))?;
-    let mut ledger = read(ctx, |shell| shell.portable(shell.engine.ledger().clone()));
-    let mut keys = std::mem::take(&mut ledger.keys);
-    // Where the rest cannot fit either, the ledger is fetched and takes no room.
-    let (machine, rest) = (size_of(&view.machine), size_of(&ledger));
-    let used = Some(machine + rest).filter(|&used| used <= LARGEST_VALUE);
-    keys.fit_into((LARGEST_PAYLOAD - 1_000).saturating_sub(used.unwrap_or(machine)));
-    ledger.keys = keys;
-    Ok((view, ledger))
-}
-
-fn continue_as_new(
-    ctx: &Context,
-    machine: Snapshot,
-    ledger: &Ledger,
-    fits: bool,
-) -> WorkflowResult<Ending> {
-    let mut ledger = serde_json::to_value(ledger).map_err(|it| failure(it.to_string()))?;
-    let start = ctx.state_mut(|run| {
-        if !fits {
-            let text = ledger.to_string();
-            let mut rest = text.as_str();
-            while !rest.is_empty() {
-                let part;
-                (part, rest) = rest.split_at(rest.floor_char_boundary(LEDGER_PART));
-                run.ledger_parts.push(part.to_owned());
-            }
-            ledger = run.ledger_parts.len().into();
+/// Ends the history, unless it has room left and the run is over `bytes` of JSON.
+fn continue_as_new(ctx: &Context, bytes: usize) -> WorkflowResult<()> {
+    let (View { machine, .. }, ledger) = read(ctx, save).map_err(failure)?;
+    let mut ledger = serde_json::to_value(ledger).map_err(failure)?;
+    if size_of(&(&machine, &ledger)) > bytes {
+        if !is_full(ctx) {
+            return Ok(());
         }
-        Start {
-            machine,
-            max_updates: run.max_updates,
-            ledger: Some(ledger),
-            reserved_until: run.reserved_until.get(),
-        }
+        let parts = split(&ledger.to_string());
+        ledger = parts.len().into();
+        ctx.state_mut(|run| run.ledger_parts = parts);
+    }
+    let start = ctx.state(|run| Start {
+        machine,
+        max_updates: run.max_updates,
+        ledger: Some(ledger),
+        reserved_until: run.reserved_until.get(),
     });
     match ctx.continue_as_new(start, Default::default())? {}
 }
 
-fn failure(reason: String) -> WorkflowTermination {
+fn failure(reason: impl ToString) -> WorkflowTermination {
     ApplicationFailure::non_retryable(clip(reason)).into()
 }

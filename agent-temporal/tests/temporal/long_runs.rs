@@ -5,8 +5,8 @@ use agent_temporal::Workflow;
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use crate::errand::{Errand, ErrandEvent, errand, output};
-use crate::events::{HOUR, Till, TillEvent, open};
+use crate::clients::open;
+use crate::machines::{Errand, ErrandEvent, HOUR, Till, TillEvent, errand, output};
 use crate::server::{MAX_UPDATES, Queue};
 
 #[tokio::test]
@@ -50,11 +50,7 @@ async fn an_actor_with_more_sub_steps_than_a_history_holds_repeats_none() {
         }
         Ok("read".to_owned())
     });
-    let run = queue
-        .temporal
-        .start(&queue.name, Errand::default().start())
-        .await
-        .unwrap();
+    let run = queue.start(Errand::default().start()).await;
     let ended = queue.serve(workflow, run.until_finished()).await.unwrap();
     assert_eq!(output(&ended), "read");
     assert_eq!(log.lines(), names().collect::<Vec<_>>());
@@ -70,11 +66,7 @@ async fn a_waiting_request_and_the_sub_steps_before_it_carry_over() {
             .await?;
         Ok("paid".to_owned())
     });
-    let run = queue
-        .temporal
-        .start(&queue.name, Errand::default().start())
-        .await
-        .unwrap();
+    let run = queue.start(Errand::default().start()).await;
     let test = async {
         let requests = run.idle().await.unwrap().requests;
         while !queue.has_continued_as_new(run.id()).await {

@@ -6,14 +6,18 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use agent_core::Machine;
 use agent_core::machine::Persist;
 use agent_core::run::Runnable;
 use agent_temporal::temporalio_client::{
-    Client, ClientOptions, ConnectionOptions, UntypedWorkflow, Url,
+    Client, ClientOptions, ConnectionOptions, UntypedWorkflow, Url, WorkflowStartOptions,
 };
-use agent_temporal::{Temporal, Workflow};
+use agent_temporal::{RunHandle, Temporal, Worker, Workflow};
 use serde_json::Value;
+use temporalio_common::data_converters::{PayloadConverter, RawValue};
 use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
@@ -35,21 +39,20 @@ impl Drop for Process {
 
 struct Server {
     port: u16,
+    metrics_port: u16,
     _process: Process,
 }
 
 impl Server {
-    async fn start() -> Self {
-        let free = TcpListener::bind("127.0.0.1:0").and_then(|socket| socket.local_addr());
-        let port = free.unwrap().port();
-        let settings = [
-            format!("history.maxTotalUpdates={MAX_UPDATES}"),
-            format!("limit.historyCount.suggestContinueAsNew={SUGGESTED_EVENTS}"),
-            "frontend.enableServerVersionCheck=false".to_owned(),
-        ];
+    async fn start(mut settings: Vec<String>) -> Self {
+        let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [port, metrics_port] = free.map(|socket| socket.local_addr().unwrap().port());
+        settings.push("frontend.enableServerVersionCheck=false".to_owned());
+        settings.push("frontend.WorkflowPauseEnabled=true".to_owned());
         let mut process = Command::new("temporal")
             .args(["server", "start-dev", "--headless", "--ip", "127.0.0.1"])
             .args(["--port", &port.to_string(), "--log-level", "never"])
+            .args(["--metrics-port", &metrics_port.to_string()])
             .args(settings.iter().flat_map(|it| ["--dynamic-config-value", it]))
             .stdout(Stdio::null())
             .spawn()
@@ -70,6 +73,7 @@ impl Server {
         .await;
         Server {
             port,
+            metrics_port,
             _process: process,
         }
     }
@@ -101,17 +105,32 @@ pub struct Queue {
 impl Queue {
     pub async fn new() -> Self {
         static SHARED: Mutex<Weak<Server>> = Mutex::const_new(Weak::new());
-        static QUEUES: AtomicU32 = AtomicU32::new(0);
         let mut shared = SHARED.lock().await;
         let server = match shared.upgrade() {
             Some(server) => server,
-            None => Arc::new(Server::start().await),
+            None => Arc::new(
+                Server::start(vec![
+                    format!("history.maxTotalUpdates={MAX_UPDATES}"),
+                    format!("limit.historyCount.suggestContinueAsNew={SUGGESTED_EVENTS}"),
+                ])
+                .await,
+            ),
         };
         *shared = Arc::downgrade(&server);
+        Self::on(server, MAX_UPDATES).await
+    }
+
+    /// On a server of its own, with the usual limits.
+    pub async fn alone() -> Self {
+        Self::on(Arc::new(Server::start(Vec::new()).await), 2_000).await
+    }
+
+    async fn on(server: Arc<Server>, max_updates: u32) -> Self {
+        static QUEUES: AtomicU32 = AtomicU32::new(0);
         let client = connect(server.port).await.unwrap();
         let name = format!("test-{}", QUEUES.fetch_add(1, Ordering::Relaxed));
         Queue {
-            temporal: Temporal::new(client.clone(), &name).max_updates(MAX_UPDATES),
+            temporal: Temporal::new(client.clone(), &name).max_updates(max_updates),
             name,
             client,
             server,
@@ -122,14 +141,60 @@ impl Queue {
         self.server.port
     }
 
+    pub async fn start<M: Runnable + Persist>(&self, machine: Machine<M>) -> RunHandle<M> {
+        self.temporal.start(&self.name, machine).await.unwrap()
+    }
+
+    /// Starts a run as a history that continued as new would.
+    pub async fn start_json<M: Runnable + Persist>(&self, id: &str, input: Value) -> RunHandle<M> {
+        let input = RawValue::from_value(&input, &PayloadConverter::default());
+        let options = WorkflowStartOptions::new(&self.name, id).build();
+        let started =
+            self.client
+                .start_workflow(UntypedWorkflow::new("AgentMachine"), input, options);
+        started.await.unwrap();
+        self.temporal.handle(id)
+    }
+
+    /// A worker whose actors soon hear that they are cancelled.
+    pub fn worker<M: Runnable + Persist>(&self, workflow: Workflow<M>) -> Worker {
+        let worker = self.temporal.worker().register(workflow);
+        worker.configure(|options| {
+            options.max_heartbeat_throttle_interval = Duration::from_millis(500)
+        })
+    }
+
+    /// How many calls of this kind the server has had, by its own count.
+    pub async fn calls(&self, operation: &str) -> u64 {
+        let metrics = TcpStream::connect(("127.0.0.1", self.server.metrics_port));
+        let (mut metrics, mut text) = (metrics.await.unwrap(), String::new());
+        metrics
+            .write_all(b"GET /metrics HTTP/1.0\r\n\r\n")
+            .await
+            .unwrap();
+        metrics.read_to_string(&mut text).await.unwrap();
+        let labels = [
+            "service_requests{",
+            "service_name=\"frontend\"",
+            &format!("\"{operation}\""),
+        ];
+        let lines = text
+            .lines()
+            .filter(|line| labels.iter().all(|it| line.contains(it)));
+        lines
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
+            .sum()
+    }
+
     /// Runs `test` beside a worker.
     pub async fn serve<M: Runnable + Persist, T>(
         &self,
         workflow: Workflow<M>,
         test: impl Future<Output = T>,
     ) -> T {
-        let worker = self.temporal.worker().register(workflow);
-        patiently(worker.run_until(test)).await.unwrap()
+        patiently(self.worker(workflow).run_until(test))
+            .await
+            .unwrap()
     }
 
     /// As `serve`, with a worker that keeps no run in memory, and so replays the history for each task.
@@ -138,16 +203,17 @@ impl Queue {
         workflow: Workflow<M>,
         test: impl Future<Output = T>,
     ) -> T {
-        let worker = self.temporal.worker().register(workflow);
-        let worker = worker.configure(|options| options.max_cached_workflows = 0);
+        let worker = self
+            .worker(workflow)
+            .configure(|options| options.max_cached_workflows = 0);
         patiently(worker.run_until(test)).await.unwrap()
     }
 
-    /// Runs `temporal workflow ..` on this server, and gives its JSON or its complaint.
+    /// Runs `temporal` on this server, and gives its JSON or its complaint.
     pub async fn command(&self, words: &[&str]) -> Result<Value, String> {
         let mut command = tokio::process::Command::new("temporal");
         command
-            .args(["--disable-config-env", "--disable-config-file", "workflow"])
+            .args(["--disable-config-env", "--disable-config-file"])
             .args(words);
         command.args([
             "--address",
@@ -157,7 +223,7 @@ impl Queue {
         ]);
         let output = command.output().await.unwrap();
         match output.status.success() {
-            true => Ok(serde_json::from_slice(&output.stdout).unwrap()),
+            true => Ok(serde_json::from_slice(&output.stdout).unwrap_or_default()),
             false => Err(String::from_utf8_lossy(&output.stderr).into_owned()),
         }
     }

@@ -1,78 +1,20 @@
-//! Host events, timers and queries.
+//! Reaching a workflow: refusals, errors, pauses and the command line.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
-use agent_core::machine;
 use agent_temporal::{Error, RunHandle, Workflow};
 use serde_json::{Value, json};
 
-use crate::errand::{Errand, ErrandEvent, errand};
-use crate::server::{Queue, patiently};
-
-/// Stands for the deploy of a fix.
-static IS_MENDED: AtomicBool = AtomicBool::new(false);
-
-machine!(
-    #[derive(Default)]
-    pub struct Till {
-        pub open_for: Duration,
-        pub coins: u32,
-        pub is_jammed: bool,
-    }
-
-    pub enum TillEvent {
-        Insert {
-            coins: u32,
-        },
-        Shake,
-        #[host]
-        Close,
-        Reopen,
-    }
-
-    #[initial]
-    fn Open() {
-        match event {
-            #[reason = "{coins} is more than the slot takes"]
-            Insert { coins } if coins <= 10 => ctx.coins += coins,
-            Shake => {
-                ctx.coins = 0;
-                assert!(ctx.coins > 0, "it fell over");
-            }
-            Close => Closed,
-            after!(ctx.open_for) => {
-                assert!(
-                    !ctx.is_jammed || IS_MENDED.load(Relaxed),
-                    "the shutter is jammed"
-                );
-                Expired
-            }
-        }
-    }
-
-    fn Expired() {
-        match event {
-            Reopen => Open,
-        }
-    }
-
-    #[terminal]
-    fn Closed();
-);
-
-pub const HOUR: Duration = Duration::from_secs(3600);
+use crate::machines::{Errand, ErrandEvent, HOUR, IS_MENDED, Till, TillEvent, TillState, errand};
+use crate::server::{Queue, eventually, patiently};
 
 pub async fn open(queue: &Queue, open_for: Duration) -> RunHandle<Till> {
     let till = Till {
         open_for,
         ..Till::default()
     };
-    queue
-        .temporal
-        .start(&queue.name, till.start())
-        .await
-        .unwrap()
+    queue.start(till.start()).await
 }
 
 fn refusal<T: std::fmt::Debug>(sent: Result<T, Error>) -> String {
@@ -108,31 +50,13 @@ async fn a_refusal_has_the_machines_reason_and_writes_no_history() {
 }
 
 #[tokio::test]
-async fn an_event_whose_action_panics_changes_nothing() {
-    let queue = Queue::new().await;
-    let run = open(&queue, HOUR).await;
-    let test = async {
-        run.send(TillEvent::Insert { coins: 3 }).await.unwrap();
-        assert!(refusal(run.send(TillEvent::Shake).await).contains("it fell over"));
-        run.send(TillEvent::Insert { coins: 4 }).await.unwrap();
-        run.status().await.unwrap()
-    };
-    let status = queue.serve_replaying(Workflow::<Till>::new(()), test).await;
-    assert_eq!(status.context().coins, 7);
-}
-
-#[tokio::test]
 async fn a_timer_whose_action_panics_fails_the_workflow_and_a_reset_goes_on_after_the_fix() {
     let queue = Queue::new().await;
     let till = Till {
         is_jammed: true,
         ..Till::default()
     };
-    let run = queue
-        .temporal
-        .start(&queue.name, till.start())
-        .await
-        .unwrap();
+    let run = queue.start(till.start()).await;
     let error = queue
         .serve(Workflow::<Till>::new(()), run.until_finished())
         .await
@@ -144,6 +68,7 @@ async fn a_timer_whose_action_panics_fails_the_workflow_and_a_reset_goes_on_afte
 
     IS_MENDED.store(true, Relaxed);
     let reset = [
+        "workflow",
         "reset",
         "-w",
         run.id(),
@@ -158,30 +83,6 @@ async fn a_timer_whose_action_panics_fails_the_workflow_and_a_reset_goes_on_afte
         .serve(Workflow::<Till>::new(()), expired)
         .await
         .unwrap();
-}
-
-#[tokio::test]
-async fn a_keyed_event_counts_once_and_a_refusal_does_not_use_the_key_up() {
-    let queue = Queue::new().await;
-    let run = open(&queue, HOUR).await;
-    let test = async {
-        refusal(run.send_once("a", TillEvent::Insert { coins: 11 }).await);
-        assert!(
-            run.send_once("a", TillEvent::Insert { coins: 1 })
-                .await
-                .unwrap()
-        );
-        assert!(
-            !run.send_once("a", TillEvent::Insert { coins: 1 })
-                .await
-                .unwrap()
-        );
-        assert!(run.send_once("b", TillEvent::Close).await.unwrap());
-        assert!(!run.send_once("b", TillEvent::Close).await.unwrap());
-        run.until_finished().await.unwrap()
-    };
-    let ended = queue.serve(Workflow::<Till>::new(()), test).await;
-    assert_eq!(ended.context().coins, 1);
 }
 
 /// Sends `event` to a till whose timer fell due while no worker ran. The worker then gets the
@@ -208,24 +109,12 @@ async fn a_timer_that_is_due_fires_before_a_late_event() {
 }
 
 #[tokio::test]
-async fn a_timer_fires_with_no_event_to_wake_the_run() {
-    let queue = Queue::new().await;
-    let run = open(&queue, Duration::from_millis(300)).await;
-    let expired = run.wait_for(|till| matches!(till.state(), TillState::Expired));
-    let status = queue
-        .serve_replaying(Workflow::<Till>::new(()), expired)
-        .await
-        .unwrap();
-    assert_eq!(status.deadline, None);
-}
-
-#[tokio::test]
 async fn the_command_line_can_query_and_send_by_json() {
     let queue = Queue::new().await;
     let run = open(&queue, HOUR).await;
     let query = async |name: &str| -> Value {
         let answer = queue
-            .command(&["query", "-w", run.id(), "--name", name])
+            .command(&["workflow", "query", "-w", run.id(), "--name", name])
             .await;
         answer.unwrap()["queryResult"][0].take()
     };
@@ -233,6 +122,7 @@ async fn the_command_line_can_query_and_send_by_json() {
         let input = json!({ "event": event }).to_string();
         queue
             .command(&[
+                "workflow",
                 "update",
                 "execute",
                 "-w",
@@ -319,4 +209,61 @@ async fn a_run_that_no_worker_knows_is_an_error_to_read_and_is_not_lost() {
         run.send(TillEvent::Close).await
     };
     queue.serve(Workflow::<Till>::new(()), test).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_paused_run_is_reported_and_goes_on_when_it_is_unpaused() {
+    let queue = Queue::new().await;
+    let run = open(&queue, HOUR).await;
+    let is_paused = |error: Error| matches!(error, Error::Paused(id) if id == run.id());
+    let test = async {
+        run.idle().await.unwrap();
+        let pause = ["workflow", "pause", "-w", run.id()];
+        let (waited, paused) = tokio::join!(run.until_finished(), queue.command(&pause));
+        paused.unwrap();
+        assert!(is_paused(waited.unwrap_err()));
+        assert!(is_paused(run.status().await.unwrap_err()));
+        assert!(is_paused(run.send(TillEvent::Close).await.unwrap_err()));
+        queue
+            .command(&["workflow", "unpause", "-w", run.id()])
+            .await
+            .unwrap();
+        run.send(TillEvent::Close).await.unwrap();
+        // The command line can still read a run that has finished.
+        queue
+            .command(&["workflow", "query", "-w", run.id(), "--name", "state"])
+            .await
+    };
+    let state = queue.serve(Workflow::<Till>::new(()), test).await.unwrap();
+    assert_eq!(state["queryResult"][0], json!({ "Closed": {} }));
+}
+
+#[tokio::test]
+async fn a_sub_step_that_ends_during_a_pause_is_kept() {
+    let queue = Queue::new().await;
+    let (workflow, log) = errand(async |call, log| {
+        let pay = async |_| {
+            log.add("pay");
+            eventually(|| log.lines().contains(&"paused".to_owned())).await;
+            Ok("paid".to_owned())
+        };
+        call.step("pay", &(), pay).await
+    });
+    let run = queue.start(Errand::default().start()).await;
+    let test = async {
+        eventually(|| !log.lines().is_empty()).await;
+        queue
+            .command(&["workflow", "pause", "-w", run.id()])
+            .await
+            .unwrap();
+        log.add("paused");
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        queue
+            .command(&["workflow", "unpause", "-w", run.id()])
+            .await
+            .unwrap();
+        run.until_finished().await.unwrap();
+    };
+    queue.serve(workflow, test).await;
+    assert_eq!(log.lines(), ["pay", "paused"]);
 }
