@@ -17,6 +17,9 @@ const SHORTEST_COPY: usize = 16;
 const NEARBY: usize = 64;
 /// A match of this length ends the search for a better one.
 const GOOD_ENOUGH: usize = 4096;
+/// After this much text with no match, the search takes strides of a block and a byte. Those still
+/// meet a block of any match of a kilobyte or so, and go back to its start.
+const LONG_MISS: usize = 4096;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(in crate::run) struct Patch(Vec<Piece>);
@@ -116,7 +119,8 @@ impl Writer<'_> {
                     at = at.max(self.written.saturating_sub(BLOCK));
                 }
             }
-            at += 1;
+            let is_new_text = at > self.written + LONG_MISS;
+            at += if is_new_text { BLOCK + 1 } else { 1 };
         }
     }
 }
@@ -259,6 +263,17 @@ mod tests {
                 let size = size(&old, &new);
                 assert!(size < 600, "{size} bytes for items of kind {kind}");
             }
+        }
+    }
+
+    #[test]
+    fn old_text_is_found_after_any_length_of_new_text() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut text = |length| String::from_iter((0..length).map(|_| random.alphabetic()));
+        let old = text(2_000);
+        for length in 10_000..10_000 + 2 * BLOCK {
+            let size = size(&old, &format!("{}{old}.", text(length)));
+            assert!(size < length + 50, "{size} bytes for {length}");
         }
     }
 
