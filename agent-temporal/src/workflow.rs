@@ -154,8 +154,9 @@ impl MachineWorkflow {
 
     #[update_validator(reserve)]
     fn validate_reserve(&self, _: &WorkflowContextView, _: &()) -> Result<()> {
+        // Until the run has started, it does not know of the last history's reservation.
         let now = SystemTime::now();
-        if self.reserved_until.get().is_some_and(|until| until > now) {
+        if self.shell.is_none() || self.reserved_until.get().is_some_and(|until| until > now) {
             return Err(BUSY.into());
         }
         self.reserved_until.set(Some(now + RESERVATION));
@@ -165,7 +166,6 @@ impl MachineWorkflow {
     /// Gives the caller the turn to send one update over [`LARGEST_UNRESERVED`].
     #[update]
     pub(crate) async fn reserve(ctx: &mut WorkflowContext<Self>, _input: ()) -> Result<()> {
-        ctx.wait_condition(|run| run.shell.is_some()).await?;
         let (was_full, until) = (is_full(ctx), now(ctx) + RESERVATION);
         ctx.state_mut(|run| {
             // If this fills the history, the update that it announces still gets in.
@@ -300,7 +300,7 @@ async fn open(ctx: &Context, start: Start) -> WorkflowResult<Result<()>> {
     let is_first_release = !ctx.patched("engine");
     ctx.state_mut(|run| {
         run.max_updates = start.max_updates;
-        (run.reserved_until).update(|until| until.max(start.reserved_until));
+        run.reserved_until.set(start.reserved_until);
     });
     let (mut fetched, info) = (String::new(), ctx.info());
     let from = info.continued_from_run_id().unwrap_or_default();
