@@ -7,6 +7,9 @@
 //! | --- | --- | --- |
 //! | step a machine by hand | [`Machine`] | none |
 //! | drive it with actors, timers and a model | `Run` | `run` |
+//! | give a state a model, a conversation and tools | `model!`, `Conversation` | `run` |
+//! | chat with a run in the terminal | `Terminal` | `terminal` |
+//! | read, write and run programs in one folder | `folder` | `folder` |
 //! | have a model pick one legal event | `decide` | `run` |
 //! | have a model call tools until it can answer | `ToolLoop`, `#[tool]` | `run` |
 //! | reach an OpenAI-compatible server | `OpenAi` | `openai`, the default |
@@ -25,6 +28,8 @@ extern crate self as agent_core;
 pub mod anthropic;
 #[cfg(feature = "run")]
 pub mod decide;
+#[cfg(feature = "folder")]
+pub mod folder;
 #[cfg(feature = "run")]
 pub mod generate;
 #[cfg(feature = "inspect")]
@@ -59,6 +64,8 @@ mod forms;
 mod http;
 #[cfg(feature = "run")]
 pub mod invocation;
+#[cfg(feature = "terminal")]
+mod terminal;
 #[cfg(feature = "_transport")]
 mod transport;
 
@@ -72,6 +79,8 @@ pub use failure::Failure;
 #[cfg(feature = "run")]
 pub use invocation::Invocation;
 pub use machine::{Event, Machine};
+#[cfg(feature = "terminal")]
+pub use terminal::Terminal;
 #[cfg(feature = "run")]
 pub use tool::Tool;
 #[cfg(feature = "run")]
