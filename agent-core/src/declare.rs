@@ -60,6 +60,10 @@
 /// | --- | --- |
 /// | stay in the state | an arm whose value is not a state: `Note { text } => ctx.notes.push(text)` |
 /// | call an actor | `match write(ctx.topic.clone()).await { Ok(draft) => .., Err(error) => .. }` |
+/// | run it at most once | the arm `unknown!() => ..`, which fires if a crash cut the actor off |
+/// | give a state a model | `match model!(ctx.chat, "Serve {user}.") { .. }`, on a `Conversation` |
+/// | offer it a `#[tool]` of the trait | the arm `cancel { order } if guard => run!()`, or `=> match run!() { .. }` |
+/// | its words, its failure | the arms `said!(text) => ..` and `failed!(error) => ..` |
 /// | eventless choice | `if ctx.score > 8 { Publishing } else { Drafting }` |
 /// | timer, completion | the arms `after!(duration) => ..` and `done!() => ..` in `match event` |
 /// | entry, exit, raise | `fn entry() {}` and `fn exit() {}` in a state; `raise!(Event)` in an action |

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use agent_core::model::Message;
-use agent_core::{Failure, Invocation, machine};
+use agent_core::{Conversation, machine};
 
 pub const CLOSE_AFTER: Duration = Duration::from_secs(30 * 60);
 
@@ -11,21 +11,16 @@ machine!(
     /// A conversation with a customer.
     #[derive(Default)]
     pub struct Chat {
-        pub messages: Vec<Message>,
+        pub messages: Conversation,
     }
 
     pub enum ChatEvent {
         /// The customer wrote.
         #[host]
         Say { text: String },
-        /// The shop's own systems have news, which the next reply can use.
+        /// The shop's own systems have news, which the model passes on.
         #[host]
         Notify { news: String },
-    }
-
-    pub trait ChatActors {
-        async fn reply(&self, messages: Vec<Message>, call: &Invocation)
-        -> Result<String, Failure>;
     }
 
     #[initial]
@@ -33,28 +28,17 @@ machine!(
         #[initial]
         fn Listening() {
             match event {
-                Say { text } => {
-                    ctx.messages.push(Message::user(text));
-                    Replying
-                }
                 after!(CLOSE_AFTER) => Closed,
             }
         }
 
-        fn Replying() {
-            match reply(ctx.messages.clone()).await {
-                Ok(text) => {
-                    ctx.messages.push(Message::assistant(text));
-                    Listening
-                }
-                Err(_) => Listening,
-            }
-        }
-
+        model!(ctx.messages, "You help a shop's customers. Be brief.");
         match event {
-            Notify { news } => ctx
-                .messages
-                .push(Message::user(format!("[From the shop] {news}"))),
+            Say { text } => {
+                ctx.messages.push(Message::user(text));
+                Listening
+            }
+            Notify { news } => ctx.messages.report("news_from_the_shop", &news),
         }
     }
 

@@ -15,40 +15,27 @@ pub mod machine;
 use std::future::ready;
 
 use agent_core::invocation::Progress;
-use agent_core::model::{Message, Scripted, SharedModel, Turn};
+use agent_core::model::{Scripted, SharedModel, Turn};
 use agent_core::run::store::Store;
 use agent_core::run::{Error, SendError, Service, Update};
 use agent_core::sqlite::SqliteStore;
-use agent_core::{Failure, Invocation, OpenAi, Run, generate, inspect};
+use agent_core::{OpenAi, Run, inspect};
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header::AUTHORIZATION};
 use axum::response::{IntoResponse, Sse, sse};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures::StreamExt;
-use machine::{Chat, ChatActors, ChatEvent};
+use machine::{Chat, ChatEvent};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
 const USAGE: &str =
     "usage: WEBHOOK_TOKEN=TOKEN service FILE [PORT], or service FILE CHAT --inspect PAGE";
 
-struct Assistant(SharedModel);
-
-impl ChatActors for Assistant {
-    async fn reply(
-        &self,
-        mut messages: Vec<Message>,
-        call: &Invocation,
-    ) -> Result<String, Failure> {
-        messages.insert(0, Message::system("You help a shop's customers. Be brief."));
-        Ok(generate::text(&self.0, messages, call).await?)
-    }
-}
-
 pub fn chats(store: impl Store, model: SharedModel) -> Service<Chat> {
     Service::new(store, move |_id, machine| {
-        Run::new(machine, Assistant(model.clone()))
+        Run::new(machine, ()).model(model.clone())
     })
 }
 
@@ -107,8 +94,10 @@ fn to_event(update: Update) -> Option<Result<sse::Event, axum::Error>> {
 
 async fn show(State(chats): State<Service<Chat>>, Path(id): Path<String>) -> Reply<Json<Value>> {
     let chat = chats.get(&id).await.map_err(status)?;
-    let shown =
-        chat.read(|chat| json!({"state": chat.to_string(), "messages": chat.context().messages}));
+    let shown = chat.read(|chat| {
+        let messages = Vec::from_iter(chat.context().messages.messages());
+        json!({"state": chat.to_string(), "messages": messages})
+    });
     shown.await.map(Json).map_err(status)
 }
 

@@ -122,13 +122,8 @@ async fn the_hosts_arguments_must_pass_the_guard_too() {
         till.answer(0, Answer::Edit(edited)).await;
         assert_eq!(till.backend.calls(), calls);
         assert_eq!(till.context().await.cancelled, vec![order; calls.len()]);
-        assert!(
-            till.model
-                .asked()
-                .await
-                .last()
-                .starts_with("[The arguments were changed")
-        );
+        let told = format!(r#"[The arguments were changed to {{"order":"{order}"}} before"#);
+        assert!(till.model.asked().await.last().starts_with(&told));
     }
 }
 
@@ -144,4 +139,11 @@ async fn a_result_from_the_host_takes_its_arm_and_runs_nothing() {
             cancelled.is_empty()
         );
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn arguments_that_are_no_object_are_not_put_to_the_host() {
+    let till = Till::new(Backend::default()).identified().await;
+    till.model.reply(Turn::call("cancel", json!(["a"]))).await;
+    assert_eq!(till.said().await[1], "tool: invalid_arguments");
 }

@@ -218,3 +218,26 @@ async fn an_actor_with_an_unknown_arm_runs_at_most_once() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_waits_for_the_budget_is_held_back_by_a_message_meanwhile() {
+    for (event, calls) in [(ShopEvent::Tick, 2), (say("only one!"), 1)] {
+        let turns = [
+            Turn::call("find_user", json!({"email": "ada@example.com"})),
+            bare("send_voucher").and_call("send_voucher", "{}"),
+            Turn::text("Sent."),
+        ];
+        let model = Scripted::new(turns.map(|it| it.with_usage(1, 1)));
+        let (model, backend) = (
+            model.with_prices(Prices::per_million(0.0, 0.0)),
+            Backend::default(),
+        );
+        let mut run = Run::new(Shop::default().start(), backend.clone()).model(model);
+        run.send(say("two vouchers")).await.unwrap();
+        let stopped = run.budget(Budget::new().max_cost(0.5)).await.unwrap_err();
+        let mut run = stopped.resume().budget(Budget::new());
+        run.send(event).await.unwrap();
+        run.await.unwrap();
+        assert_eq!(backend.calls().len(), calls);
+    }
+}

@@ -196,11 +196,15 @@ async fn an_actors_outcome_reaches_the_model_as_the_result_of_a_call() {
     let asked = model.asked().await;
     assert_eq!(
         outline(&asked.messages[3..]),
-        ["assistant: <run_tests>", r#"tool: {"err":"1 test failed"}"#]
+        [
+            "user: [go on.]",
+            "assistant: <run_tests>",
+            r#"tool: {"err":"1 test failed"}"#
+        ]
     );
     assert_eq!(
-        asked.messages[4].call_id(),
-        Some(&*asked.messages[3].calls()[0].id)
+        asked.messages[5].call_id(),
+        Some(&*asked.messages[4].calls()[0].id)
     );
 }
 

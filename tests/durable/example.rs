@@ -68,6 +68,10 @@ async fn the_chat_service_streams_guards_its_webhook_and_carries_on_after_a_rest
             .await
             .starts_with("404")
     );
+    // The model passes the news on.
+    while !(request(address, "GET /chats/ada", "", "").await).contains("read\\n6") {
+        tokio::task::yield_now().await;
+    }
     server.abort();
 
     let (address, _server) = start(&file).await;
@@ -78,7 +82,7 @@ async fn the_chat_service_streams_guards_its_webhook_and_carries_on_after_a_rest
     assert!(
         request(address, "POST /chats/ada", "", "And now?")
             .await
-            .contains("read\\n5")
+            .contains("read\\n8")
     );
     let shown = request(address, "GET /chats/ada", "", "").await;
     assert!(

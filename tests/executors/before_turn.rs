@@ -308,10 +308,18 @@ async fn a_turn_that_is_asked_again_keeps_its_messages_and_can_be_trimmed_furthe
     let (queue, store) = (Queue::default(), MemoryStore::new());
     let too_long = ModelError::new(ErrorKind::ContextLength, "too long");
     let close = Turn::call("send_event_Close", "{}");
-    let model = Scripted::from_results([Ok(say("stop")), Err(too_long), Ok(close)]);
+    let typed = queue.clone();
+    let replies = std::sync::Mutex::new(vec![Ok(close), Err(too_long), Ok(say("a"))]);
+    let model = Scripted::from_fn(move |request| {
+        if request.messages.len() == 3 {
+            typed.push("stop");
+        }
+        replies.lock().unwrap().pop().unwrap()
+    });
+    let refusal = r#"{"error":{"code":"unknown_tool","message":"there is no tool named `echo`; the tools are: send_event_Close"}}"#;
     let load = |keep: usize| {
-        let (tool, queue) = (queue.typing(), queue.clone());
-        let tool_loop = ToolLoop::new().tools(tool).before_turn(move |turn| {
+        let queue = queue.clone();
+        let tool_loop = ToolLoop::new().before_turn(move |turn| {
             turn.messages
                 .drain(..turn.messages.len().saturating_sub(keep));
             queue.drain_into(turn);
@@ -326,11 +334,11 @@ async fn a_turn_that_is_asked_again_keeps_its_messages_and_can_be_trimmed_furthe
     let requests = model.requests();
     assert_eq!(
         outline(&requests[1].messages),
-        ["Two.", "Three.", "echo", "typed", "stop"]
+        ["Two.", "Three.", "echo", refusal, "stop"]
     );
     assert_eq!(
         outline(&requests[2].messages),
-        ["Three.", "echo", "typed", "stop"]
+        ["Three.", "echo", refusal, "stop"]
     );
 }
 

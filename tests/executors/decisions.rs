@@ -3,7 +3,7 @@
 use agent_core::decide::{Decision, DecisionError, Question};
 use agent_core::invocation::{Answer, Budget, DecidedBy, Progress};
 use agent_core::model::{ErrorKind, Message, Model, ModelError, Scripted, ToolChoice, Turn};
-use agent_core::{Failure, Invocation, Machine, Prompt, decide, machine};
+use agent_core::{Failure, Invocation, Machine, Prompt, ToolLoop, decide, machine};
 use serde_json::json;
 
 use crate::fixtures::*;
@@ -389,38 +389,33 @@ async fn fields_of_different_candidates_cannot_be_mixed() {
 }
 
 #[tokio::test]
-async fn with_tools_the_model_works_first_and_an_event_beside_other_calls_waits() {
+async fn a_loop_that_has_tools_or_adds_them_is_an_error_before_any_request() {
+    let tool = echo(Log::default());
+    let hooked = ToolLoop::new().before_turn(|turn| turn.tools.push(echo(Log::default())));
+    for settings in [ToolLoop::new().tools(tool), hooked] {
+        let model = script([reject()]);
+        let prompt = Prompt::with_loop(settings, "Go.").only(["Reject"]);
+        let asked = ask(&model, prompt.take_only_choice().fallback(Reject)).await;
+        let failure = agent_core::Failure::from(asked.unwrap_err());
+        assert_eq!((&*failure.code, model.requests().len()), ("setup", 0));
+        assert!(failure.message.contains("offer them in `match model!(..)`"));
+    }
+}
+
+#[tokio::test]
+async fn a_transcript_that_paused_among_tools_keeps_its_calls_and_runs_no_more() {
     let log = Log::default();
-    let model = script([
-        say("look").and_call("send_event_Reject", "{}"),
-        Turn::call("pay", r#"{"cents": 500}"#),
-        propose(5),
-    ]);
-    let tools = || [echo(log.clone()), pay(log.clone())];
-
-    let paused = ask(&model, prompt().tools(tools()).fallback(Reject))
-        .await
-        .unwrap_err();
-    let mut transcript = paused.into_transcript().unwrap();
-    transcript
-        .answer(&transcript.requests()[0].key, Answer::Approve)
-        .unwrap();
-    let decision = ask(&model, Prompt::new(transcript).tools(tools()))
-        .await
-        .unwrap();
-
+    let tools = ToolLoop::new().tools([echo(log.clone()), pay(log.clone())]);
+    let model = script([say("look").and_call("pay", r#"{"cents": 500}"#), propose(5)]);
+    let mut paused = run(&tools, &model).await;
+    let key = paused.requests().remove(0).key;
+    paused.answer(&key, Answer::Approve).unwrap();
+    let decision = ask(&model, Prompt::new(paused)).await.unwrap();
+    assert_eq!(codes(&decision.transcript), ["ok", "unknown_tool"]);
     assert_eq!(
-        offered(&model),
-        ["echo", "pay", "Propose", "Split", "Reject"]
+        (decision.event, log.entries().len()),
+        (Some(Propose { cents: 5 }), 1)
     );
-    assert_eq!(
-        (decision.event, codes(&decision.transcript)),
-        (
-            Some(Propose { cents: 5 }),
-            vec!["ok", "several_calls", "ok"]
-        )
-    );
-    assert_eq!(log.entries(), ["echo look", "pay 500"]);
 }
 
 #[tokio::test]

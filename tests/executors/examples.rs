@@ -3,7 +3,6 @@
 use agent_core::model::Model;
 use serde_json::json;
 
-use crate::fixtures::{answers, assert_valid};
 use crate::server::{Reply, Server};
 
 #[allow(dead_code, reason = "its `main` is not called")]
@@ -56,87 +55,6 @@ async fn billing_runs_eight_rounds_at_most_and_finds_no_other_invoice() {
     let expected =
         "tool get_invoice → not_found\n".repeat(8) + "turns: 9 — stop reason: max_rounds\n";
     assert_eq!(billing_output(&server).await, expected);
-}
-
-#[allow(dead_code, reason = "its `main` is not called")]
-#[path = "../../examples/support.rs"]
-mod support;
-
-async fn support_output(model: impl Model + 'static, input: &str) -> String {
-    let mut output = Vec::new();
-    support::chat(model, Default::default(), input.as_bytes(), &mut output)
-        .await
-        .unwrap();
-    String::from_utf8(output).unwrap()
-}
-
-#[tokio::test]
-async fn support_hands_over_and_refunds_only_when_approved() {
-    for (reply, ending) in [
-        (" Yes \r\n", "ok]\nRefunded 4900 cents."),
-        ("n\n", "denied]\nSorry"),
-        ("", "denied]\nSorry"),
-    ] {
-        let model = support::scripted();
-        let output = support_output(
-            model.clone(),
-            &format!("Where is my order?\n\nI want a refund\n{reply}"),
-        )
-        .await;
-        let mut rest = &*output;
-        for part in [
-            "[latest_order: ok]",
-            "a kettle",
-            "[handover: ToBilling]",
-            "Approve: refund 4900 cents",
-            ending,
-        ] {
-            rest = rest
-                .split_once(part)
-                .unwrap_or_else(|| panic!("no {part:?} in its place in {output}"))
-                .1;
-        }
-        assert!(
-            model.requests()[0]
-                .tools
-                .iter()
-                .all(|tool| tool.name() != "refund")
-        );
-        model
-            .requests()
-            .iter()
-            .for_each(|request| assert_valid(&request.messages));
-        let last = model.requests().pop().unwrap();
-        assert!(
-            answers(&last.messages)[0].contains("a kettle"),
-            "billing sees the earlier look-up"
-        );
-    }
-}
-
-#[tokio::test]
-async fn support_outlives_a_server_error_and_desks_that_pass_the_customer_round() {
-    let server =
-        Server::replying([Reply::error(400, "not today"), Reply::text("Hello again.")]).await;
-    let output = support_output(server.model(), "Hi\nHi\n").await;
-    assert!(
-        output.contains("not today") && output.contains("Hello again."),
-        "{output}"
-    );
-
-    let server = Server::answering(|request| {
-        Reply::call(
-            request.tool_names().last().unwrap(),
-            json!({"note": "Yours."}),
-        )
-    })
-    .await;
-    assert!(
-        support_output(server.model(), "Hi\n")
-            .await
-            .contains("12 decisions and model calls")
-    );
-    assert_eq!(server.requests().len(), 12);
 }
 
 #[allow(dead_code, reason = "its `main` is not called")]

@@ -40,9 +40,10 @@ machine!(
 
 /// Each way for a loop to stop before its first request, with a transcript that has made one.
 async fn spent_loops() -> Vec<(ToolLoop, Transcript)> {
-    let plain = ToolLoop::new().tools(pay(Log::default()).cost(2.0));
+    let plain = ToolLoop::new();
     let answered = run(&plain, &script([Turn::text("Hm.").with_usage(9, 1)])).await;
-    let mut paused = run(&plain, &script([Turn::call("pay", r#"{"cents": 500}"#)])).await;
+    let paying = ToolLoop::new().tools(pay(Log::default()));
+    let mut paused = run(&paying, &script([Turn::call("pay", r#"{"cents": 500}"#)])).await;
     let key = paused.requests()[0].key.clone();
     paused.answer(&key, Answer::Approve).unwrap();
     let limited = |budget| plain.clone().budget(budget);
@@ -50,7 +51,6 @@ async fn spent_loops() -> Vec<(ToolLoop, Transcript)> {
     vec![
         (limited(Budget::new().max_calls(1)), answered.clone()),
         (limited(Budget::new().max_tokens(10)), answered.clone()),
-        (limited(Budget::new().max_cost(0.0)), paused.clone()),
         (limited(Budget::new().max_calls(1)), paused.clone()),
         (late.clone(), answered),
         (late, paused),

@@ -143,15 +143,10 @@ async fn no_reply_makes_an_illegal_transition_or_sends_a_host_event() {
     ];
     let (mut proposals, mut refusals) = (0, 0);
     for seed in 0..2000 {
-        let (mut machine, log, model) = (claim(), Log::default(), hostile(seed, NAMES));
+        let (mut machine, model) = (claim(), hostile(seed, NAMES));
         while !machine.is_finished() {
-            let prompt = if seed % 2 == 0 {
-                prompt()
-            } else {
-                prompt().tools(pay(log.clone()))
-            };
             let (event, transcript) =
-                match decide(&model, &machine, prompt, &Invocation::new()).await {
+                match decide(&model, &machine, prompt(), &Invocation::new()).await {
                     Ok(decision) => (decision.event, decision.transcript),
                     Err(error) => (None, error.into_transcript().unwrap()),
                 };
@@ -169,11 +164,6 @@ async fn no_reply_makes_an_illegal_transition_or_sends_a_host_event() {
             proposals += usize::from(event != Reject);
             machine.send(event).unwrap();
         }
-        assert!(
-            log.entries().iter().all(|entry| entry == "pay 50"),
-            "seed {seed}: {:?}",
-            log.entries()
-        );
     }
     assert!(
         proposals > 20 && refusals > 20,

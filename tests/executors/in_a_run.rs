@@ -6,7 +6,7 @@ use agent_core::invocation::{Answer, Budget};
 use agent_core::model::{Scripted, Turn};
 use agent_core::run::Error;
 use agent_core::run::store::MemoryStore;
-use agent_core::{Failure, Invocation, Prompt, Run, Tool, ToolLoop, machine};
+use agent_core::{Failure, Invocation, Run, Tool, ToolLoop, machine};
 
 use crate::fixtures::*;
 
@@ -20,6 +20,18 @@ machine!(
 
     trait CaseActors {
         async fn research(&self, call: &Invocation) -> Result<String, Failure>;
+
+        /// Says the text back.
+        #[tool]
+        async fn echo(&self, text: String) -> String {
+            text
+        }
+
+        /// Pays.
+        #[tool(needs_approval_if = cents > 100)]
+        async fn pay(&self, cents: u32) -> u32 {
+            cents
+        }
     }
 
     #[initial]
@@ -31,6 +43,9 @@ machine!(
     }
 
     fn Settling() {
+        match model!("Settle it.") {
+            echo | pay => run!(),
+        }
         match event {
             Close => Closed,
         }
@@ -56,6 +71,16 @@ impl CaseActors for Desk {
             .completed()?
             .text)
     }
+
+    async fn echo(&self, text: String) -> String {
+        self.log.push(format!("echo {text}"));
+        text
+    }
+
+    async fn pay(&self, cents: u32) -> u32 {
+        self.log.push(format!("pay {cents}"));
+        cents
+    }
 }
 
 impl Desk {
@@ -69,11 +94,7 @@ impl Desk {
     }
 
     fn run(&self) -> Run<Case> {
-        let tools = [echo(self.log.clone()), pay(self.log.clone())];
-        Run::new(Case {}.start(), self.clone()).decide(self.settler.clone(), move |case| {
-            matches!(case.state(), CaseState::Settling)
-                .then(|| Prompt::new("Settle it.").tools(tools.clone()))
-        })
+        Run::new(Case {}.start(), self.clone()).model(self.settler.clone())
     }
 
     fn assert_nothing_was_repeated(&self, cents: u32) {
@@ -93,7 +114,7 @@ impl Desk {
 }
 
 #[tokio::test]
-async fn approvals_in_an_actor_and_in_a_decision_are_answered_on_the_run() {
+async fn approvals_in_an_actor_and_of_a_states_model_are_answered_on_the_run() {
     for durable in [false, true] {
         let (desk, store) = (Desk::paying(500), MemoryStore::new());
         let load = || {
@@ -121,7 +142,7 @@ async fn approvals_in_an_actor_and_in_a_decision_are_answered_on_the_run() {
 }
 
 #[tokio::test]
-async fn one_budget_spans_actors_and_decisions_and_no_retry_arm_sees_it() {
+async fn one_budget_spans_actors_and_models_and_no_retry_arm_sees_it() {
     let desk = Desk::paying(50);
     let mut run = desk.run();
     for calls in 0..4 {
@@ -205,6 +226,7 @@ async fn a_wait_for_the_host_stops_every_clock_around_it_and_no_other() {
                 log: log.clone(),
             },
         );
+        let run = run.model(Hung);
         let handle = run.handle();
         tokio::spawn(run.until_finished());
         tokio::time::sleep(Duration::from_secs(3_600)).await;

@@ -4,7 +4,7 @@ use agent_core::invocation::{Answer, Budget, Needs};
 use agent_core::model::{Scripted, Turn};
 use agent_core::run::store::MemoryStore;
 use agent_core::tool_loop::{StopReason, Transcript};
-use agent_core::{Invocation, Tool, ToolLoop};
+use agent_core::{Failure, Invocation, Run, Tool, ToolLoop, generate, machine};
 use serde_json::json;
 
 use crate::fixtures::*;
@@ -174,4 +174,118 @@ async fn a_run_shows_all_the_requests_of_a_turn_and_runs_the_calls_in_order_howe
         }
         assert_eq!(log.entries(), ["pay 200", "pay 2", "pay 300", "pay 400"]);
     }
+}
+
+/// Runs a loop whose one call is of a tool that does `work`.
+async fn in_a_tool<F>(
+    call: &Invocation,
+    work: impl Fn(Invocation) -> F + Send + Sync + 'static,
+) -> Transcript
+where
+    F: Future<Output = Result<String, Failure>> + Send + 'static,
+{
+    let agent = ToolLoop::new().tools(Tool::new("work", "", move |(), call| work(call)));
+    let model = script([Turn::call("work", "{}")]);
+    agent.run(&model, "Go.", call).await.unwrap()
+}
+
+machine!(
+    #[machine(serde = false)]
+    struct Stopwatch {
+        began: std::time::Instant,
+    }
+
+    trait StopwatchActors {
+        async fn chat(&self, call: &Invocation) -> Result<String, Failure> {
+            Ok(generate::text(&script([]), "Hi.", call).await?)
+        }
+    }
+
+    #[initial]
+    fn Timing() {
+        match chat().await {
+            result => Stopped {
+                result,
+                took: ctx.began.elapsed(),
+            },
+        }
+    }
+
+    #[terminal]
+    fn Stopped(result: Result<String, Failure>, took: std::time::Duration);
+);
+
+#[tokio::test]
+async fn outside_a_run_a_child_machine_needs_no_serde_and_spends_the_budget_around_it() {
+    for (calls, expected) in [(3, Ok("done".into())), (1, Err("budget".to_owned()))] {
+        let call = Invocation::new().with_budget(Budget::new().max_calls(calls));
+        let transcript = in_a_tool(&call, async |call| {
+            let began = std::time::Instant::now();
+            let child = Run::new(Stopwatch { began }.start(), ()).within(&call);
+            match child.await?.into_parts().1 {
+                StopwatchState::Stopped { result, .. } => result,
+                StopwatchState::Timing => unreachable!(),
+            }
+        });
+        let outcome = transcript.await.calls.remove(0).outcome;
+        assert_eq!(outcome.map_err(|it| it.code), expected);
+        assert_eq!(call.spent().calls, calls);
+    }
+}
+
+#[tokio::test]
+async fn outside_a_run_sub_steps_need_not_be_json() {
+    let call = Invocation::new();
+    let transcript = in_a_tool(&call, async |call| {
+        let map = std::collections::HashMap::from([((1, 2), 3)]);
+        let nan = call.step("divide", &map, async |_| Ok(f64::NAN)).await?;
+        let sizes = call.fan_out([map], 1, |map, _| async move { Ok(map.len()) });
+        Ok(format!("{nan} {:?}", sizes.await))
+    });
+    assert_eq!(transcript.await.calls[0].outcome, Ok("NaN [Ok(1)]".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_is_paused_only_if_running_it_again_would_repeat_nothing() {
+    for order in ["before", "meanwhile", "inside a recorded step"] {
+        let mut transcript = in_a_tool(&Invocation::new(), move |call| async move {
+            let unrecordable = async |call: Invocation| {
+                let slow = async |_| {
+                    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                    Ok(f64::NAN)
+                };
+                call.step("divide", &(), slow).await.map(drop)
+            };
+            let inner = ToolLoop::new().tools(pay(Log::default()));
+            let model = script([paying(200)]);
+            let asking = inner.run(&model, "Go.", &call);
+            let asked = match order {
+                "before" => (unrecordable(call.clone()).await, asking.await),
+                "meanwhile" => tokio::join!(unrecordable(call.clone()), asking),
+                _ => (call.step("whole", &(), unrecordable).await, asking.await),
+            };
+            Ok(asked.1?.requests().remove(0).label)
+        })
+        .await;
+        match order {
+            "inside a recorded step" => assert_eq!(transcript.requests()[0].label, "Pay 200"),
+            _ => assert_eq!(transcript.calls.remove(0).outcome, Ok("Pay 200".into())),
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_budget_around_a_tool_stops_the_loop_inside_it_and_the_tool_goes_on() {
+    let call = Invocation::new().with_budget(Budget::new().max_calls(2));
+    let transcript = in_a_tool(&call, async |call| {
+        let inner = ToolLoop::new().tools(echo(Log::default()));
+        let inner = inner.run(&script([say("a")]), "Go.", &call).await?;
+        Ok(format!("{} after {} call", inner.stop, inner.calls.len()))
+    });
+    let transcript = transcript.await;
+    assert_eq!(
+        transcript.calls[0].outcome,
+        Ok("budget after 1 call".into())
+    );
+    assert_eq!(transcript.stop.to_string(), "budget");
 }

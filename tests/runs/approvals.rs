@@ -63,25 +63,6 @@ async fn a_tool_in_an_actor_waits_for_the_answer_on_the_handle() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_tool_in_a_decision_waits_for_approval_too() {
-    let log = Log::default();
-    let model = Scripted::new([
-        Turn::call("pay", json!({"cents": 1})),
-        Turn::call("send_event_Approve", "{}"),
-    ]);
-    let tool = pay(log.clone());
-    let run = quick().decide(model, move |machine| {
-        Some(review(machine)?.tools(tool.clone()))
-    });
-    let idle = run.await.unwrap();
-    let key = idle.requests().remove(0).key;
-    let mut run = idle.resume();
-    run.answer(&key, Answer::Approve).await.unwrap();
-    assert_eq!(run.await.unwrap().to_string(), "Approved");
-    assert_eq!(log.lines(), ["1"]);
-}
-
-#[tokio::test(start_paused = true)]
 async fn requests_side_by_side_are_answered_in_any_order() {
     let run = errand(&(), async |(), call: Invocation| {
         let (one, other) = tokio::try_join!(ask(&call, "one"), ask(&call, "other"))?;

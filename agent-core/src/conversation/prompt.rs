@@ -6,6 +6,10 @@ use super::{Conversation, Kind, Line};
 use crate::model::{Message, Role};
 use crate::tool_loop::history;
 
+/// Stands for the user where the assistant would speak first or twice running, as in a report. Gemini
+/// and many chat templates refuse that.
+const BRIDGE: &str = "[Go on.]";
+
 impl Conversation {
     /// The instructions that the model was last given.
     pub(crate) fn instructions(&self) -> Option<&Message> {
@@ -54,7 +58,17 @@ impl Conversation {
         if !history::is_sound(&prompt) {
             history::mend(&mut prompt);
         }
-        prompt
+        let (mut bridged, mut previous) = (Vec::with_capacity(prompt.len()), Role::Assistant);
+        for message in prompt {
+            if (previous, message.role()) == (Role::Assistant, Role::Assistant) {
+                bridged.push(Message::user(BRIDGE));
+            }
+            if message.role() != Role::System {
+                previous = message.role();
+            }
+            bridged.push(message);
+        }
+        bridged
     }
 
     /// The lines that no summary stands for, and the summary of those before them.

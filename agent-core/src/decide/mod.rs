@@ -50,7 +50,7 @@ pub struct Decision<E> {
     pub event: Option<E>,
     /// Who chose.
     pub by: DecidedBy,
-    /// The model's text, its tool calls, the rejected attempts, the usage and the history.
+    /// The model's text, the rejected attempts, the usage and the history.
     pub transcript: Transcript,
 }
 
@@ -71,7 +71,7 @@ pub enum DecisionError {
 }
 
 impl DecisionError {
-    /// The work so far, if the model was asked. Answer what is pending in it, and make a [`Prompt`] from it to go on.
+    /// The work so far, if the model was asked. Make a [`Prompt`] from it to go on.
     pub fn into_transcript(self) -> Option<Transcript> {
         match self {
             Self::Unanswered(error) => Some(*error.transcript),

@@ -1,7 +1,6 @@
 //! What the host says about one decision.
 
 use crate::model::{Model, SharedModel};
-use crate::tool::ToolSet;
 use crate::tool_loop::{ToolLoop, Transcript};
 
 /// What a model is asked when it is to pick an event of type `E`, and how far it may go.
@@ -19,12 +18,15 @@ pub struct Prompt<E> {
 }
 
 impl<E> Prompt<E> {
-    /// Starts from a user's text, a message, a list of messages, or the transcript of a decision that paused.
+    /// Starts from a user's text, a message, a list of messages, or a transcript to go on from.
     pub fn new(start: impl Into<Transcript>) -> Self {
         Self::with_loop(ToolLoop::new(), start)
     }
 
-    /// As [`new`](Self::new), with the instructions, tools and limits of a loop.
+    /// As [`new`](Self::new), with the instructions, limits and `before_turn` hook of a loop.
+    ///
+    /// A decision has no tools: it fails if the loop has any, or if the hook adds one. Declare them in
+    /// the machine, and offer them with `model!`.
     pub fn with_loop(settings: ToolLoop, start: impl Into<Transcript>) -> Self {
         Self {
             start: start.into(),
@@ -41,12 +43,6 @@ impl<E> Prompt<E> {
     /// Sets the instructions.
     pub fn system(mut self, instructions: impl Into<String>) -> Self {
         self.settings = self.settings.system(instructions);
-        self
-    }
-
-    /// Gives the model ordinary tools beside the events. It works with them, and ends by sending an event.
-    pub fn tools(mut self, tools: impl Into<ToolSet>) -> Self {
-        self.settings = self.settings.tools(tools);
         self
     }
 
@@ -95,7 +91,7 @@ impl<E> Prompt<E> {
     }
 
     /// Makes no request where the model would have no choice: one legal event with no payload, or one candidate,
-    /// with no tools and no leave to decline.
+    /// where the model may not decline.
     pub fn take_only_choice(mut self) -> Self {
         self.take_only_choice = true;
         self

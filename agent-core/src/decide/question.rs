@@ -10,7 +10,7 @@ use crate::machine::{AsOf, Definition, Event, EventError};
 use crate::model::{Message, Model, ToolChoice};
 use crate::schema::ToolDefinition;
 use crate::tool_loop::{
-    Cause, Goal, LoopError, StopReason, Toolbox, Transcript, Verdict, sole_call,
+    Cause, Goal, LoopError, NO_TOOLS, StopReason, Toolbox, Transcript, Verdict, sole_call,
 };
 
 /// For drivers: a prompt with what the machine offered at one moment. It owns all that it needs.
@@ -28,6 +28,7 @@ impl<E: Event + Send> Question<E> {
                 "the fallback {} is a #[host] event, which a model could then send by failing; name another",
                 event.type_name()
             )),
+            _ if prompt.settings.has_tools() => Err(NO_TOOLS.into()),
             _ => Menu::new(
                 machine,
                 prompt.only.as_deref(),
@@ -183,6 +184,8 @@ where
 {
     type Output = Option<E>;
 
+    const TAKES_TOOLS: bool = false;
+
     fn endings(&self) -> &[ToolDefinition] {
         &self.menu.tools
     }
@@ -211,7 +214,6 @@ where
                     ),
                 );
             }
-            calls if calls.iter().any(|call| toolbox.can_run(&call.name)) => return Verdict::Work,
             _ => {}
         }
         let Some(call) = sole_call(reply) else {

@@ -109,6 +109,7 @@ where
                         let input = scope
                             .records()
                             .then(|| serde_json::to_value(&item))
+                            .filter(|input| input.is_ok() || !scope.is_nested())
                             .transpose();
                         let result = match input {
                             Ok(input) => {

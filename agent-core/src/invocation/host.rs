@@ -113,6 +113,9 @@ impl Invocation {
         if let Recalled::Finished(answer) = scope.recall(&request.subject()).await {
             return Ok(answer);
         }
+        if !self.can_suspend() {
+            return Err(Halt::Suspended);
+        }
         let activity = &self.work.activity;
         let _waiting = activity.enter(self.node.clone(), false);
         let _stopped = self.stop_the_clock();
@@ -121,17 +124,20 @@ impl Invocation {
             // Another request of the same work may be answered first; the driver must hear when that has run its course.
             let suspend = async {
                 activity.quiet().await;
+                if !self.can_suspend() {
+                    return Err(Halt::Suspended);
+                }
                 let stirred = activity.stirred();
                 tokio::select! {
                     biased;
-                    () = stirred => {}
-                    () = async { backend.halt(Halt::Suspended).await; std::future::pending().await } => {}
+                    () = stirred => Ok(()),
+                    never = async { backend.halt(Halt::Suspended).await; std::future::pending().await } => never,
                 }
             };
             tokio::select! {
                 biased;
                 answer = &mut answer => return Ok(answer),
-                () = suspend => {}
+                suspended = suspend => suspended?,
             }
         }
     }

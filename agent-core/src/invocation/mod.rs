@@ -5,6 +5,7 @@ mod backend;
 mod budget;
 mod fan_out;
 mod host;
+mod nest;
 mod progress;
 mod record;
 mod stream;
@@ -20,6 +21,8 @@ pub(crate) use budget::Meter;
 pub use budget::{Budget, Overspent, Purchase, Spend};
 pub use fan_out::FanOut;
 pub use host::{Answer, HostRequest, Needs};
+use nest::Nest;
+pub(crate) use nest::Suspended;
 pub use progress::{Attempt, DecidedBy, Interest, Progress, Withheld};
 pub use record::Record;
 use stream::Backlog;
@@ -73,6 +76,8 @@ struct Work {
     backlogs: Vec<Arc<Backlog>>,
     traces_content: bool,
     backend: Option<Arc<dyn Backend>>,
+    /// The backend again, if it is no run's.
+    nest: Option<Arc<Nest>>,
     activity: Arc<Activity>,
 }
 
@@ -351,6 +356,9 @@ impl Invocation {
                 return Ok(());
             };
             refund(usize::MAX);
+            if self.is_nested() {
+                return Err(overspent);
+            }
             let _waiting = self.work.activity.enter(self.node.clone(), false);
             let _stopped = self.stop_the_clock();
             self.work.activity.quiet().await;

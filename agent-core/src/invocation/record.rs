@@ -107,6 +107,7 @@ impl Invocation {
                     .record(self.record(digest, json, meter.spent()))
                     .await
             }
+            Err(_) if self.forgo_record() => Ok(()),
             Err(error) => Err(format!("its result does not read back from JSON: {error}")),
         };
         match kept {
@@ -122,8 +123,9 @@ impl Invocation {
         let Some(backend) = self.backend().filter(|backend| backend.records()) else {
             return Recalled::New(None);
         };
+        let digest = digest(input).or_else(|error| self.is_nested().then_some(0).ok_or(error));
         let halt = match (
-            digest(input).map(|digest| format!("{digest:032x}")),
+            digest.map(|digest| format!("{digest:032x}")),
             backend.recall(self.key()),
         ) {
             (Err(error), _) => self.recording_failed(format!("its input is not JSON: {error}")),

@@ -16,7 +16,7 @@ impl<M: Runnable> Run<M> {
     /// resume repeats none of its finished work. A [`budget`](Self::budget) of its own is a further
     /// limit, and reaching that is an error value in the child.
     pub async fn within(mut self, call: &Invocation) -> Result<Machine<M>, Error> {
-        let mut scope = call.child(&M::chart().name);
+        let mut scope = call.child(&M::chart().name).for_machine();
         let (engine, shell) = (&mut self.driver.engine, &mut self.driver.shell);
         if let Some(limits) = &mut shell.limits {
             scope = scope.with_budget(std::mem::take(&mut limits.budget));

@@ -26,4 +26,6 @@ mod strict;
 #[cfg(feature = "_http")]
 pub(crate) use definition::legal_name;
 pub use definition::{SchemaError, ToolDefinition};
+#[cfg(feature = "run")]
+pub(crate) use parsing::is_deeper_than;
 pub use parsing::{ParseError, arguments, parse};

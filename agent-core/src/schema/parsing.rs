@@ -63,7 +63,7 @@ pub fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, ParseError> {
     })
 }
 
-fn is_deeper_than(value: &Value, depth: usize) -> bool {
+pub(crate) fn is_deeper_than(value: &Value, depth: usize) -> bool {
     match value {
         Value::Array(items) => {
             depth == 0 || items.iter().any(|item| is_deeper_than(item, depth - 1))

@@ -6,10 +6,9 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::clock::{Clock, unless_cancelled};
-use super::nested::{self, Suspended};
 use super::toolbox::Toolbox;
 use super::{StopReason, history, trace};
-use crate::invocation::{Answer, HostRequest, Invocation, Needs, Progress, Purchase};
+use crate::invocation::{Answer, HostRequest, Invocation, Needs, Progress, Purchase, Suspended};
 use crate::model::ToolCall;
 use crate::tool::Tool;
 use crate::{Failure, schema};
@@ -172,7 +171,7 @@ pub(super) async fn settle(
             let running = async {
                 match scope.backend() {
                     Some(_) => Ok(work(scope.clone()).await),
-                    None => nested::run(id, earlier, &scope, work).await,
+                    None => scope.nested(id, earlier, work).await,
                 }
             };
             let ended = clock.limit(&scope, running.instrument(span.clone())).await;

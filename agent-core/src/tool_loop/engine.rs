@@ -7,12 +7,16 @@ use super::clock::{Clock, unless_cancelled};
 use super::round::{Bench, Round};
 use super::toolbox::Toolbox;
 use super::turn::{self, Reply, Setting, Showing, Taken};
-use super::{Cause, LoopError, StopReason, ToolLoop, Transcript, history};
+use super::{Cause, LoopError, OldDecision, StopReason, ToolLoop, Transcript, history};
 use crate::Failure;
 use crate::invocation::{Invocation, Meter, Overspent, Progress};
 use crate::model::instructions::{leading_count, merge_leading};
 use crate::model::{Message, Model, Request, ToolCall, ToolChoice, no_answer};
 use crate::schema::{self, ToolDefinition};
+
+/// For a decision that is given tools.
+pub(crate) const NO_TOOLS: &str = "a decision cannot have tools, and its loop or that loop's `before_turn` gives it some; \
+    declare them with `#[tool]` in the machine's trait, and offer them in `match model!(..)`";
 
 /// What ends a loop.
 pub(crate) trait Goal: Send {
@@ -23,6 +27,9 @@ pub(crate) trait Goal: Send {
 
     /// Whether text can reach the goal without being parsed, so that what is no answer must be told from it.
     const TAKES_WORDS: bool = true;
+
+    /// Whether the loop may have ordinary tools.
+    const TAKES_TOOLS: bool = true;
 
     /// The tools, beside the ordinary ones, by which the model ends the loop.
     fn endings(&self) -> &[ToolDefinition] {
@@ -195,6 +202,9 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
         let mut first = true;
         loop {
             let skipped = self.prepare().await?;
+            if !G::TAKES_TOOLS && !self.toolbox.is_empty() {
+                return Err(NO_TOOLS.to_owned().into());
+            }
             if let Some(round) = self.transcript.paused.clone() {
                 self.play(round, skipped).await?;
                 continue;
@@ -205,6 +215,9 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             else {
                 continue;
             };
+            if !G::TAKES_TOOLS && !is_current && self.replay_old_round(&reply) {
+                continue;
+            }
             let verdict = unless_cancelled(&self.scope, self.goal.judge(&reply, &self.toolbox))
                 .await
                 .map_err(|by| self.unfinished(reply.text(), true, by.into()))?;
@@ -317,6 +330,23 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             }
             Reply::Interrupted { by, text } => Err(self.unfinished(&text, keeps, by.into())),
         }
+    }
+
+    /// Answers the calls of a decision of release 0.1.0 from its records, if `reply` ran tools.
+    fn replay_old_round(&mut self, reply: &Message) -> bool {
+        let (scope, transcript) = (&self.scope, &mut self.transcript);
+        let (key, recall) = (scope.key(), &|key: &str| scope.backend()?.recall(key));
+        let limit = self.settings.max_result_bytes;
+        let Some(calls) = OldDecision { key, recall }.round(transcript.turns, reply, limit) else {
+            return false;
+        };
+        transcript.add_text(reply.text());
+        transcript.messages.push(reply.clone());
+        for (call, answer) in calls {
+            transcript.calls.push(call);
+            transcript.messages.push(answer);
+        }
+        true
     }
 
     /// Keeps what had arrived of a turn that did not end.

@@ -209,6 +209,18 @@ pub(crate) fn denied(reason: &str) -> Failure {
     Failure::new("denied", format!("the call was denied: {reason}"))
 }
 
+pub(crate) fn unknown_outcome() -> Failure {
+    let message = "the call was under way when the run stopped, and may or may not have taken effect; find out before you repeat it";
+    Failure::new("unknown_outcome", message)
+}
+
+pub(crate) fn never_begun() -> Failure {
+    Failure::new(
+        "interrupted",
+        "the call was not run: the work was interrupted first",
+    )
+}
+
 pub(crate) fn named_twice(name: &str) -> String {
     format!("two tools are named `{name}`; rename one")
 }

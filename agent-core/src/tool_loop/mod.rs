@@ -7,7 +7,7 @@ mod clock;
 mod engine;
 pub(crate) mod estimate;
 pub(crate) mod history;
-mod nested;
+mod retired;
 mod round;
 mod single;
 mod stuck;
@@ -21,7 +21,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use engine::{Goal, Verdict, sole_call};
+pub(crate) use engine::{Goal, NO_TOOLS, Verdict, sole_call};
+pub(crate) use retired::OldDecision;
 pub(crate) use round::AT_ONCE;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -202,7 +203,11 @@ impl ToolLoop {
     }
 
     pub(crate) fn may_have_tools(&self) -> bool {
-        self.before_turn.is_some() || self.tools.iter().any(|set| !set.current().is_empty())
+        self.before_turn.is_some() || self.has_tools()
+    }
+
+    pub(crate) fn has_tools(&self) -> bool {
+        self.tools.iter().any(|set| !set.current().is_empty())
     }
 }
 

@@ -7,11 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::before_turn::peek;
 use super::call::{Plan, Settled, Unsettled, settle};
 use super::clock::{Clock, unless_cancelled};
-use super::nested::Suspended;
 use super::toolbox::Toolbox;
 use super::{ExecutedCall, Repeats, StopReason, Transcript, history};
 use crate::Failure;
-use crate::invocation::{Answer, HostRequest, Invocation};
+use crate::invocation::{Answer, HostRequest, Invocation, Suspended};
 use crate::model::Message;
 
 /// The most calls that run side by side.
@@ -219,8 +218,11 @@ impl Round {
                         Some(ask(at, self.request(at, plan, bench)?, bench))
                     }));
                 }
-                while !matches!(self.slots[at], Slot::Answered(_)) {
-                    self.next(&mut running, &mut asking).await?;
+                while ended.is_ok() && !matches!(self.slots[at], Slot::Answered(_)) {
+                    ended = self.next(&mut running, &mut asking).await;
+                }
+                if ended.is_err() {
+                    break;
                 }
             }
             let (answer, earlier) = match &self.slots[at] {

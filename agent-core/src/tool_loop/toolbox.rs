@@ -97,10 +97,6 @@ impl Toolbox {
         self.names().next().is_none()
     }
 
-    pub(crate) fn can_run(&self, name: &str) -> bool {
-        self.names().any(|it| it == name)
-    }
-
     /// The tool that a call names, or what to tell the model.
     pub(super) fn find(&self, name: &str) -> Result<&Tool, Failure> {
         match self

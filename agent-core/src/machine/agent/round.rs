@@ -120,6 +120,11 @@ impl Round {
                 .count()
     }
 
+    /// Whether a message has come since the turn began.
+    pub fn has_unseen(&self, conversation: &Conversation) -> bool {
+        conversation.size() > self.line_of(self.slots.len())
+    }
+
     /// The call that `id` is the request or the work of.
     pub fn index_of(&self, id: WorkId) -> Option<usize> {
         self.slots.iter().position(|slot| slot.work() == Some(id))
@@ -219,7 +224,7 @@ impl<M: Definition> Desk<'_, M> {
         call: &ToolCall,
         earlier: &Earlier,
     ) -> Next<M> {
-        let has_unseen = self.conversation().size() > round.line_of(round.slots.len());
+        let has_unseen = round.has_unseen(self.conversation());
         let slot = &mut round.slots[index];
         let is_asking = match slot.stage {
             Stage::Returned(_) | Stage::Unknown if earlier.count == 0 => {
@@ -376,13 +381,7 @@ impl<M: Definition> Desk<'_, M> {
                         stage: Stage::Unknown,
                         ..slot.clone()
                     };
-                    let message = "the call was under way when the run stopped, and may or may not have taken effect; find out before you repeat it";
-                    self.refuse(
-                        &mut round,
-                        index,
-                        call,
-                        Failure::new("unknown_outcome", message),
-                    );
+                    self.refuse(&mut round, index, call, history::unknown_outcome());
                     if kept.offer.is_some() {
                         round.slots[index] = kept;
                     }
@@ -403,7 +402,11 @@ impl<M: Definition> Desk<'_, M> {
         let slot = &mut round.slots[index];
         match answer {
             Answer::Approve => (slot.stage, slot.approved) = (Stage::Queued, true),
-            Answer::Edit(edited) => {
+            Answer::Edit(mut edited) => {
+                // The request showed the `#[state]` values too, and the model will read the edit.
+                if let Some(fields) = edited.as_object_mut() {
+                    fields.retain(|name, _| slot.state.get(name).is_none());
+                }
                 (slot.stage, slot.approved, slot.edited) = (Stage::Queued, true, Some(edited))
             }
             Answer::Deny(reason) => self.refuse(round, index, call, history::denied(&reason)),
@@ -525,15 +528,17 @@ impl<M: Definition> Desk<'_, M> {
     /// Gives each open call an answer that says what is known of it.
     pub(super) fn close(&mut self, mut round: Round, is_at_hand: bool) {
         for (index, call) in round.reply().calls().iter().enumerate() {
-            let known = match round.slots[index].stage {
-                Stage::Queued => "the call was not run: the work was interrupted first",
-                Stage::Asking(_) => {
-                    "the call was not run: the work was interrupted before it was approved"
+            let interrupted = |known| Failure::new("interrupted", known);
+            let failure = match round.slots[index].stage {
+                Stage::Queued => history::never_begun(),
+                Stage::Asking(_) => interrupted(
+                    "the call was not run: the work was interrupted before it was approved",
+                ),
+                Stage::Running(_) => {
+                    interrupted("the call was interrupted, and may have taken effect")
                 }
-                Stage::Running(_) => "the call was interrupted, and may have taken effect",
                 Stage::Returned(_) | Stage::Unknown | Stage::Done => continue,
             };
-            let failure = Failure::new("interrupted", known);
             match is_at_hand {
                 true => self.refuse(&mut round, index, call, failure),
                 false => self.show(&round, index, call, Err(failure)),

@@ -1,11 +1,15 @@
 //! The models' work in a snapshot.
 
+use agent_chart::StateId;
 use serde_json::{Map, Value};
 
-use super::{Activity, Agent};
+use super::offer::tool_of;
+use super::{Activity, Agent, Desk};
+use crate::conversation::Kind;
 use crate::machine::definition::Definition;
 use crate::machine::snapshot::SnapshotError;
 use crate::machine::{Machine, WorkId};
+use crate::model::Message;
 
 /// The turns, requests and calls in one of [`Snapshot::models`](crate::machine::Snapshot::models).
 pub(crate) fn visits_in(saved: &Value) -> Vec<WorkId> {
@@ -29,6 +33,45 @@ impl<M: Definition> Machine<M> {
             Ok((name.clone(), saved?))
         });
         each.collect()
+    }
+
+    /// Gives models that have yet to speak what a decision did in their place: those that offer one of its
+    /// tools, or else the first. `false` if there is no such model.
+    pub(crate) fn inherit(&mut self, messages: &[Message]) -> bool {
+        let mut states = self.parts.staff();
+        let is_new = |desk: &mut Desk<'_, M>| desk.conversation().instructions().is_none();
+        states.retain(|&state| self.parts.at_desk(state, is_new) == Some(true));
+        let calls = messages.iter().flat_map(Message::calls);
+        let called = Vec::from_iter(calls.filter_map(|call| tool_of::<M>(call, None)));
+        let offers_one = |&state: &StateId| {
+            let mut offers = M::chart().offers(state);
+            offers.any(|(_, tool)| called.contains(&tool) || M::chart().tools[tool].group)
+        };
+        match states.iter().any(offers_one) {
+            true => states.retain(offers_one),
+            false => states.truncate(1),
+        }
+        for &state in &states {
+            self.parts.at_desk(state, |desk| {
+                for message in messages {
+                    desk.insert(usize::MAX, message.clone(), Kind::Said);
+                }
+                desk.agent.activity = Activity::Idle;
+                desk.tend();
+            });
+        }
+        !states.is_empty()
+    }
+
+    /// Takes back the turns that were the last work to be given ids. A step of stored format 1 knew of no models, and
+    /// the work that it starts must get the ids that it had then.
+    pub(crate) fn take_back_turns(&mut self) {
+        let agenda = &mut self.parts.agenda;
+        for agent in agenda.agents.iter_mut().flat_map(|it| &mut it.active).rev() {
+            if matches!(agent.activity, Activity::Turn(id) if id.0 == agenda.started) {
+                (agent.activity, agenda.started) = (Activity::Idle, agenda.started - 1);
+            }
+        }
     }
 
     /// A state that has gained its `model!` since the snapshot gets to work at once.

@@ -147,6 +147,15 @@ impl<M: Definition> Machine<M> {
         })
     }
 
+    /// Whether the call `id` is not approved, and its turn has missed a message.
+    pub(crate) fn is_overtaken(&self, id: WorkId) -> bool {
+        self.agent_of(id).is_some_and(|agent| {
+            let named = self.parts.sight(agent.state, None).conversation();
+            matches!((&agent.activity, agent.slot(id)), (Activity::Round(round), Some((slot, _)))
+                if !slot.approved && round.has_unseen(named.unwrap_or(&agent.own)))
+        })
+    }
+
     /// This runs the user's code for instructions and settings, which may panic.
     pub(crate) fn describe(&self, id: WorkId, now: SystemTime) -> Option<ModelWork> {
         let agent = self.agent_of(id)?;

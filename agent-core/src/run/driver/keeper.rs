@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::invocation::{Backend, Record, Spend};
+use crate::run::journal::decision_tools;
 use crate::run::store::{Commit, Part, Status, Store, StoreError, Stored, Summary};
 
 pub(in crate::run) enum Keeper {
@@ -52,13 +53,14 @@ impl Keeper {
 }
 
 fn recall(parent: &dyn Backend, id: &str) -> Result<Option<Stored>, StoreError> {
-    let mut entries = Vec::new();
+    let (mut entries, mut is_format_1) = (Vec::new(), true);
     while let Some(record) = parent.recall(&key(id, entries.len() as u64)) {
         let commit = serde_json::from_value::<ChildCommit>(record.output).ok();
         let Some(commit) = commit.filter(|commit| !commit.entries.is_empty()) else {
             let what = format!("in run `{id}`, a child machine's step does not parse");
             return Err(StoreError::Damaged { what });
         };
+        is_format_1 &= !commit.entries[0].is_string();
         entries.extend(commit.entries.into_iter().map(|entry| match entry {
             Value::String(text) => text,
             entry => entry.to_string(),
@@ -76,6 +78,11 @@ fn recall(parent: &dyn Backend, id: &str) -> Result<Option<Stored>, StoreError> 
         updated: UNIX_EPOCH,
         length: entries.len() as u64,
     };
+    if is_format_1 && !entries.is_empty() {
+        entries.extend(decision_tools::of_child(id, &entries, |key| {
+            parent.recall(key)
+        }));
+    }
     let checkpoint = None;
     Ok((!entries.is_empty()).then_some(Stored {
         summary,

@@ -107,10 +107,11 @@ impl<M: Definition> Engine<M> {
             return Some(Input::Unknown(id));
         }
         let (read_only, _) = self.machine.call_marks(id)?;
+        let may_have_acted = !read_only && (was_cut_off || has_records);
         match self.machine.still_allows(id, now) {
-            true => None,
-            false if !read_only && (was_cut_off || has_records) => Some(Input::Unknown(id)),
-            false => Some(Input::Model(id, Box::new(ModelInput::Outdated))),
+            false if may_have_acted => Some(Input::Unknown(id)),
+            true if may_have_acted || read_only || !self.machine.is_overtaken(id) => None,
+            _ => Some(Input::Model(id, Box::new(ModelInput::Outdated))),
         }
     }
 

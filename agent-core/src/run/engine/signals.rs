@@ -143,7 +143,8 @@ impl<M: Definition> Engine<M> {
                     error,
                     Error::Decision(_) | Error::SubStep(_) | Error::Stopped(Stop::Decision(_))
                 );
-                if visit == DECISION && is_dead_end {
+                // Its records must outlast a mistake in the program.
+                if visit == DECISION && is_dead_end && error.code() != "setup" {
                     self.undecided(false, None);
                 }
                 self.stop(at, error, ticket);
@@ -235,10 +236,14 @@ impl<M: Definition> Engine<M> {
             }
             self.tasks[at].parked.push((ticket, Parked::Budget));
             let work = self.ledger.work.get(&visit);
-            if self.tasks[at].is_unpaid && work.is_some_and(|it| it.began && it.records.is_empty())
-            {
+            let is_unbegun =
+                self.tasks[at].is_unpaid && work.is_none_or(|it| it.records.is_empty());
+            if is_unbegun && work.is_some_and(|it| it.began) {
                 self.note(Entry::Unbegun { visit });
             }
+            // A model's call starts anew, so that its guard is tried again after the wait.
+            self.tasks[at].has_ended =
+                is_unbegun && self.machine.call_marks(WorkId(visit)).is_some();
         } else {
             self.tasks[at].has_ended = true;
             if visit == DECISION {

@@ -1,6 +1,7 @@
 //! A run's journal: what its entries say, how they are gathered into commits, and how they are
 //! read back. Nothing here touches a store.
 
+pub(super) mod decision_tools;
 mod entry;
 mod ledger;
 mod migration;

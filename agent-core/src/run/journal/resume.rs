@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use super::decision_tools::DecisionTools;
 use super::entry::{self, Base, Entry, Step, arm_names};
 use super::ledger::Ledger;
 use super::migration::{Hook, Migration, unmigrated};
@@ -40,6 +41,7 @@ pub(in crate::run) struct Reader {
     steps: Vec<Step>,
     ledger: Ledger,
     logs: Logs,
+    decision_tools: DecisionTools,
     /// Whether some messages did not follow on from those before them.
     has_a_gap: bool,
 }
@@ -69,6 +71,7 @@ impl Reader {
     }
 
     pub fn add(&mut self, entry: Entry) {
+        self.decision_tools.see(&entry, &self.ledger);
         let mut entry = match entry {
             Entry::Base(base) => return self.start_from(*base),
             Entry::Messages(batch) => return self.has_a_gap |= !self.logs.add(batch),
@@ -107,7 +110,10 @@ impl Reader {
             ));
         }
         let mut logs = std::mem::take(&mut self.logs);
-        let (machine, origin) = logs.lend(|| self.machine(id, hook))?;
+        let (mut machine, mut origin) = logs.lend(|| self.machine(id, hook))?;
+        if self.decision_tools.retire(&mut machine, &mut self.ledger) {
+            origin = Origin::Migration;
+        }
         self.ledger.prune(&machine);
         let ledger = self.ledger;
         Ok(Position {
@@ -165,6 +171,9 @@ pub(in crate::run) fn take_again<M: Definition>(
     let streamed: Vec<_> =
         serde_json::from_value(step.input["streamed"].clone()).unwrap_or_default();
     machine.set_streamed(&streamed);
+    if step.patch.is_none() {
+        machine.take_back_turns();
+    }
     let taken = machine.step_late(input, step.at, step.lag());
     let moves = taken.map_err(|error| diverged(error.to_string()))?.moves;
     let arms = arm_names(M::chart(), &moves);

@@ -6,8 +6,12 @@ use super::Methods;
 use crate::invocation::lock;
 use crate::machine::Definition;
 use crate::machine::agent::{CallWork, Ended, Returned};
+use crate::schema::is_deeper_than;
 use crate::tool_loop::{history, run_call};
 use crate::{Failure, Invocation, Tool};
+
+/// Leaves room for the step and the snapshot that a result is stored in.
+const MAX_DEPTH: usize = 80;
 
 /// What the function returned besides its outcome. It stays empty if that never returns.
 type Slot = Arc<Mutex<Option<Option<serde_json::Value>>>>;
@@ -29,6 +33,11 @@ pub(super) async fn run<M: Definition>(
     let error = lock(&slot).take();
     match (error, outcome) {
         (None, Err(failure)) => Ended::Failed(failure),
+        (Some(Some(value)), _) | (_, Ok(value)) if is_deeper_than(&value, MAX_DEPTH) => {
+            let message =
+                format!("the tool ran, but its result is nested more than {MAX_DEPTH} deep");
+            Ended::Failed(Failure::new("invalid_result", message))
+        }
         (error, outcome) => Ended::Returned(Returned {
             rendered: (tool.ok().zip(outcome.as_ref().ok()))
                 .and_then(|(tool, result)| tool.rendered(result)),

@@ -6,7 +6,9 @@ use super::compact::{self, Urgency};
 use super::{Methods, Models};
 use crate::machine::Definition;
 use crate::machine::agent::{Listed, Manner, ModelInput, Offered, Replied, TurnWork};
-use crate::model::{ErrorKind, Message, Request, ToolCall, ToolChoice, no_answer, repair_calls};
+use crate::model::{
+    ErrorKind, MAX_CALLS, Message, Request, ToolCall, ToolChoice, no_answer, repair_calls,
+};
 use crate::schema::{self, ToolDefinition};
 use crate::tool_loop::{Showing, TurnError, estimate, history, take_turn};
 use crate::{Failure, Invocation, Tool};
@@ -135,6 +137,10 @@ async fn try_take<M: Definition>(
         }))
     };
     match take_turn(model, request, work.attempt, Showing::Kept, scope.clone()).await {
+        Ok(message) if message.calls().len() > MAX_CALLS => {
+            let advice = format!("it makes more than {MAX_CALLS} tool calls in one turn");
+            replied(None, Some(Failure::new("malformed", advice)), Vec::new())
+        }
         Ok(message) => {
             // A call of a tool that is not on offer is to be refused as just that.
             let message = repair_calls(message, &menu.all);
