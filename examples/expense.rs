@@ -1,11 +1,12 @@
-//! The README's example: a model proposes an amount, and only a person can have it paid.
+//! The README's example: a model checks a claim and proposes an amount, and only a person can have it paid.
 
-use agent_core::model::{Scripted, Turn};
-use agent_core::{Failure, Prompt, Run, machine};
+use agent_core::model::{Message, Scripted, Turn};
+use agent_core::{Conversation, Failure, Run, machine};
 
 machine!(
     pub struct Expense {
-        limit: u32,
+        chat: Conversation,
+        receipts: Vec<u32>,
     }
 
     pub enum ExpenseEvent {
@@ -15,10 +16,21 @@ machine!(
         SignOff,
     }
 
+    pub trait ExpenseActors {
+        /// Reads a receipt.
+        #[tool(read_only)]
+        async fn read_receipt(&self, id: u32) -> String {
+            format!("Receipt {id}: taxi, $42")
+        }
+    }
+
     #[initial]
     fn Deciding() {
+        match model!(ctx.chat, "Check the claim against its receipts.") {
+            read_receipt { id } if ctx.receipts.contains(&id) => run!(),
+        }
         match event {
-            Propose { cents } if cents <= ctx.limit => Waiting { cents },
+            Propose { cents } if cents <= 5000 => Waiting { cents },
         }
     }
 
@@ -37,14 +49,15 @@ machine!(
 async fn main() -> Result<(), Failure> {
     // `OpenAi::from_env()?` is a real model. This one first asks for too much, and is told so.
     let model = Scripted::new([
+        Turn::call("read_receipt", r#"{"id": 7}"#),
         Turn::call("send_event_Propose", r#"{"cents": 9000}"#),
         Turn::call("send_event_Propose", r#"{"cents": 4200}"#),
     ]);
-    let waiting = Run::new(Expense { limit: 5000 }.start(), ())
-        .decide(model, |_| Some(Prompt::new("Taxi to the airport, $42.")))
-        .await?;
+    let chat = Conversation::from_iter([Message::user("Taxi to the airport, receipt 7.")]);
+    let receipts = vec![7];
+    let run = Run::new(Expense { chat, receipts }.start(), ()).model(model);
 
-    let mut expense = waiting.into_machine();
+    let mut expense = run.await?.into_machine();
     expense.send(ExpenseEvent::SignOff)?;
     println!("{expense}"); // Paid
     Ok(())

@@ -8,6 +8,10 @@ mod servers {}
 #[cfg(doctest)]
 mod wire {}
 
+#[doc = include_str!("../docs/agents.md")]
+#[cfg(doctest)]
+mod agents {}
+
 #[doc = include_str!("../docs/executors.md")]
 #[cfg(doctest)]
 mod executors {}

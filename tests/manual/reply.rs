@@ -1,17 +1,21 @@
 use std::time::Duration;
 
-use agent_core::{Failure, Invocation, machine};
+use agent_core::model::Message;
+use agent_core::{Conversation, Failure, Machine, machine};
 
 machine!(
     /// Answers one customer.
     #[derive(Clone, Default)]
     pub struct Reply {
-        pub question: String,
+        pub chat: Conversation,
+        pub order: u32,
         pub drafts: u32,
     }
 
     pub enum ReplyEvent {
-        /// The draft answers the question.
+        /// Submit your reply to the customer.
+        Submit { text: String },
+        /// The draft is fit to send.
         Accept,
         /// Have the draft written again.
         Redo {
@@ -23,27 +27,36 @@ machine!(
     }
 
     pub trait ReplyActors {
-        async fn draft(&self, question: String, advice: String, call: &Invocation) -> Result<String, Failure> {
-            Ok(format!("About {question}"))
+        /// Says where the customer's order is.
+        #[tool(read_only)]
+        async fn track(&self, #[state] order: u32) -> Result<String, Failure> {
+            Ok(format!("Order {order} ships on Monday."))
         }
     }
 
     #[initial]
-    fn Drafting(#[default] advice: String) {
-        match draft(ctx.question.clone(), advice.clone()).await {
-            Ok(text) => {
+    fn Drafting() {
+        match model!(ctx.chat, "Submit a reply, or say why a person must answer.") {
+            track => run!(),
+            said!(_) => HandedOver,
+        }
+        match event {
+            Submit { text } => {
                 ctx.drafts += 1;
                 Reviewing { text }
             }
-            Err(_) => HandedOver,
         }
     }
 
     fn Reviewing(text: String) {
+        model!("Review this reply to a customer: {text}", using = Reviewer);
         match event {
             Accept => Waiting { text },
             #[reason = "there have been {ctx.drafts} drafts already"]
-            Redo { advice } if ctx.drafts < 3 => Drafting { advice },
+            Redo { advice } if ctx.drafts < 3 => {
+                ctx.chat.report("review", &advice);
+                Drafting
+            }
         }
     }
 
@@ -61,3 +74,8 @@ machine!(
     #[terminal]
     fn HandedOver();
 );
+
+pub fn ticket(order: u32, question: &str) -> Machine<Reply> {
+    let chat = Conversation::from_iter([Message::user(question)]);
+    Reply { chat, order, drafts: 0 }.start()
+}

@@ -1,8 +1,9 @@
-use agent_core::machine;
+use agent_core::{Conversation, machine};
 
 machine!(
     pub struct Expense {
-        limit: u32,
+        chat: Conversation,
+        receipts: Vec<u32>,
     }
 
     pub enum ExpenseEvent {
@@ -12,11 +13,22 @@ machine!(
         SignOff,
     }
 
+    pub trait ExpenseActors {
+        /// Reads a receipt.
+        #[tool(read_only)]
+        async fn read_receipt(&self, id: u32) -> String {
+            format!("Receipt {id}: taxi, $42")
+        }
+    }
+
     #[initial]
     fn Deciding() {
+        match model!(ctx.chat, "Check the claim against its receipts.") {
+            read_receipt { id } if ctx.receipts.contains(&id) => run!(),
+        }
         match event {
             Propose { cents } if cents < 500 => Paid { cents },
-            Propose { cents } if cents <= ctx.limit => Waiting { cents },
+            Propose { cents } if cents <= 5000 => Waiting { cents },
         }
     }
 
@@ -32,5 +44,6 @@ machine!(
 );
 
 fn main() {
-    let _ = Expense { limit: 1 }.start();
+    let (chat, receipts) = (Conversation::new(), vec![7]);
+    let _ = Expense { chat, receipts }.start();
 }
