@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::chart::is_default;
-use crate::{ArmId, Chart, Field, Lint, StateId, Trigger, WaitKind};
+use crate::{ArmId, Chart, EventId, Field, Lint, ROOT, StateId, Trigger, WaitKind};
 
 /// An index into [`Chart::tools`].
 pub type ToolId = usize;
@@ -38,6 +38,12 @@ pub struct Tool {
     /// Which of its calls wait for the host.
     #[serde(skip_serializing_if = "is_default")]
     pub approval: Approval,
+    /// The events that must come before it is offered, from `#[only_after(..)]`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub only_after: Vec<EventId>,
+    /// Whether it brings text that a stranger may have written. A group does unless it is `#[trusted]`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub untrusted: bool,
     /// The checks lifted for it.
     #[serde(skip_serializing_if = "is_default")]
     pub allow: Vec<Lint>,
@@ -64,7 +70,7 @@ pub struct Agent {
     /// The path of its conversation, as written, if it names one.
     #[serde(skip_serializing_if = "is_default")]
     pub conversation: Option<String>,
-    /// The state whose data holds that conversation, or [`ROOT`](crate::ROOT) for the context. With
+    /// The state whose data holds that conversation, or [`ROOT`] for the context. With
     /// none named, it is the state itself.
     pub owner: StateId,
     /// Its instructions, as written.
@@ -112,8 +118,21 @@ impl Chart {
         })
     }
 
+    /// The `#[quarantine]` that `state` is, or is inside.
+    pub fn quarantine_of(&self, state: StateId) -> Option<StateId> {
+        self.lineage(state).find(|&at| self.states[at].quarantine)
+    }
+
+    /// The states whose events and shared tools the model of `state` has: that and its parents, as
+    /// far as a `#[quarantine]`.
+    pub fn in_sight_of_model(&self, state: StateId) -> impl Iterator<Item = StateId> + Clone + '_ {
+        std::iter::successors(Some(state), |&at| {
+            (at != ROOT && !self.states[at].quarantine).then(|| self.states[at].parent)
+        })
+    }
+
     /// The arms that offer tools to the model of `state`, in the order that they are tried: those of
-    /// its `model!`, then those of each `match tool` in it and around it.
+    /// its `model!`, then those of each `match tool` in its sight.
     pub fn offers(&self, state: StateId) -> impl Iterator<Item = (ArmId, ToolId)> + '_ {
         let own = self
             .arms_of(state)
@@ -121,7 +140,9 @@ impl Chart {
                 Trigger::Tool(tool) => Some((arm, tool)),
                 _ => None,
             });
-        let around = self.lineage(state).flat_map(|at| self.arms_of(at));
+        let around = self
+            .in_sight_of_model(state)
+            .flat_map(|at| self.arms_of(at));
         own.chain(around.filter_map(|arm| match self.arms[arm].trigger {
             Trigger::SharedTool(tool) => Some((arm, tool)),
             _ => None,

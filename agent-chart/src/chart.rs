@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Agent, Tool, ToolId};
+use crate::{Access, Agent, Allow, Lint, Tool, ToolId};
 
 /// An index into [`Chart::states`].
 pub type StateId = usize;
@@ -43,6 +43,12 @@ pub struct Chart {
     /// The tools, in declaration order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tools: Vec<Tool>,
+    /// Whether the context is `#[untrusted]`: a stranger may have written what it starts with.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub untrusted: bool,
+    /// Each check that an `#[allow(..)]` lifts, as it was written.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allows: Vec<Allow>,
 }
 
 /// One state.
@@ -82,6 +88,15 @@ pub struct State {
     /// The events that every entry into it needs anew, from `#[only_after(..)]`.
     #[serde(skip_serializing_if = "is_default")]
     pub only_after: Vec<EventId>,
+    /// Whether it is a `#[quarantine]`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub quarantine: bool,
+    /// What the code that runs on entry does: defaults, `entry`, actors' arguments and durations.
+    #[serde(skip_serializing_if = "is_default")]
+    pub entry: Access,
+    /// What its `exit` does.
+    #[serde(skip_serializing_if = "is_default")]
+    pub exit: Access,
     /// The checks lifted for it and all inside it. Those of [`ROOT`] cover the whole machine.
     #[serde(skip_serializing_if = "is_default")]
     pub allow: Vec<Lint>,
@@ -140,6 +155,12 @@ pub struct Event {
     /// Whether only the host may send it.
     #[serde(skip_serializing_if = "is_default")]
     pub host: bool,
+    /// Whether it is `#[untrusted]`: it brings text that a stranger may have written.
+    #[serde(skip_serializing_if = "is_default")]
+    pub untrusted: bool,
+    /// Whether its payload has a `Seen`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub seen: bool,
     /// Its payload.
     #[serde(skip_serializing_if = "is_default")]
     pub fields: Vec<Field>,
@@ -162,6 +183,18 @@ pub struct Actor {
     pub fields: Vec<Field>,
     /// Its result type, as written.
     pub output: String,
+    /// The events that each call needs, from `#[only_after(..)]`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub only_after: Vec<EventId>,
+    /// Whether it is `#[read_only]`: it changes nothing, and sends nothing out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub read_only: bool,
+    /// Whether it is `#[idempotent]`: a call that is repeated has no further effect.
+    #[serde(skip_serializing_if = "is_default")]
+    pub idempotent: bool,
+    /// Whether it is `#[untrusted]`: it brings text that a stranger may have written.
+    #[serde(skip_serializing_if = "is_default")]
+    pub untrusted: bool,
     /// The checks lifted for it.
     #[serde(skip_serializing_if = "is_default")]
     pub allow: Vec<Lint>,
@@ -214,6 +247,12 @@ pub struct Arm {
     /// The events that its body may raise. A `raise!` can be under a condition, so none is certain.
     #[serde(skip_serializing_if = "is_default")]
     pub raises: Vec<EventId>,
+    /// Whether its pattern binds a name. Like `access`, it is filled in only where a proof needs it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub binds: bool,
+    /// What its guard and its body do.
+    #[serde(skip_serializing_if = "is_default")]
+    pub access: Access,
     /// The checks lifted for it.
     #[serde(skip_serializing_if = "is_default")]
     pub allow: Vec<Lint>,
@@ -268,49 +307,4 @@ pub enum Outcome {
     Any,
     /// `unknown!()`: the call was under way at a crash.
     Unknown,
-}
-
-/// A graph check that `#[allow(..)]` can lift.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Lint {
-    /// No path from the start enters the state.
-    UnreachableState,
-    /// The state is not terminal and cannot be left, or cannot once an actor's or a timer's arm has
-    /// stayed in it.
-    DeadEnd,
-    /// The machine has terminal states, and none can be reached from this one.
-    CannotFinish,
-    /// No state takes the event.
-    UnusedEvent,
-    /// No state calls the actor, or offers the tool.
-    UnusedActor,
-    /// `done!()` is in a state that can never complete.
-    NeverDone,
-    /// An earlier arm always wins over this one.
-    HiddenArm,
-    /// Unguarded eventless arms form a cycle.
-    EventlessCycle,
-    /// A model can send an event between an `#[only_after]` event and the state, or inside it.
-    ModelAfterApproval,
-}
-
-impl Lint {
-    /// Every check, with its name in `#[allow(..)]`.
-    pub const ALL: [(Lint, &'static str); 9] = [
-        (Lint::UnreachableState, "unreachable_state"),
-        (Lint::DeadEnd, "dead_end"),
-        (Lint::CannotFinish, "cannot_finish"),
-        (Lint::UnusedEvent, "unused_event"),
-        (Lint::UnusedActor, "unused_actor"),
-        (Lint::NeverDone, "never_done"),
-        (Lint::HiddenArm, "hidden_arm"),
-        (Lint::EventlessCycle, "eventless_cycle"),
-        (Lint::ModelAfterApproval, "model_after_approval"),
-    ];
-
-    /// Its name in `#[allow(..)]`.
-    pub const fn name(self) -> &'static str {
-        Self::ALL[self as usize].1
-    }
 }

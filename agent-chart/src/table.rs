@@ -97,6 +97,12 @@ pub struct Table {
     pub waits: usize,
     /// Whether any state has a `model!`.
     pub models: bool,
+    /// Whether any state is a `#[quarantine]`.
+    pub quarantines: bool,
+    /// Whether any event carries a `Seen`.
+    pub seen: bool,
+    /// Whether a snapshot lacks some of the machine's data, as with `#[serde(skip)]`.
+    pub has_unsaved_data: bool,
 }
 
 fn row(first: usize, second: usize, kind: u8, flags: u8) -> [u8; ROW] {

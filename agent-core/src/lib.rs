@@ -69,6 +69,7 @@ mod terminal;
 #[cfg(feature = "_transport")]
 mod transport;
 
+pub use agent_macros::Closed;
 #[cfg(feature = "run")]
 pub use agent_macros::tool;
 #[cfg(feature = "run")]
@@ -78,7 +79,7 @@ pub use decide::{Prompt, decide};
 pub use failure::Failure;
 #[cfg(feature = "run")]
 pub use invocation::Invocation;
-pub use machine::{Event, Machine};
+pub use machine::{Closed, Event, Machine, Seen};
 #[cfg(feature = "terminal")]
 pub use terminal::Terminal;
 #[cfg(feature = "run")]
@@ -89,8 +90,8 @@ pub use tool_loop::ToolLoop;
 /// The declaration of a machine as data.
 pub mod chart {
     pub use agent_chart::{
-        Actor, ActorId, Agent, Approval, Arm, ArmId, Chart, Event, EventId, Field, Kind, Lint,
-        Outcome, ROOT, State, StateId, Tool, ToolId, Trigger, Wait, WaitId, WaitKind,
+        Access, Actor, ActorId, Agent, Allow, Approval, Arm, ArmId, Chart, Event, EventId, Field,
+        Kind, Lint, Outcome, ROOT, State, StateId, Tool, ToolId, Trigger, Wait, WaitId, WaitKind,
     };
 }
 

@@ -1,5 +1,6 @@
 //! The macros of `agent-core`.
 
+mod closed;
 mod format;
 mod generate;
 mod parse;
@@ -56,6 +57,17 @@ pub fn draw(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
         Ok(page) => quote!(#page).into(),
         Err(error) => error.into_compile_error().into(),
     }
+}
+
+/// Lets an enum or a struct leave a `#[quarantine]`, if all of its fields can.
+///
+/// If the dependency was renamed, add `#[closed(crate = name)]`.
+#[proc_macro_derive(Closed, attributes(closed))]
+pub fn closed(item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    let expanded = syn::parse(item).and_then(closed::expand);
+    expanded
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }
 
 /// Turns a documented async fn into a function that makes a `Tool`.

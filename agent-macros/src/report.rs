@@ -27,6 +27,8 @@ pub(crate) enum Loss {
     Arms,
     /// A state, its kind, or which one is initial.
     States,
+    /// An event in some `#[only_after(..)]`.
+    Approval,
     /// The chart is past a limit, so nothing about it is checked.
     Everything,
 }
@@ -35,6 +37,8 @@ impl Loss {
     /// Whether the loss can make this check fail on a machine that is otherwise correct.
     fn upsets(self, lint: Lint) -> bool {
         match lint {
+            Lint::ModelAfterApproval | Lint::ValueAfterApproval | Lint::TaintedAction => true,
+            _ if self == Loss::Approval => false,
             Lint::HiddenArm => false,
             Lint::NeverDone => self == Loss::States,
             Lint::UnusedEvent => matches!(self, Loss::Event | Loss::Arms),

@@ -73,9 +73,10 @@ impl Temporal {
     pub async fn start<M: Runnable + Persist>(
         &self,
         id: &str,
-        machine: Machine<M>,
+        mut machine: Machine<M>,
     ) -> Result<RunHandle<M>, Error> {
         check_id(id).map_err(Error::InvalidId)?;
+        machine.begin_run(true);
         let start = Start {
             machine: machine.snapshot()?,
             max_updates: self.max_updates,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use agent_core::folder::Output;
 use agent_core::model::Message;
 use agent_core::tool::ToolSet;
-use agent_core::{Conversation, Failure, Invocation, machine};
+use agent_core::{Conversation, Failure, Invocation, Seen, machine};
 
 pub const MAX_FIXES: u32 = 3;
 pub const TIME_LIMIT: Duration = Duration::from_secs(10 * 60);
@@ -32,9 +32,9 @@ machine!(
         #[host]
         Always { command: String },
         #[host]
-        ApprovePlan,
+        ApprovePlan { seen: Seen },
         #[host]
-        SignOff,
+        SignOff { seen: Seen },
         /// Ask the user to approve your plan.
         Propose { plan: String },
         /// Your edits are finished. Give the commit message.
@@ -46,18 +46,22 @@ machine!(
         fn reading(&self) -> ToolSet;
 
         /// Has a colleague search the code, and gives only the answer.
+        #[untrusted]
         #[tool(read_only, parallel, label = "Search: {question}")]
         async fn search(&self, question: String, call: &Invocation) -> Result<String, Failure>;
 
         /// Creates a file, or replaces all of it.
+        #[only_after(ApprovePlan)]
         #[tool(idempotent, label = "Write {path}")]
         async fn write_file(&self, path: String, text: String) -> Result<(), Failure>;
 
         /// Replaces `old`, which must be in the file exactly once.
+        #[only_after(ApprovePlan)]
         #[tool(label = "Edit {path}")]
         async fn edit_file(&self, path: String, old: String, new: String) -> Result<(), Failure>;
 
         /// Runs a shell command in the project's folder.
+        #[untrusted]
         #[tool(needs_approval_if = !allowed.contains(&command), timeout = TIME_LIMIT, label = "Run `{command}`")]
         async fn shell(
             &self,
@@ -65,11 +69,14 @@ machine!(
             command: String,
         ) -> Result<Output, Failure>;
 
+        #[untrusted]
         async fn run_tests(&self) -> Result<String, Failure>;
 
         /// Gives the diff of what a commit would then hold.
+        #[untrusted]
         async fn stage(&self) -> Result<String, Failure>;
 
+        #[only_after(SignOff)]
         async fn commit(&self, message: String) -> Result<String, Failure>;
     }
 
@@ -108,7 +115,7 @@ machine!(
         }
 
         #[only_after(ApprovePlan)]
-        #[allow(model_after_approval)]
+        #[allow(tainted_action, reason = "it edits and tests the code that it reads")]
         fn Building(#[default] fixes: u32) {
             #[initial]
             fn Editing() {

@@ -34,17 +34,18 @@ pub fn terminal() -> Terminal<Coder> {
             command: request.arguments["command"].as_str().unwrap_or("").into(),
         })
         .question(|coder| {
-            let CoderState::Open { state } = coder.state();
+            let (CoderState::Open { state }, seen) = (coder.state(), coder.seen());
             match state {
-                CoderOpenState::Proposed { plan } => {
-                    Some((format!("{plan}\nGo ahead?"), CoderEvent::ApprovePlan))
-                }
+                CoderOpenState::Proposed { plan } => Some((
+                    format!("{plan}\nGo ahead?"),
+                    CoderEvent::ApprovePlan { seen },
+                )),
                 CoderOpenState::Building {
                     state: CoderBuildingState::Reviewing { message, diff },
                     ..
                 } => Some((
                     format!("{diff}\nCommit as {message:?}?"),
-                    CoderEvent::SignOff,
+                    CoderEvent::SignOff { seen },
                 )),
                 _ => None,
             }

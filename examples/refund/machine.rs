@@ -44,6 +44,8 @@ machine!(
         }
 
         /// Pays at most once for each `key`, and gives the receipt.
+        #[only_after(SignOff)]
+        #[idempotent]
         async fn pay(&self, key: String, cents: u32) -> Result<String, Failure> {
             Ok(format!("{key}:{cents}"))
         }

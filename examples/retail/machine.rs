@@ -21,12 +21,15 @@ machine!(
     }
 
     pub enum RetailEvent {
+        /// Anyone can be a customer, so the compiler requires a confirmation for each change.
         #[host]
+        #[untrusted]
         Say { text: String },
     }
 
     #[allow(clippy::too_many_arguments)]
     pub trait RetailActors {
+        #[read_only]
         async fn load_account(&self, user_id: String) -> Result<Account, Failure>;
 
         /// Finds a customer's id by their email address.
@@ -153,6 +156,7 @@ machine!(
         ) -> Result<User, Failure>;
 
         /// Ends the chat, and hands the customer to a person. Only for what your tools cannot do.
+        #[allow(tainted_action, reason = "any customer may ask for a person")]
         #[tool(idempotent)]
         async fn transfer_to_human_agents(&self, summary: String) {}
     }

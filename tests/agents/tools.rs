@@ -64,6 +64,7 @@ machine!(
         #[tool]
         async fn log(&self) -> String;
 
+        #[trusted]
         #[tools(read_only)]
         fn tracker(&self) -> ToolSet;
     }

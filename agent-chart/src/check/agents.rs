@@ -1,13 +1,14 @@
 //! Checks of models and their tools.
 
 use super::facts::Facts;
-use super::{Finding, Place, Report};
+use super::{Place, Report};
 use crate::{Lint, ROOT, Trigger};
 
 pub(super) fn check(facts: &Facts, report: &mut Report) {
     check_unused_tools(report);
     check_shared_tools(facts, report);
     check_conversations(facts, report);
+    check_quarantined_conversations(report);
     check_choices(report);
 }
 
@@ -33,12 +34,12 @@ fn check_shared_tools(facts: &Facts, report: &mut Report) {
     for (state, arms) in facts.arms.iter().enumerate() {
         let is_shared = |&arm: &usize| matches!(chart.arms[arm].trigger, Trigger::SharedTool(_));
         if let Some(arm) = arms.clone().find(is_shared)
-            && !chart.agents().any(|(at, _)| facts.contains(state, at))
+            && !(chart.agents()).any(|(at, _)| chart.in_sight_of_model(at).any(|it| it == state))
         {
             let name = &chart.states[state].name;
             let message = format!(
                 "no model can call this tool\n\
-                 note: `match tool` offers tools to each `model!` in `{name}` or inside it, and there is none\n\
+                 note: `match tool` offers tools to each `model!` in `{name}` or inside it, short of a `#[quarantine]`, and there is none\n\
                  help: move this arm into a `match model!(..)`"
             );
             report.lint(Place::Arm(arm), Lint::UnusedActor, &message);
@@ -66,10 +67,25 @@ fn check_conversations(facts: &Facts, report: &mut Report) {
                 "the models of `{other}` and `{name}` can be at work at once, and both use `{path}`\n\
                  help: {help}"
             );
-            let place = Place::Model(state);
-            report.findings.push(Finding { place, message });
+            report.error(Place::Model(state), message);
         }
         named.push((state, agent));
+    }
+}
+
+fn check_quarantined_conversations(report: &mut Report) {
+    let chart = report.chart;
+    for (state, agent) in chart.agents() {
+        if let (Some(quarantine), Some(path)) = (chart.quarantine_of(state), &agent.conversation)
+            && !chart.contains(quarantine, agent.owner)
+        {
+            let name = &chart.states[quarantine].name;
+            let message = format!(
+                "`{path}` would carry a stranger's text out of the quarantine `{name}`\n\
+                 help: name no conversation, or give `{name}` its own: `#[default] chat: Conversation`"
+            );
+            report.error(Place::Model(state), message);
+        }
     }
 }
 
@@ -77,7 +93,9 @@ fn check_conversations(facts: &Facts, report: &mut Report) {
 fn check_choices(report: &mut Report) {
     let chart = report.chart;
     for (state, _) in chart.agents().filter(|(_, agent)| agent.owner != ROOT) {
-        let around = chart.lineage(state).flat_map(|at| chart.arms_of(at));
+        let around = chart
+            .in_sight_of_model(state)
+            .flat_map(|at| chart.arms_of(at));
         let mut arms = around.map(|arm| &chart.arms[arm]);
         let can_end = arms.any(|arm| match arm.trigger {
             Trigger::Event(event) => !chart.events[event].host,

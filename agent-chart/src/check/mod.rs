@@ -1,20 +1,26 @@
-//! The graph checks, and the `#[only_after]` proof.
+//! The graph checks, and the proofs about approvals and strangers' text.
 //!
-//! Both rest on one graph, [`flow::Flow`], which holds every move that a run could make and some
+//! All rest on one graph, [`flow::Flow`], which holds every move that a run could make and some
 //! that it could not. So what the graph rules out is certain, and that is all that a check reports
-//! or the proof relies on. The graph has a few nodes for each state and arm: regions are never
+//! or a proof relies on. The graph has a few nodes for each state and arm: regions are never
 //! multiplied out.
 
 mod agents;
+mod approvals;
 mod arms;
 mod facts;
 mod flow;
+mod inflow;
+mod moments;
 mod proof;
 mod search;
+mod seen;
 mod states;
 mod stays;
+mod taint;
 
-use crate::{ActorId, ArmId, Chart, EventId, Lint, StateId, ToolId};
+use crate::{ActorId, ArmId, Chart, EventId, Lint, StateId, ToolId, WaitId};
+pub(crate) use taint::Exposure;
 
 /// The token that a [`Finding`] belongs on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +35,8 @@ pub enum Place {
     Tool(ToolId),
     /// This state's `model!`.
     Model(StateId),
+    /// This call of an actor.
+    Call(WaitId),
     /// An arm.
     Arm(ArmId),
     /// This event in this state's `#[only_after(..)]`.
@@ -63,7 +71,10 @@ pub fn check(chart: &Chart) -> Vec<Finding> {
     arms::check_dead_arms(&facts, &mut report);
     let spinning = arms::check_eventless_cycles(&facts, &mut report);
     states::check(&flow, &reach, &spinning, &mut report);
-    proof::check(&flow, &reach, &mut report);
+    let misnamed = approvals::check(&mut report);
+    proof::check(&flow, &reach, &misnamed, &mut report);
+    seen::check(&flow, &reach, &misnamed, &mut report);
+    taint::check(&flow, &reach, &misnamed, &mut report);
     report.findings
 }
 
@@ -84,10 +95,16 @@ impl Report<'_> {
             Place::Event(event) => (&chart.events[event].allow, crate::ROOT),
             Place::Actor(actor) => (&chart.actors[actor].allow, crate::ROOT),
             Place::Tool(tool) => (&chart.tools[tool].allow, crate::ROOT),
+            Place::Call(wait) => (&[], chart.waits[wait].state),
             Place::Arm(arm) => (&chart.arms[arm].allow, chart.arms[arm].state),
         };
         let mut around = chart.lineage(state);
         own.contains(&lint) || around.any(|at| chart.states[at].allow.contains(&lint))
+    }
+
+    /// Adds a finding that nothing can lift.
+    fn error(&mut self, place: Place, message: String) {
+        self.findings.push(Finding { place, message });
     }
 
     /// Adds a finding unless `lint` is allowed there, and says whether it did.
@@ -95,21 +112,30 @@ impl Report<'_> {
         if self.allows(place, lint) {
             return false;
         }
-        let chart = self.chart;
         let holder = match place {
+            Place::Arm(arm) => Place::State(self.chart.arms[arm].state),
+            other => other,
+        };
+        self.liftable(place, (lint, holder), message);
+        true
+    }
+
+    /// Adds a finding, with the advice that an `#[allow]` on `holder` would lift it.
+    fn liftable(&mut self, place: Place, (lint, holder): (Lint, Place), message: &str) {
+        let chart = self.chart;
+        let holder = match holder {
             Place::State(state) | Place::Model(state) | Place::OnlyAfter(state, _) => {
-                &chart.states[state].name
+                format!("`{}`", chart.states[state].name)
             }
-            Place::Event(event) => &chart.events[event].name,
-            Place::Actor(actor) => &chart.actors[actor].name,
-            Place::Tool(tool) => &chart.tools[tool].name,
-            Place::Arm(arm) => &chart.states[chart.arms[arm].state].name,
+            Place::Event(event) => format!("`{}`", chart.events[event].name),
+            Place::Actor(actor) => format!("`{}`", chart.actors[actor].name),
+            Place::Tool(tool) => format!("`{}`", chart.tools[tool].name),
+            Place::Call(wait) => format!("`{}`", chart.states[chart.waits[wait].state].name),
+            Place::Arm(arm) => format!("the arm `{}`", chart.arm_name(arm)),
         };
         let lint = lint.name();
-        let message =
-            format!("{message}\nhelp: if this is intended, put `#[allow({lint})]` on `{holder}`");
-        self.findings.push(Finding { place, message });
-        true
+        let help = format!("help: if this is intended, put `#[allow({lint})]` on {holder}");
+        self.error(place, format!("{message}\n{help}"));
     }
 }
 

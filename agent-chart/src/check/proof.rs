@@ -1,4 +1,5 @@
-//! The proof of `#[only_after(Event)]`.
+//! The proof of `#[only_after(Event)]` on a state: its order here, and what may come after the
+//! event in [`inflow`](super::inflow).
 //!
 //! Each part asks whether the state can be entered after something that spoils the approval, with
 //! no new approval in between. It marks every leaf that may be active just after such a moment,
@@ -7,13 +8,18 @@
 
 use super::flow::{Flow, Stage, node};
 use super::search::{Found, Query, Seed};
-use super::{Finding, Place, Report, spell};
-use crate::{ArmId, Chart, EventId, Kind, Lint, ROOT, Scope, StateId, Trigger};
+use super::{Place, Report, spell};
+use crate::{ArmId, Chart, EventId, ROOT, StateId, Trigger};
 
-pub(super) fn check(flow: &Flow, reach: &Found, report: &mut Report) {
+/// The events among `misnamed` have a finding of their own.
+pub(super) fn check(flow: &Flow, reach: &Found, misnamed: &[EventId], report: &mut Report) {
     let chart = flow.facts.chart;
     for (state, guarded) in chart.states.iter().enumerate() {
-        for &event in &guarded.only_after {
+        for &event in guarded
+            .only_after
+            .iter()
+            .filter(|it| !misnamed.contains(it))
+        {
             let proof = Proof {
                 flow,
                 chart,
@@ -21,26 +27,24 @@ pub(super) fn check(flow: &Flow, reach: &Found, report: &mut Report) {
                 state,
                 event,
             };
-            let place = Place::OnlyAfter(state, event);
-            if let Some(message) = proof.unapproved_entry() {
-                report.findings.push(Finding { place, message });
-            } else if let Some(message) = proof.model_after_approval(report) {
-                report.lint(place, Lint::ModelAfterApproval, &message);
+            match proof.unapproved_entry() {
+                Some(message) => report.error(Place::OnlyAfter(state, event), message),
+                None => proof.check_inflow(report),
             }
         }
     }
 }
 
-struct Proof<'a> {
-    flow: &'a Flow<'a>,
-    chart: &'a Chart,
-    reach: &'a Found,
-    state: StateId,
-    event: EventId,
+pub(super) struct Proof<'a> {
+    pub flow: &'a Flow<'a>,
+    pub chart: &'a Chart,
+    pub reach: &'a Found,
+    pub state: StateId,
+    pub event: EventId,
 }
 
 impl Proof<'_> {
-    fn names(&self) -> (&str, &str) {
+    pub fn names(&self) -> (&str, &str) {
         let chart = self.chart;
         (
             &chart.states[self.state].name,
@@ -48,67 +52,28 @@ impl Proof<'_> {
         )
     }
 
-    fn approves(&self, arm: ArmId) -> bool {
+    pub fn approves(&self, arm: ArmId) -> bool {
         self.chart.arms[arm].trigger == Trigger::Event(self.event)
     }
 
     /// The arms that some run may take and that pass `test`.
-    fn arms(&self, test: impl Fn(ArmId) -> bool) -> Vec<ArmId> {
+    pub fn arms(&self, test: impl Fn(ArmId) -> bool) -> Vec<ArmId> {
         let arms = 0..self.chart.arms.len();
         arms.filter(|&arm| self.reach.has(self.flow.taken(arm)) && test(arm))
             .collect()
     }
 
-    fn search(&self, seeds: &[Seed], loosely: bool, open: impl Fn(ArmId) -> bool) -> Found {
+    pub fn after(&self, arms: &[ArmId], stays: impl Fn(StateId) -> bool) -> Vec<Seed> {
+        self.flow.after(self.reach, arms, stays)
+    }
+
+    pub fn search(&self, seeds: &[Seed], loosely: bool, open: impl Fn(ArmId) -> bool) -> Found {
         self.flow.search(&Query {
             seeds,
             open: &|arm| self.reach.has(self.flow.taken(arm)) && open(arm),
             reach: Some(self.reach),
             loosely,
         })
-    }
-
-    /// All that may be active just after one of `arms`: what it enters, and the leaves that it
-    /// does not leave, if they pass `stays`.
-    fn after(&self, arms: &[ArmId], stays: impl Fn(StateId) -> bool) -> Vec<Seed> {
-        let (facts, chart) = (self.flow.facts, self.chart);
-        let mut seeds: Vec<Seed> = arms
-            .iter()
-            .map(|&it| (self.flow.taken(it), Some(it)))
-            .collect();
-        // For each state, an arm that may leave the leaves in it alone.
-        let mut spared = vec![None; chart.states.len()];
-        let mut climbed = vec![false; chart.states.len()];
-        for &arm in arms {
-            let mut at = match facts.scope[arm] {
-                Some(Scope::Inside(state) | Scope::Region(state)) => state,
-                None => {
-                    spared[chart.arms[arm].state].get_or_insert(arm);
-                    chart.arms[arm].state
-                }
-            };
-            while at != ROOT && !std::mem::replace(&mut climbed[at], true) {
-                let parent = facts.parent(at);
-                if facts.kind(parent) == Kind::Parallel {
-                    for region in chart.substates(parent).filter(|&it| it != at) {
-                        spared[region].get_or_insert(arm);
-                    }
-                }
-                at = parent;
-            }
-        }
-        for state in 1..chart.states.len() {
-            spared[state] = spared[state].or(spared[facts.parent(state)]);
-            let active = node(Stage::Active, state);
-            if spared[state].is_some()
-                && facts.is_leaf(state)
-                && self.reach.has(active)
-                && stays(state)
-            {
-                seeds.push((active, spared[state]));
-            }
-        }
-        seeds
     }
 
     /// Describes an entry that the event did not precede, from the start or since the last exit.
@@ -187,80 +152,5 @@ impl Proof<'_> {
         } else {
             format!("\nnote: entering `{named}` enters `{state}`")
         }
-    }
-
-    /// Describes an event that a model can send after the approval and before the state is left.
-    /// It relies on every entry being approved.
-    fn model_after_approval(&self, report: &Report) -> Option<String> {
-        let (flow, facts, chart) = (self.flow, self.flow.facts, self.chart);
-        let approvals = self.arms(|arm| self.approves(arm));
-        let seeds = self.after(&approvals, |leaf| !self.is_left_on_approval(leaf));
-        let approved = self.search(&seeds, false, |arm| {
-            !(facts.contains(self.state, chart.arms[arm].state) && facts.leaves(arm, self.state))
-        });
-        // The states in which an approved machine may wait for input.
-        let mut waits = vec![false; chart.states.len()];
-        for state in (0..chart.states.len()).rev() {
-            waits[state] = match facts.kind(state) {
-                Kind::Compound => chart.substates(state).any(|child| waits[child]),
-                Kind::Parallel => chart.substates(state).all(|region| waits[region]),
-                _ => approved.is(Stage::Active, state) && facts.can_rest(state),
-            };
-        }
-        let lint = Lint::ModelAfterApproval;
-        let mut by_model = self.arms(|arm| {
-            waits[chart.arms[arm].state]
-                && match chart.arms[arm].trigger {
-                    Trigger::Event(event) => {
-                        !chart.events[event].host && !report.allows(Place::Event(event), lint)
-                    }
-                    Trigger::Returned(..) | Trigger::Said | Trigger::Failed => true,
-                    _ => false,
-                }
-                && !report.allows(Place::Arm(arm), lint)
-        });
-        let (state, event) = self.names();
-        let describe = |arm: ArmId, when: String, path: &[ArmId]| {
-            let sent = chart.trigger_name(chart.arms[arm].trigger);
-            let (does, help) = match chart.arms[arm].trigger {
-                Trigger::Event(_) => ("send", format!("mark `{sent}` as `#[host]`, or take")),
-                _ => ("set off", "take".to_owned()),
-            };
-            format!(
-                "a model can {does} `{sent}` {when}\n\
-                 note: {} could change or repeat what `{event}` approved\n\
-                 help: {help} it only in states that `{event}` leaves",
-                spell(chart, path)
-            )
-        };
-
-        let inside = |&&arm: &&ArmId| facts.can_coexist(chart.arms[arm].state, self.state);
-        if let Some(&arm) = by_model.iter().find(inside).filter(|_| waits[self.state]) {
-            return Some(describe(arm, format!("while `{state}` is active"), &[arm]));
-        }
-        by_model.retain(|&arm| !self.approves(arm));
-        let seeds = self.after(&by_model, |leaf| waits[leaf]);
-        let found = self.search(&seeds, false, |arm| !self.approves(arm));
-        let (arm, path) = found.path(flow, node(Stage::Entered, self.state));
-        Some(describe(
-            arm?,
-            format!("between `{event}` and `{state}`"),
-            &path,
-        ))
-    }
-
-    /// Whether the event is sure to leave `leaf`. Its arms must keep to their own region, or an
-    /// earlier region's could win over them.
-    fn is_left_on_approval(&self, leaf: StateId) -> bool {
-        let facts = self.flow.facts;
-        let mut around = self.chart.lineage(leaf);
-        let parallel = around.find(|&at| facts.kind(at) == Kind::Parallel);
-        let mut arms = facts.arms[leaf].clone().filter(|&arm| self.approves(arm));
-        facts.is_left_by(leaf, Trigger::Event(self.event))
-            && arms.all(|arm| {
-                parallel.is_none_or(|it| {
-                    !facts.leaves(arm, it) && facts.scope[arm] != Some(Scope::Inside(it))
-                })
-            })
     }
 }

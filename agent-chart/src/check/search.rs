@@ -28,6 +28,14 @@ impl Found {
         self.has(node(stage, state))
     }
 
+    /// The seed that led to `end`.
+    pub fn origin(&self, mut end: Node) -> Node {
+        while let Mark::After(before) = self.marks[end] {
+            end = before;
+        }
+        end
+    }
+
     /// The arm behind the seed that led to `end`, and all the arms on the way, that one included.
     pub fn path(&self, flow: &Flow, end: Node) -> (Option<ArmId>, Vec<ArmId>) {
         let (mut at, mut path) = (end, Vec::new());

@@ -1,6 +1,7 @@
 //! The words of a diagram, and the room that they need.
 
-use crate::{Arm, ArmId, Chart, Kind, Outcome, StateId, Trigger, WaitKind};
+use crate::check::Exposure;
+use crate::{Approval, Arm, ArmId, Chart, Kind, Outcome, StateId, Trigger, WaitKind};
 
 /// Text is set in a 12px monospace font, whose columns are at most this wide.
 const COLUMN: f64 = 7.3;
@@ -55,7 +56,7 @@ impl Label {
         let text = format!("{prefix}{}", trigger(chart, arm));
         let class = match arm.trigger {
             Trigger::Event(_) if is_host(chart, arm) => "host",
-            Trigger::Event(_) => "event",
+            Trigger::Event(_) | Trigger::Tool(_) | Trigger::SharedTool(_) => "event",
             _ => "auto",
         };
         if !text.is_empty() {
@@ -67,14 +68,17 @@ impl Label {
     }
 
     /// A state's name, with what it holds, starts and does without being left for another.
-    pub fn of_state(chart: &Chart, id: StateId) -> Label {
+    pub fn of_state(chart: &Chart, exposure: &Exposure, id: StateId) -> Label {
         let (state, mut label) = (&chart.states[id], Label::default());
         label.push(one_line(&title(chart, id)), "name", None);
-        for (text, class) in details(chart, id) {
+        for (text, class) in details(chart, exposure, id) {
             label.wrap(&text, class, None);
         }
         for arm in chart.arms_of(id) {
             match chart.arms[arm].target {
+                None if chart.arms[arm].trigger.offered_tool().is_some() => {
+                    label.add_arm(chart, arm, "tool: ")
+                }
                 None => label.add_arm(chart, arm, "stay: "),
                 Some(target) if target == id => label.add_arm(chart, arm, "re-enter: "),
                 Some(_) => {}
@@ -105,9 +109,27 @@ pub(super) fn title(chart: &Chart, state: StateId) -> String {
     }
 }
 
-/// A state's proofs, data, actors and tags, each with its class in the style sheet.
-pub(super) fn details(chart: &Chart, id: StateId) -> Vec<(String, &'static str)> {
+/// A state's proofs, data, actors, model and tags, each with its class in the style sheet.
+pub(super) fn details(
+    chart: &Chart,
+    exposure: &Exposure,
+    id: StateId,
+) -> Vec<(String, &'static str)> {
     let state = &chart.states[id];
+    let marks = [
+        (state.quarantine, "quarantine"),
+        (exposure.is_tainted[id], "tainted"),
+    ];
+    let marks = (marks.into_iter().filter(|it| it.0)).map(|it| (it.1.to_owned(), "stranger"));
+    let model = chart.agent(id).into_iter().flat_map(|agent| {
+        let using = agent.using.iter().map(|name| format!("using = {name}"));
+        let arguments = Vec::from_iter(agent.conversation.iter().cloned().chain(using));
+        let instructions = format!("“{}”", start_of(&agent.instructions));
+        [
+            (format!("model!({})", arguments.join(", ")), "event"),
+            (instructions, "words"),
+        ]
+    });
     let proofs = (state.only_after.iter())
         .map(|&event| (format!("only after {}", chart.events[event].name), "host"));
     let fields = (state.fields.iter()).map(|it| (format!("{}: {}", it.name, it.ty), "note"));
@@ -115,7 +137,18 @@ pub(super) fn details(chart: &Chart, id: StateId) -> Vec<(String, &'static str)>
         .filter(|&wait| matches!(chart.waits[wait].kind, WaitKind::Actor(_)))
         .map(|wait| (format!("{}().await", chart.wait_name(wait)), "auto"));
     let tags = state.tags.iter().map(|tag| (format!("#{tag}"), "note"));
-    proofs.chain(fields).chain(actors).chain(tags).collect()
+    let details = marks.chain(proofs).chain(fields).chain(actors);
+    details.chain(model).chain(tags).collect()
+}
+
+/// As much of some instructions as a picture has room for. The tables have all.
+fn start_of(text: &str) -> String {
+    const LONGEST: usize = 72;
+    let text = one_line(text);
+    match text.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{}…", text[..end].trim_end()),
+        None => text,
+    }
 }
 
 pub(super) fn is_host(chart: &Chart, arm: &Arm) -> bool {
@@ -138,11 +171,23 @@ pub(super) fn trigger(chart: &Chart, arm: &Arm) -> String {
             if follows_an_if { "else" } else { "" }.to_owned()
         }
         Trigger::Done => "done".to_owned(),
-        Trigger::Tool(_)
-        | Trigger::SharedTool(_)
-        | Trigger::Returned(..)
-        | Trigger::Said
-        | Trigger::Failed => chart.trigger_name(arm.trigger),
+        Trigger::Tool(tool) | Trigger::SharedTool(tool) => {
+            let tool = &chart.tools[tool];
+            pattern.unwrap_or_else(|| tool.name.clone())
+                + match tool.approval {
+                    Approval::Never => "",
+                    Approval::If(_) => " (may ask)",
+                    Approval::Always => " (asks)",
+                }
+        }
+        Trigger::Returned(offer, _) if let Some(pattern) = pattern => {
+            format!(
+                "{}: {pattern}",
+                chart.trigger_name(chart.arms[offer].trigger)
+            )
+        }
+        Trigger::Said | Trigger::Failed if let Some(pattern) = pattern => pattern,
+        Trigger::Returned(..) | Trigger::Said | Trigger::Failed => chart.trigger_name(arm.trigger),
         Trigger::Timer(wait) | Trigger::Actor(wait, _) => match &chart.waits[wait].kind {
             WaitKind::Timer(duration) => format!("after {}", short_duration(duration)),
             WaitKind::Model(_) => chart.trigger_name(arm.trigger),

@@ -5,6 +5,7 @@ mod level;
 mod markup;
 mod mermaid;
 mod page;
+mod review;
 mod scene;
 mod svg;
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::labels::{is_host, trigger};
 use super::markup::{code, linked_type, prose};
-use crate::{Chart, Event, EventId, Field, Kind, Lint, ROOT, StateId, Trigger, WaitKind};
+use crate::{Chart, EventId, Field, Kind, ROOT, StateId, ToolId, Trigger, WaitKind};
 
 /// The Markdown that `machine!` adds to the docs of a context struct: the diagram as inline SVG,
 /// and the tables with intra-doc links on their types.
@@ -20,7 +20,8 @@ pub fn rustdoc(chart: &Chart) -> String {
         r#"<style>a[href^="type@"]{color:inherit!important;pointer-events:none}</style>"#;
     let diagram = format!("<div style=\"overflow-x:auto\">{unlinked}\n{svg}\n</div>");
     let key = "In the diagram, blue events are those that a model may send and orange ones are the host's alone. \
-               A dashed line is a timer, a dashed box a parallel region, and a double border a terminal state.";
+               A dashed line is a timer, a dashed box a parallel region, and a double border a terminal state. \
+               Red marks where a stranger's text can be.";
     // The first paragraph is the item's summary, which a heading would spoil.
     let intro = match &chart.states[ROOT].doc[..] {
         "" => "The context of a state machine.",
@@ -28,7 +29,7 @@ pub fn rustdoc(chart: &Chart) -> String {
     };
     format!(
         "\n\n{intro}\n\n# Diagram\n\n{diagram}\n\n{key}\n\n{}",
-        page.body(&[])
+        page.body(&[], &[])
     )
 }
 
@@ -36,6 +37,16 @@ impl Chart {
     /// A Markdown page with the diagram in Mermaid, the states, the transitions, the tools and
     /// what was proved. `schemas` gives the JSON Schemas to print with the events' tools.
     pub fn to_markdown(&self, schemas: &[(EventId, &Value)]) -> String {
+        self.to_markdown_with(schemas, &[])
+    }
+
+    /// The same, with the name and the schema by which a model knows each of the declared tools.
+    #[doc(hidden)]
+    pub fn to_markdown_with(
+        &self,
+        schemas: &[(EventId, &Value)],
+        tools: &[(ToolId, &str, &Value)],
+    ) -> String {
         let page = Page {
             chart: self,
             heading: "##",
@@ -44,13 +55,13 @@ impl Chart {
         let mut blocks = vec![format!("# {}", prose(&self.name))];
         blocks.push(prose(&self.states[ROOT].doc));
         blocks.push(format!("```mermaid\n{}```", self.to_mermaid()));
-        blocks.push(page.body(schemas));
+        blocks.push(page.body(schemas, tools));
         join(blocks) + "\n"
     }
 }
 
-struct Page<'a> {
-    chart: &'a Chart,
+pub(super) struct Page<'a> {
+    pub chart: &'a Chart,
     heading: &'static str,
     /// Writes a Rust type.
     ty: fn(&str) -> String,
@@ -62,7 +73,10 @@ fn join(mut blocks: Vec<String>) -> String {
 }
 
 /// A table without the columns that no row fills, or nothing if it has no rows.
-fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub(super) fn table<const N: usize>(
+    head: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
     let rows: Vec<_> = rows.collect();
     let used: Vec<_> = (0..N)
         .filter(|&it| rows.iter().any(|row| !row[it].is_empty()))
@@ -78,28 +92,53 @@ fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]
     lines.collect::<Vec<_>>().join("\n")
 }
 
-fn commas(items: impl IntoIterator<Item = String>) -> String {
+pub(super) fn commas(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().collect::<Vec<_>>().join(", ")
 }
 
+pub(super) fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept
+}
+
 impl Page<'_> {
-    fn body(&self, schemas: &[(EventId, &Value)]) -> String {
+    fn body(&self, schemas: &[(EventId, &Value)], tools: &[(ToolId, &str, &Value)]) -> String {
         let events = |host: bool| {
             let events = self.chart.events.iter().enumerate();
             let events = events.filter(|(_, event)| event.host == host);
             let schema = |id| schemas.iter().find(|it| it.0 == id).map(|it| it.1);
-            join(
-                events
-                    .map(|(id, event)| self.event(event, schema(id)))
-                    .collect(),
-            )
+            let prefix = if host { "" } else { "send_event_" };
+            let entries = events.map(|(id, event)| {
+                let name = format!("{prefix}{}", event.type_name);
+                self.entry((&name, &event.doc), &event.fields, schema(id))
+            });
+            join(entries.collect())
         };
+        let declared = self.chart.tools.iter().enumerate().map(|(id, tool)| {
+            let sent = tools.iter().find(|it| it.0 == id);
+            let name = sent.map_or(&*tool.name, |it| it.1);
+            let entry = self.entry((name, &tool.doc), &tool.fields, sent.map(|it| it.2));
+            let result = (self.ty)(&tool.output);
+            let rest = match &self.fields(&tool.state)[..] {
+                _ if tool.group => "These tools are known only at run time.".to_owned(),
+                "" => format!("It returns {result}."),
+                given => format!("The machine gives it {given}. It returns {result}."),
+            };
+            join(vec![entry, rest])
+        });
         let sections = [
             ("States", self.states()),
             ("Transitions", self.transitions()),
-            ("Tools", events(false)),
+            ("Models", self.models()),
+            ("Tools", join(declared.chain([events(false)]).collect())),
             ("Host events", events(true)),
             ("Actors", self.actors()),
+            ("What can be called", self.calls()),
             ("What was proved", self.proofs()),
         ];
         let sections = sections.into_iter().filter(|it| !it.1.is_empty());
@@ -110,7 +149,7 @@ impl Page<'_> {
         )
     }
 
-    fn name(&self, state: StateId) -> String {
+    pub(super) fn name(&self, state: StateId) -> String {
         code(&self.chart.states[state].name)
     }
 
@@ -136,6 +175,7 @@ impl Page<'_> {
                 (state.kind == Kind::Terminal, "terminal"),
                 (state.kind == Kind::History, "history"),
                 (state.kind == Kind::DeepHistory, "deep history"),
+                (state.quarantine, "quarantine"),
             ];
             [
                 self.name(id),
@@ -173,6 +213,9 @@ impl Page<'_> {
                         pattern(String::new())
                     )
                 }
+                Trigger::Tool(tool) | Trigger::SharedTool(tool) => {
+                    pattern(chart.tools[tool].name.clone())
+                }
                 Trigger::Actor(..) => code(&chart.trigger_name(arm.trigger)),
                 _ => code(&trigger(chart, arm)),
             };
@@ -180,7 +223,10 @@ impl Page<'_> {
                 self.name(arm.state),
                 on,
                 arm.guard.as_deref().map(code).unwrap_or_default(),
-                arm.target.map_or("stays".to_owned(), |it| self.name(it)),
+                match (arm.trigger.offered_tool(), arm.target) {
+                    (Some(_), _) => "runs the tool".to_owned(),
+                    (None, target) => target.map_or("stays".to_owned(), |it| self.name(it)),
+                },
                 commas(arm.raises.iter().map(|&it| code(&chart.events[it].name))),
                 arm.reason.as_deref().map(prose).unwrap_or_default(),
             ]
@@ -198,16 +244,53 @@ impl Page<'_> {
         )
     }
 
-    fn event(&self, event: &Event, schema: Option<&Value>) -> String {
-        let name = match event.host {
-            true => event.type_name.clone(),
-            false => format!("send_event_{}", event.type_name),
-        };
-        let fields = event.fields.iter();
+    fn models(&self) -> String {
+        let chart = self.chart;
+        let rows = chart.agents().map(|(state, agent)| {
+            let tools = chart
+                .offers(state)
+                .map(|(_, tool)| code(&chart.tools[tool].name));
+            let arms = chart
+                .in_sight_of_model(state)
+                .flat_map(|at| chart.arms_of(at));
+            let events = arms.filter_map(|arm| match chart.arms[arm].trigger {
+                Trigger::Event(event) if !chart.events[event].host => {
+                    Some(code(&chart.events[event].name))
+                }
+                _ => None,
+            });
+            [
+                self.name(state),
+                agent
+                    .conversation
+                    .as_deref()
+                    .map_or("its own".to_owned(), code),
+                agent.using.as_deref().map(code).unwrap_or_default(),
+                prose(&agent.instructions),
+                commas(distinct(tools)),
+                commas(distinct(events)),
+            ]
+        });
+        table(
+            [
+                "State",
+                "Conversation",
+                "Model",
+                "Instructions",
+                "Tools",
+                "Events",
+            ],
+            rows,
+        )
+    }
+
+    /// An event or a tool, under a heading of its own.
+    fn entry(&self, (name, doc): (&str, &str), fields: &[Field], schema: Option<&Value>) -> String {
+        let fields = fields.iter();
         let fields = fields.map(|it| [code(&it.name), (self.ty)(&it.ty), prose(&it.doc)]);
         join(vec![
-            format!("{}# {}", self.heading, code(&name)),
-            prose(&event.doc),
+            format!("{}# {}", self.heading, code(name)),
+            prose(doc),
             table(["Field", "Type", "Description"], fields),
             // JSON has no line that starts with a backtick, so nothing in it can end the block.
             schema
@@ -235,74 +318,5 @@ impl Page<'_> {
             ["Actor", "Called in", "Arguments", "Result", "Description"],
             rows,
         )
-    }
-
-    /// The names of all that lift `lint`, the machine's first.
-    fn exceptions(&self, lint: Lint) -> Vec<String> {
-        let chart = self.chart;
-        let states = chart.states.iter().map(|it| (&it.allow, it.name.clone()));
-        let events = chart.events.iter().map(|it| (&it.allow, it.name.clone()));
-        let actors = chart.actors.iter().map(|it| (&it.allow, it.name.clone()));
-        let arms = chart.arms.iter().enumerate();
-        let arms = arms.map(|(id, arm)| (&arm.allow, chart.arm_name(id)));
-        let all = states.chain(events).chain(actors).chain(arms);
-        all.filter(|it| it.0.contains(&lint))
-            .map(|it| code(&it.1))
-            .collect()
-    }
-
-    fn proofs(&self) -> String {
-        let chart = self.chart;
-        let mut lines = Vec::new();
-        let loopholes = commas(self.exceptions(Lint::ModelAfterApproval));
-        for (id, state) in chart.states.iter().enumerate() {
-            for event in state.only_after.iter().map(|&event| &chart.events[event]) {
-                let (state, name) = (self.name(id), code(&event.name));
-                let mut line = format!("- Every entry into {state} needs a new {name}.");
-                if event.host {
-                    line += &format!(
-                        " Only the host can send that, so no model can reach {state} by itself."
-                    );
-                }
-                line += &match &loopholes[..] {
-                    "" => format!(" No model can send an event from then until {state} is left."),
-                    _ => {
-                        format!(" That no model sends an event after it is waived for {loopholes}.")
-                    }
-                };
-                lines.push(line + " This is about the order of events in runs from the start, and not their payloads.");
-            }
-        }
-        let (mut clean, mut waived) = (Vec::new(), Vec::new());
-        for (lint, _) in Lint::ALL {
-            let exceptions = commas(self.exceptions(lint));
-            let fault = match lint {
-                Lint::UnreachableState => "unreachable state",
-                Lint::DeadEnd => "dead end",
-                Lint::CannotFinish => "state that cannot lead to an end",
-                Lint::UnusedEvent => "unused event",
-                Lint::UnusedActor => "unused actor",
-                Lint::NeverDone => "impossible completion",
-                Lint::HiddenArm => "hidden arm",
-                Lint::EventlessCycle => "endless eventless cycle",
-                Lint::ModelAfterApproval => continue,
-            };
-            let mut top = chart.substates(ROOT);
-            if !exceptions.is_empty() {
-                waived.push(format!("- `{}` is allowed on {exceptions}.", lint.name()));
-            } else if lint != Lint::CannotFinish
-                || top.any(|it| chart.states[it].kind == Kind::Terminal)
-            {
-                clean.push(format!("no {fault}"));
-            }
-        }
-        if !clean.is_empty() {
-            lines.push(format!(
-                "- Taking each guard as possibly true and possibly false, the compiler found {}.",
-                commas(clean)
-            ));
-        }
-        lines.extend(waived);
-        lines.join("\n")
     }
 }

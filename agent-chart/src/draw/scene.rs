@@ -10,6 +10,7 @@ use dugong::{LayoutError, WorkControl, WorkError};
 
 use super::labels::Label;
 use super::level::{End, Leg, PITCH, Rect, arrange};
+use crate::check::Exposure;
 use crate::{ArmId, Chart, Kind, ROOT, StateId};
 
 /// The space between a border and what it holds.
@@ -64,12 +65,12 @@ impl WorkControl for Budget {
 }
 
 impl Scene {
-    pub fn of(chart: &Chart) -> Result<Scene, LayoutError> {
+    pub fn of(chart: &Chart, exposure: &Exposure) -> Result<Scene, LayoutError> {
         let frames = (0..chart.states.len()).map(|state| Frame {
             label: if state == ROOT {
                 Label::default()
             } else {
-                Label::of_state(chart, state)
+                Label::of_state(chart, exposure, state)
             },
             ..Frame::default()
         });

@@ -6,6 +6,7 @@ use super::labels::{LINE_HEIGHT, Label, condition, is_host, one_line};
 use super::level::Rect;
 use super::markup::Xml;
 use super::scene::{Frame, Link, Scene};
+use crate::check::Exposure;
 use crate::{Chart, Kind, ROOT, StateId, Trigger};
 
 const STYLE: &str = include_str!("diagram.css");
@@ -22,8 +23,9 @@ impl Chart {
     /// A chart too large and tangled to lay out in a few seconds gives a picture that says so.
     pub fn to_svg(&self) -> String {
         let mut svg = String::new();
-        let written = match Scene::of(self) {
-            Ok(scene) => draw(self, &scene, &mut svg),
+        let exposure = Exposure::of(self);
+        let written = match Scene::of(self, &exposure) {
+            Ok(scene) => draw(self, &exposure, &scene, &mut svg),
             Err(error) => apologise(self, &error, &mut svg),
         };
         written.expect("a string takes all that is written to it");
@@ -62,12 +64,12 @@ fn apologise(chart: &Chart, error: &dugong::LayoutError, out: &mut String) -> fm
     write!(out, r#"<text x="50%" y="24">{}</text></svg>"#, Xml(&text))
 }
 
-fn draw(chart: &Chart, scene: &Scene, out: &mut String) -> fmt::Result {
+fn draw(chart: &Chart, exposure: &Exposure, scene: &Scene, out: &mut String) -> fmt::Result {
     let whole = scene.frames[ROOT].rect;
     open(chart, whole.width, whole.height, out)?;
     for (state, frame) in scene.frames.iter().enumerate() {
         if state != ROOT {
-            draw_state(chart, state, frame, out)?;
+            draw_state(chart, exposure, state, frame, out)?;
         }
         if let Some(dot) = frame.dot {
             let radius = dot.width / 2.0;
@@ -97,7 +99,13 @@ fn draw(chart: &Chart, scene: &Scene, out: &mut String) -> fmt::Result {
     out.write_str("</svg>")
 }
 
-fn draw_state(chart: &Chart, id: StateId, frame: &Frame, out: &mut String) -> fmt::Result {
+fn draw_state(
+    chart: &Chart,
+    exposure: &Exposure,
+    id: StateId,
+    frame: &Frame,
+    out: &mut String,
+) -> fmt::Result {
     let (state, rect) = (&chart.states[id], frame.rect);
     let is_parent = !state.children.is_empty();
     let is_region = chart.states[state.parent].kind == Kind::Parallel && !state.kind.is_history();
@@ -106,6 +114,8 @@ fn draw_state(chart: &Chart, id: StateId, frame: &Frame, out: &mut String) -> fm
         (is_region, " region"),
         (state.kind.is_history(), " history"),
         (!state.only_after.is_empty(), " proved"),
+        (exposure.is_tainted[id], " tainted"),
+        (state.quarantine, " quarantine"),
     ];
     let classes: String = classes.iter().filter(|it| it.0).map(|it| it.1).collect();
     write!(out, r#"<g class="state{classes}" data-state="{id}">"#)?;

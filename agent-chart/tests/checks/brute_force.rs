@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use agent_chart::*;
 
+use crate::monitor::{Breach, Memory, Monitor, Step};
+
 /// A set of states or of waits.
-type Set = u64;
+pub type Set = u64;
 
 /// Runs with longer queues, or past this many moments, are cut off.
 const MAX_QUEUE: usize = 3;
@@ -33,6 +35,7 @@ struct Moment {
     history: BTreeMap<StateId, Set>,
     queue: Vec<Signal>,
     approval: Approval,
+    memory: Memory,
 }
 
 /// What the runs did.
@@ -51,13 +54,14 @@ pub struct Runs {
     pub is_cut_off: bool,
     pub unapproved_entry: bool,
     pub model_after_approval: bool,
+    pub breaches: Vec<Breach>,
 }
 
 pub fn has(set: Set, member: usize) -> bool {
     set >> member & 1 == 1
 }
 
-fn members(set: Set) -> impl DoubleEndedIterator<Item = usize> {
+pub fn members(set: Set) -> impl DoubleEndedIterator<Item = usize> {
     (0..64 - set.leading_zeros() as usize).filter(move |&it| has(set, it))
 }
 
@@ -67,6 +71,9 @@ struct Search<'a> {
     guarded: StateId,
     approval: Trigger,
     runs: Runs,
+    monitor: Monitor<'a>,
+    /// The states that history has brought back in the move in hand.
+    restored: Set,
 }
 
 pub fn run_all(chart: &Chart) -> Runs {
@@ -87,10 +94,21 @@ pub fn run_all(chart: &Chart) -> Runs {
         guarded,
         approval: Trigger::Event(chart.states[guarded].only_after[0]),
         runs: Runs::default(),
+        monitor: Monitor::new(chart),
+        restored: 0,
     };
     search.runs.taken = vec![false; chart.arms.len()];
     let mut start = Moment::default();
     let entries = search.entries(&start, ROOT, &[ROOT]);
+    let opening = Step {
+        arms: &[],
+        by_model: false,
+        before: 0,
+        exits: 0,
+        entries,
+        restored: 0,
+    };
+    search.monitor.step(&mut start.memory, &opening);
     search.enter(&mut start, entries | 1);
 
     let mut ids = HashMap::from([(start.clone(), 0)]);
@@ -135,6 +153,7 @@ pub fn run_all(chart: &Chart) -> Runs {
         search.runs.finishing |= moments[at].active;
         finished.append(&mut before[at]);
     }
+    search.runs.breaches = search.monitor.breaches;
     search.runs
 }
 
@@ -143,7 +162,7 @@ impl Search<'_> {
         let chart = self.chart;
         let (mut next, eventless) = (
             Vec::new(),
-            self.selections(now, Signal::Any(Trigger::Always)),
+            self.selections(now, Signal::Any(Trigger::Always), Set::MAX),
         );
         for arms in eventless.iter().filter(|arms| !arms.is_empty()) {
             next.extend(self.take(now, arms, false));
@@ -154,30 +173,23 @@ impl Search<'_> {
         if !now.queue.is_empty() {
             let mut now = now.clone();
             let signal = now.queue.remove(0);
-            for arms in self.selections(&now, signal) {
+            for arms in self.selections(&now, signal, Set::MAX) {
                 next.extend(self.take(&now, &arms, false));
             }
             return next;
         }
-        let mut inputs: Vec<_> = (0..chart.events.len()).map(Trigger::Event).collect();
-        for (id, wait) in chart.waits.iter().enumerate() {
-            if has(now.active, wait.state) && !has(now.spent_waits, id) {
-                inputs.extend(match wait.kind {
-                    WaitKind::Timer(_) => vec![Trigger::Timer(id)],
-                    WaitKind::Actor(_) => [Outcome::Ok, Outcome::Err]
-                        .map(|it| Trigger::Actor(id, it))
-                        .to_vec(),
-                    _ => unreachable!("these charts have no models"),
-                });
-            }
-        }
-        for input in inputs {
+        let mut now = now.clone();
+        self.monitor.rest(&mut now.memory, now.active);
+        for (input, among) in self.inputs(&now) {
             let mut now = now.clone();
             if let Trigger::Timer(wait) | Trigger::Actor(wait, _) = input {
                 now.spent_waits |= 1 << wait;
             }
-            let by_model = matches!(input, Trigger::Event(event) if !chart.events[event].host);
-            for arms in self.selections(&now, Signal::Any(input)) {
+            let by_model = match input {
+                Trigger::Event(event) => !chart.events[event].host,
+                other => !matches!(other, Trigger::Timer(_) | Trigger::Actor(..)),
+            };
+            for arms in self.selections(&now, Signal::Any(input), among) {
                 if !arms.is_empty() {
                     next.extend(self.take(&now, &arms, by_model));
                 }
@@ -186,8 +198,54 @@ impl Search<'_> {
         next
     }
 
-    /// Each set of arms that the guards could select.
-    fn selections(&self, now: &Moment, signal: Signal) -> Vec<Vec<ArmId>> {
+    /// All that can come to a machine at rest, each with the states that are offered it.
+    fn inputs(&self, now: &Moment) -> Vec<(Trigger, Set)> {
+        let chart = self.chart;
+        let all_of = |state: StateId| self.inside[state] | 1 << state;
+        let quarantines = members(now.active).filter(|&it| chart.states[it].quarantine);
+        let confined: Set = quarantines.map(all_of).sum();
+        let mut inputs = Vec::new();
+        for (id, event) in chart.events.iter().enumerate() {
+            let is_free = event.host || confined == 0;
+            inputs.push((
+                Trigger::Event(id),
+                if is_free { Set::MAX } else { confined },
+            ));
+        }
+        for (id, wait) in chart.waits.iter().enumerate() {
+            if !has(now.active, wait.state) || has(now.spent_waits, id) {
+                continue;
+            }
+            let own = 1 << wait.state;
+            match wait.kind {
+                WaitKind::Timer(_) => inputs.push((Trigger::Timer(id), own)),
+                WaitKind::Actor(_) => {
+                    inputs.extend(
+                        [Outcome::Ok, Outcome::Err].map(|it| (Trigger::Actor(id, it), own)),
+                    );
+                }
+                _ => {
+                    let reach = chart.quarantine_of(wait.state).map_or(Set::MAX, all_of);
+                    let in_sight = chart
+                        .in_sight_of_model(wait.state)
+                        .flat_map(|at| chart.arms_of(at));
+                    let events = in_sight.map(|arm| chart.arms[arm].trigger);
+                    let events = events
+                        .filter(|it| matches!(*it, Trigger::Event(it) if !chart.events[it].host));
+                    inputs.extend(events.filter(|_| confined != 0).map(|it| (it, reach)));
+                    inputs.extend([(Trigger::Said, own), (Trigger::Failed, own)]);
+                    let results = chart
+                        .offers(wait.state)
+                        .map(|it| Trigger::Returned(it.0, Outcome::Any));
+                    inputs.extend(results.map(|it| (it, Set::MAX)));
+                }
+            }
+        }
+        inputs
+    }
+
+    /// Each set of arms that the guards could select, of the states `among`.
+    fn selections(&self, now: &Moment, signal: Signal, among: Set) -> Vec<Vec<ArmId>> {
         let chart = self.chart;
         let fits = |arm: &Arm| match (signal, arm.trigger) {
             (Signal::Done(state), trigger) => trigger == Trigger::Done && arm.state == state,
@@ -199,7 +257,10 @@ impl Search<'_> {
         let mut selections = vec![Vec::new()];
         for leaf in members(now.active).filter(|&it| self.inside[it] == 0) {
             let mut choices = Vec::new();
-            let mut arms = chart.lineage(leaf).flat_map(|state| chart.arms_of(state));
+            let mut arms = chart
+                .lineage(leaf)
+                .filter(|&it| has(among, it))
+                .flat_map(|state| chart.arms_of(state));
             if !arms.any(|id| {
                 let arm = &chart.arms[id];
                 choices.extend(fits(arm).then_some(Some(id)));
@@ -269,6 +330,7 @@ impl Search<'_> {
             now.approval = Approval::Missing;
         }
         let (mut raised, mut entries) = (Vec::new(), 0);
+        self.restored = 0;
         for &id in arms {
             let arm = &chart.arms[id];
             self.runs.taken[id] = true;
@@ -282,6 +344,18 @@ impl Search<'_> {
                 None => 0,
             };
         }
+        let (before, restored) = (before.active, self.restored);
+        (self.monitor).step(
+            &mut now.memory,
+            &Step {
+                arms,
+                by_model,
+                before,
+                exits,
+                entries,
+                restored,
+            },
+        );
         let mut moments = vec![now.clone()];
         if !raised.is_empty() {
             now.queue.extend(raised);
@@ -307,6 +381,7 @@ impl Search<'_> {
             && chart.states[history].parent == state
         {
             self.runs.entered |= 1 << history;
+            self.restored |= now.history.get(&history).unwrap_or(&0);
             targets = match now.history.get(&history) {
                 Some(&held) => members(held).collect(),
                 None => chart.states[history].initial.into_iter().collect(),

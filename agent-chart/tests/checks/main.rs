@@ -2,8 +2,11 @@
 
 mod brute_force;
 mod findings;
+mod marked;
+mod monitor;
 mod outline;
 mod proofs;
 mod properties;
 mod random;
+mod rules;
 mod stays;

@@ -32,7 +32,7 @@ fn truth(runs: &Runs) -> Verdict {
     }
 }
 
-fn cases() -> u64 {
+pub fn cases() -> u64 {
     std::env::var("CHECK_CASES").map_or(1500, |it| it.parse().unwrap())
 }
 

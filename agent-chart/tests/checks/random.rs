@@ -27,7 +27,7 @@ pub fn outline(rng: &mut Rng, size: usize, nested: bool) -> String {
     let real: Vec<_> = (0..shapes.len()).filter(|&it| !is_history(it)).collect();
     let guarded = real[rng.usize(1..real.len())];
     let approval = if rng.u8(..6) == 0 { "Go" } else { "Sign!" };
-    let mut text = String::new();
+    let mut text = String::from("allow approval_by_model\n");
     for (id, shape) in shapes.iter().enumerate() {
         let indent = "  ".repeat(shape.depth);
         text += &format!(

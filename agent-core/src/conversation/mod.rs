@@ -1,5 +1,6 @@
 //! The messages that a state's model works on.
 
+mod abridged;
 mod lineage;
 mod prompt;
 mod stored;
@@ -8,6 +9,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+pub(crate) use abridged::Abridged;
 use lineage::Lineage;
 pub(crate) use lineage::Place;
 use serde::{Deserialize, Serialize};

@@ -210,6 +210,9 @@ struct Object {
 
 impl Serialize for Conversation {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        if let Some(messages) = self.abridged() {
+            return to.collect_seq(messages);
+        }
         let number = |logs: &mut Option<Logs>| {
             Some(logs.as_mut().filter(|_| self.size() > 0)?.number_of(self))
         };

@@ -104,7 +104,7 @@ impl<'a, M: Definition> AsOf<'a, M> {
         for &(index, ref tool) in M::Event::tool_table() {
             match self.probe(index, None) {
                 Ok(()) => tools.push(tool.clone()),
-                Err((Cause::NoArm | Cause::Poisoned, _)) => {}
+                Err((Cause::NoArm | Cause::Quarantined | Cause::Poisoned, _)) => {}
                 Err(miss) => withheld.push(self.refusal(miss, index, None)),
             }
         }

@@ -4,6 +4,7 @@ use agent_chart::{Chart, EventId};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::seen::Seen;
 use super::snapshot::SnapshotError;
 use crate::Failure;
 use crate::schema::{self, ParseError, ToolDefinition};
@@ -40,12 +41,7 @@ pub trait Event: Sized + 'static {
 
     /// Parses a model's tool call. It never gives a `#[host]` event.
     fn from_tool_call(name: &str, arguments: &str) -> Result<Self, EventError> {
-        let prefix = name.trim().split_at_checked(TOOL_PREFIX.len());
-        let index = prefix
-            .filter(|(prefix, _)| prefix.eq_ignore_ascii_case(TOOL_PREFIX))
-            .and_then(|(_, type_name)| position::<Self>(type_name))
-            .filter(|&index| !Self::chart().events[index].host)
-            .ok_or_else(|| EventError::UnknownTool(shorten(name)))?;
+        let index = of_tool::<Self>(name).ok_or_else(|| EventError::UnknownTool(shorten(name)))?;
         let payload = schema::arguments(arguments);
         let mut payload = payload.map_err(|error| payload_error::<Self>(index, error))?;
         if let Some((_, tool)) = Self::tool_table().iter().find(|(of, _)| *of == index) {
@@ -86,6 +82,16 @@ pub trait Event: Sized + 'static {
 
     #[doc(hidden)]
     fn build(index: EventId, payload: &Value) -> Result<Self, EventError>;
+
+    #[doc(hidden)]
+    fn seen(&self) -> Option<&Seen> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn seen_mut(&mut self) -> Option<&mut Seen> {
+        None
+    }
 
     /// The tools, each with its event. Built once.
     #[doc(hidden)]
@@ -133,6 +139,15 @@ impl From<EventError> for Failure {
     fn from(error: EventError) -> Self {
         Failure::new("invalid_event", error)
     }
+}
+
+/// The event that a model sends by calling the tool `name`.
+pub(super) fn of_tool<E: Event>(name: &str) -> Option<EventId> {
+    let prefix = name.trim().split_at_checked(TOOL_PREFIX.len());
+    prefix
+        .filter(|(prefix, _)| prefix.eq_ignore_ascii_case(TOOL_PREFIX))
+        .and_then(|(_, type_name)| position::<E>(type_name))
+        .filter(|&index| !E::chart().events[index].host)
 }
 
 /// The event with this type. Case and outer spaces are forgiven where only one event fits.

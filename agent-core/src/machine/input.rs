@@ -31,6 +31,7 @@ impl<M: Definition> Machine<M> {
 
     pub(super) fn open(context: M, now: Option<SystemTime>) -> Self {
         let mut machine = Self::assemble(context, None, M::Memory::default(), Agenda::new(0));
+        machine.begin_run(false);
         let mut moves = Vec::new();
         // A failure stays in the machine, and its next call reports it.
         let _ = machine.advance(now, &mut moves, |stepper| match M::TABLE.parallel {
@@ -254,9 +255,15 @@ impl<M: Definition> Machine<M> {
         if const { M::TABLE.models } {
             self.take_news();
         }
+        let before = const { M::TABLE.seen }.then(|| self.before_step());
         let parts = &mut self.parts;
         match catch_unwind(AssertUnwindSafe(|| moves(&mut Stepper { parts, trace }))) {
-            Ok(Ok(())) => Ok(()),
+            Ok(Ok(())) => {
+                if let Some(before) = before {
+                    self.after_step(before);
+                }
+                Ok(())
+            }
             Ok(Err(Unsettled(at))) => {
                 Err(self.spoil(Poison::Unsettled(M::chart().states[at].name.clone())))
             }

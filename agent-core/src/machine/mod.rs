@@ -6,6 +6,7 @@
 mod accepted;
 #[cfg(feature = "run")]
 pub(crate) mod agent;
+mod closed;
 mod codec;
 mod constant;
 mod definition;
@@ -17,6 +18,7 @@ mod page;
 mod refusal;
 mod rules;
 mod saved_work;
+mod seen;
 mod select;
 mod snapshot;
 mod stepper;
@@ -26,11 +28,13 @@ mod value;
 mod work;
 
 pub use accepted::{AsOf, Offer};
+pub use closed::Closed;
 pub use definition::{Bind, Definition, ModelName, Persist};
 pub use event::{Event, EventError};
 pub use handle::Handle;
 pub use refusal::{Poison, Refusal, SendError, StepError};
 pub use saved_work::{SavedJob, SavedWork};
+pub use seen::{ParseSeenError, Revision, Seen};
 pub use snapshot::{Snapshot, SnapshotError};
 pub use stepper::SETTLE_LIMIT;
 pub use value::Machine;

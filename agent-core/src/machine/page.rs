@@ -13,6 +13,13 @@ impl<M: Definition> Machine<M> {
         let schemas: Vec<_> = tools
             .map(|(event, tool)| (*event, tool.parameters()))
             .collect();
-        M::chart().to_markdown(&schemas)
+        #[cfg(feature = "run")]
+        let declared = M::tool_definitions();
+        #[cfg(not(feature = "run"))]
+        let declared: super::support::Tools = &[];
+        let declared = declared
+            .iter()
+            .map(|(id, it)| (*id, it.name(), it.parameters()));
+        M::chart().to_markdown_with(&schemas, &Vec::from_iter(declared))
     }
 }

@@ -26,6 +26,12 @@ pub(super) enum Cause {
     NoArm,
     Guard,
     GuardPanicked,
+    /// A quarantine is active, and has no arm for it.
+    Quarantined,
+    /// Its `Seen` is not the machine's.
+    OutOfDate,
+    /// It came as JSON without its `Seen`.
+    Unseen,
     Poisoned,
 }
 
@@ -45,9 +51,15 @@ impl Refusal {
         matches!(self.cause, Cause::Guard | Cause::GuardPanicked)
     }
 
+    /// Whether the event's [`Seen`](super::Seen) is out of date, so that the person must be shown the
+    /// machine again.
+    pub fn is_out_of_date(&self) -> bool {
+        self.cause == Cause::OutOfDate
+    }
+
     /// What the arms for the event ask for.
     fn conditions(&self, chart: &Chart) -> String {
-        let arms = chart.lineage(self.state.into());
+        let arms = chart.in_sight_of_model(self.state.into());
         let arms = arms.flat_map(|state| &chart.arms[chart.arms_of(state)]);
         conditions(arms.filter(|arm| arm.trigger == Trigger::Event(self.event.into())))
     }
@@ -72,6 +84,18 @@ impl fmt::Display for Refusal {
         match (self.cause, self.reason()) {
             (Cause::Poisoned, _) => write!(f, "{event} is refused: the machine is poisoned"),
             (Cause::GuardPanicked, _) => write!(f, "{event} is refused: its guard panicked"),
+            (Cause::OutOfDate, _) => write!(
+                f,
+                "{event} is refused: what was seen is out of date, or is of another run; look again"
+            ),
+            (Cause::Unseen, _) => write!(
+                f,
+                "{event} is refused: it lacks the `Seen` that says what was approved"
+            ),
+            (Cause::Quarantined, _) => write!(
+                f,
+                "{event} is refused: the quarantine {name} does not take it"
+            ),
             (Cause::Guard, Some(reason)) => write!(f, "{event} is refused in {name}: {reason}"),
             (Cause::Guard, None) => {
                 let conditions = self.conditions(chart);

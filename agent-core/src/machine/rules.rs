@@ -3,6 +3,7 @@
 // Reachable only through the hidden `support` module.
 #![allow(missing_docs)]
 
+use std::borrow::BorrowMut;
 use std::marker::PhantomData;
 
 use agent_chart::EventId;
@@ -14,6 +15,7 @@ use serde_json::Value;
 use super::codec::{Loader, Saveable, Saver, save_event};
 use super::event::{Event, payload};
 use super::support::{Never, Parsed, Saved, astray};
+use super::{Closed, Seen};
 use crate::schema::ToolDefinition;
 
 #[diagnostic::on_unimplemented(
@@ -102,6 +104,34 @@ pub trait EventField: Serialize + ToolParameter {}
 impl<T: Serialize + ToolParameter> EventField for T {}
 
 pub fn event_field<T: EventField>() {}
+
+#[inline(always)]
+pub fn closed<T: Closed>(value: T) -> T {
+    value
+}
+
+#[diagnostic::on_unimplemented(
+    message = "in an event, the name `Seen` is for `agent_core::Seen`",
+    label = "another type",
+    note = "use that one; or give this type another name here, as with `use .. as ..`"
+)]
+pub trait IsSeen: BorrowMut<Seen> {}
+
+#[diagnostic::do_not_recommend]
+impl IsSeen for Seen {}
+
+/// Reaches an event's [`Seen`]. It has no bounds, so only [`seen`] reports another type.
+pub struct SeenField<T> {
+    pub get: fn(&T) -> &Seen,
+    pub get_mut: fn(&mut T) -> &mut Seen,
+}
+
+pub fn seen<T: IsSeen>() -> SeenField<T> {
+    SeenField {
+        get: T::borrow,
+        get_mut: T::borrow_mut,
+    }
+}
 
 /// The JSON functions of a type whose impls are conditional on its fields. Where a condition
 /// fails, calls resolve to [`Unable`], so that the macro's assertion on that field is the one error.

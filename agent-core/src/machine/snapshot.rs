@@ -12,6 +12,7 @@ use super::codec::{Loader, Saver};
 use super::definition::{Definition, Persist};
 use super::refusal::Poison;
 use super::saved_work::SavedWork;
+use super::seen::Revision;
 use super::value::Machine;
 use super::work::Agenda;
 use crate::Failure;
@@ -39,6 +40,9 @@ pub struct Snapshot {
     /// How many calls, timers and model turns the machine has ever started.
     #[serde(default)]
     pub started: u64,
+    /// For a machine whose events carry a [`Seen`](super::Seen), what that is made from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
 }
 
 /// Why a machine, or a value that it holds, could not be saved or read back.
@@ -125,6 +129,7 @@ impl<M: Definition> Machine<M> {
             #[cfg(not(feature = "run"))]
             models: Map::new(),
             started: self.parts.agenda.started,
+            revision: M::TABLE.seen.then(|| self.parts.agenda.revision()),
         })
     }
 
@@ -155,7 +160,10 @@ impl<M: Definition> Machine<M> {
         }
         let loader = Loader::new(chart, &snapshot, ROOT, &snapshot.states)?;
         let (context, state, memory) = M::load(&loader)?;
-        let agenda = Agenda::new(snapshot.started);
+        let mut agenda = Agenda::new(snapshot.started);
+        if let Some(revision) = snapshot.revision.filter(|_| M::TABLE.seen) {
+            *agenda.revision_mut() = revision;
+        }
         let mut machine = Self::assemble(context, Some(state), memory, agenda);
         for saved in &snapshot.pending {
             let work = machine.load_work(saved)?;

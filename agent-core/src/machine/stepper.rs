@@ -37,20 +37,36 @@ impl Trace for Vec<Move> {
 /// A step that passed [`SETTLE_LIMIT`], and the state that it was in then.
 pub(super) struct Unsettled(pub StateId);
 
+/// The states that an input is offered to.
+pub(super) enum To {
+    /// This active state, and those that are active inside it.
+    Within(StateId),
+    /// This state, if it is active.
+    Only(StateId),
+}
+
 pub(super) struct Stepper<'a, M: Definition, T> {
     pub parts: &'a mut Parts<M>,
     pub trace: &'a mut T,
 }
 
 impl<M: Definition, T: Trace> Stepper<'_, M, T> {
-    const EXITS: bool = T::ON || M::TABLE.uses(uses::EXIT | uses::WAITS);
-    const ENTRIES: bool = T::ON || M::TABLE.uses(uses::ENTRY | uses::DONE);
+    const EXITS: bool = T::ON || M::TABLE.seen || M::TABLE.uses(uses::EXIT | uses::WAITS);
+    const ENTRIES: bool = T::ON || M::TABLE.seen || M::TABLE.uses(uses::ENTRY | uses::DONE);
 
     #[inline(always)]
     fn state(&self) -> &M::State {
         match &self.parts.state {
             Some(state) => state,
             None => unreachable!("an action gives the state back before it returns"),
+        }
+    }
+
+    #[inline(always)]
+    fn note(&mut self, each: Move) {
+        self.trace.note(each);
+        if const { M::TABLE.seen } {
+            self.parts.agenda.note_change(each);
         }
     }
 
@@ -106,24 +122,27 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
 
     pub(super) fn settle<S: Selection>(&mut self) -> Result<(), Unsettled> {
         for _ in 0..=SETTLE_LIMIT {
-            if M::TABLE.uses(uses::ALWAYS) && self.fire::<S>(signal::ALWAYS, None, None) {
+            if M::TABLE.uses(uses::ALWAYS) && self.fire::<S>(signal::ALWAYS, None, To::Within(ROOT))
+            {
                 continue;
             }
             match self.parts.agenda.queue.pop_front() {
-                Some(Queued::Raised(event)) => self.fire::<S>(event.index(), Some(event), None),
-                Some(Queued::Done(at)) => self.fire::<S>(signal::DONE, None, Some(at)),
+                Some(Queued::Raised(event)) => {
+                    self.fire::<S>(event.index(), Some(event), To::Within(ROOT))
+                }
+                Some(Queued::Done(at)) => self.fire::<S>(signal::DONE, None, To::Only(at)),
                 None => return Ok(()),
             };
         }
         Err(Unsettled(M::tip(self.state(), ROOT)))
     }
 
-    /// Offers an input of the machine's own to all active states, or to `only` if that is active.
+    /// Offers an input of the machine's own, and says whether an arm took it.
     pub(super) fn fire<S: Selection>(
         &mut self,
         signal: usize,
         event: Option<M::Event>,
-        only: Option<StateId>,
+        to: To,
     ) -> bool {
         let cue = Cue {
             signal,
@@ -132,9 +151,9 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
             now: self.parts.agenda.now,
         };
         let mut selector = Selector::<M, S>::new(&self.parts.context, self.state(), &cue);
-        match only {
-            Some(only) => any_active::<M>(self.state(), |at| at == only) && selector.ask(only),
-            None => selector.search(ROOT),
+        match to {
+            To::Only(only) => any_active::<M>(self.state(), |at| at == only) && selector.ask(only),
+            To::Within(top) => selector.search(top),
         };
         let selection = selector.selection;
         let fired = !selection.arms().is_empty();
@@ -156,7 +175,7 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
             }
         }
         for &arm in arms {
-            self.trace.note(Move::Take(arm));
+            self.note(Move::Take(arm));
             M::act(self.parts, arm, &mut cargo);
         }
         if T::ON && M::TABLE.uses(uses::TIME | uses::WAITS) {
@@ -211,7 +230,7 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
 
     #[inline(always)]
     fn exit(&mut self, at: StateId) {
-        self.trace.note(Move::Exit(at));
+        self.note(Move::Exit(at));
         // First, so that `exit` and history find the conversation with no call open.
         #[cfg(feature = "run")]
         if const { M::TABLE.models } && M::TABLE.state_uses(at, uses::WAITS) {
@@ -253,7 +272,7 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
 
     #[inline(always)]
     fn enter(&mut self, at: StateId) {
-        self.trace.note(Move::Enter(at));
+        self.note(Move::Enter(at));
         if M::TABLE.uses(uses::ENTRY) {
             M::enter(self.parts, at);
         }

@@ -28,7 +28,9 @@ pub use super::handle::Held;
 pub use super::rules::*;
 use super::select::any_active;
 pub use super::work::Agenda;
-pub use super::{Bind, Definition, EventError, Handle, Machine, Persist, SendError, SnapshotError};
+pub use super::{
+    Bind, Definition, EventError, Handle, Machine, Persist, Seen, SendError, SnapshotError,
+};
 
 pub use crate::schema::ToolDefinition;
 pub use std::option::Option::{None, Some};

@@ -1,5 +1,6 @@
 //! The machine as a value, and what can be asked of it.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::SystemTime;
@@ -8,7 +9,9 @@ use agent_chart::table::uses;
 use agent_chart::{EventId, ROOT, StateId};
 
 use super::definition::{Cue, Definition, Parts};
+use super::event::Event;
 use super::refusal::{Cause, Poison, Refusal};
+use super::seen::Seen;
 use super::select::{Selection, Selector, any_active, is_complete};
 use super::work::{Agenda, Job, Move, Work, WorkId, deadline};
 
@@ -226,13 +229,45 @@ impl<M: Definition> Machine<M> {
         };
         let search = AssertUnwindSafe(|| {
             let mut selector = Selector::<M, S>::new(&self.parts.context, state, cue);
-            match (selector.search(ROOT), selector.refuser) {
-                (true, _) => Ok(selector.selection),
+            let confinement =
+                const { M::TABLE.quarantines }.then(|| self.confine(&mut selector, cue.signal));
+            let (is_taken, otherwise) = match confinement.flatten() {
+                Some((is_taken, quarantine)) => (is_taken, (Cause::Quarantined, quarantine)),
+                None => (selector.search(ROOT), (Cause::NoArm, M::tip(state, ROOT))),
+            };
+            match (is_taken, selector.refuser) {
+                (true, _) => self.check_seen(cue).map(|()| selector.selection),
                 (false, Some(refuser)) => Err((Cause::Guard, refuser)),
-                (false, None) => Err((Cause::NoArm, M::tip(state, ROOT))),
+                (false, None) => Err(otherwise),
             }
         });
         catch_unwind(search).unwrap_or(Err((Cause::GuardPanicked, ROOT)))
+    }
+
+    /// Whoever sends an event that is not `#[host]` may have read what a quarantine holds. So while
+    /// one is active, this offers it to the quarantines alone, and gives the verdict and one of them.
+    fn confine<S: Selection>(
+        &self,
+        selector: &mut Selector<'_, M, S>,
+        event: EventId,
+    ) -> Option<(bool, StateId)> {
+        let (chart, mut verdict) = (M::chart(), None);
+        self.any_active(|at| {
+            if chart.states[at].quarantine && !chart.events[event].host {
+                verdict.get_or_insert((false, at)).0 |= selector.search(at);
+            }
+            false
+        });
+        verdict
+    }
+
+    #[inline(always)]
+    fn check_seen(&self, cue: &Cue<'_, M>) -> Result<(), Miss> {
+        match cue.event.filter(|_| M::TABLE.seen).and_then(Event::seen) {
+            Some(&Seen::ABSENT) => Err((Cause::Unseen, ROOT)),
+            Some(&seen) if seen != self.seen() => Err((Cause::OutOfDate, ROOT)),
+            _ => Ok(()),
+        }
     }
 
     #[inline(always)]
@@ -256,7 +291,14 @@ impl<M: Definition> Machine<M> {
         let refuser = refusal.state.into();
         let mut ask = |at: StateId| {
             let reason = AssertUnwindSafe(|| M::reason(self.context(), self.state(), at, cue));
-            refusal.reason = catch_unwind(reason).ok().flatten();
+            // A reason that is filled in could quote what a quarantine has read.
+            let chart = M::chart();
+            let is_sealed = M::TABLE.quarantines
+                && chart.quarantine_of(at).is_some()
+                && !chart.events[cue.signal].host;
+            let can_leave =
+                |reason: &Cow<'_, str>| !is_sealed || matches!(reason, Cow::Borrowed(_));
+            refusal.reason = catch_unwind(reason).ok().flatten().filter(can_leave);
             if refusal.reason.is_some() {
                 refusal.state = at as u16;
             }
@@ -276,6 +318,9 @@ where
     fn clone(&self) -> Self {
         let mut agenda = Agenda::new(self.parts.agenda.started);
         agenda.work.extend_from_slice(self.pending());
+        if const { M::TABLE.seen } {
+            *agenda.revision_mut() = self.parts.agenda.revision();
+        }
         #[cfg(feature = "run")]
         agenda.agents.clone_from(&self.parts.agenda.agents);
         Machine {

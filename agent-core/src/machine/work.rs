@@ -9,6 +9,7 @@ use agent_chart::{ArmId, StateId, WaitId};
 use serde::{Deserialize, Serialize};
 
 use super::definition::Definition;
+use super::seen::{Changes, Revision};
 
 /// Longer timers are cut to this, so that every deadline can be stored and slept on.
 const LONGEST_TIMER: Duration = Duration::from_secs(100 * 366 * 24 * 60 * 60);
@@ -150,6 +151,8 @@ pub struct Agenda<M: Definition> {
     /// The last [`WorkId`] given out.
     pub(super) started: u64,
     pub(super) queue: VecDeque<Queued<M::Event>>,
+    /// Only for a machine that has a `Seen`.
+    seen: Option<Box<(Revision, Changes)>>,
     #[cfg(feature = "run")]
     pub(super) agents: Option<Box<super::agent::Agents>>,
 }
@@ -164,9 +167,26 @@ impl<M: Definition> Agenda<M> {
             work: Vec::with_capacity(M::TABLE.waits),
             started,
             queue: VecDeque::with_capacity(if queues { 4 } else { 0 }),
+            seen: M::TABLE.seen.then(Box::default),
             #[cfg(feature = "run")]
             agents: None,
         }
+    }
+
+    pub(super) fn revision(&self) -> Revision {
+        self.seen.as_ref().map(|it| it.0).unwrap_or_default()
+    }
+
+    pub(super) fn revision_mut(&mut self) -> &mut Revision {
+        &mut self.seen.get_or_insert_default().0
+    }
+
+    pub(super) fn note_change(&mut self, each: Move) {
+        self.seen.get_or_insert_default().1.note(M::chart(), each);
+    }
+
+    pub(super) fn take_changes(&mut self) -> Changes {
+        std::mem::take(&mut self.seen.get_or_insert_default().1)
     }
 
     pub fn raise(&mut self, event: M::Event) {

@@ -238,6 +238,11 @@ impl<M: Persist> History<M> {
                 _ => messages.clear(),
             }
         }
+        if M::TABLE.seen {
+            run.machine.begin_run(false);
+            let (at, patch) = (run.ledger.at, writer.patch(&run.machine, usize::MAX)?.patch);
+            patch.map_or(Ok(()), |patch| writer.add(&Entry::Rewound { at, patch }))?;
+        }
         // Only a driver knows whether a decision is due. Until one says, the run counts as having work.
         let status = match run.machine.is_finished() {
             true => Status::Finished,

@@ -3,20 +3,23 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
+use agent_chart::EventId;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::moment::Moment;
 use super::report::{Exploration, ExploreError};
+use super::samples::{self, Reply};
 use super::search::Search;
-use crate::exact;
+use crate::machine::agent::Returned;
 use crate::machine::{Event, Input, Machine, Persist};
+use crate::{Failure, exact};
 
 /// Starts the machine with this context, to play every choice that a model, the host, the actors
 /// and the timers could make, with its real guards and actions.
 ///
-/// Events with no payload are tried as they are. Give samples for the others, and for the actors'
-/// results. No actor or model is called. The context must derive `Clone`.
+/// Events with no payload, and tools with no arguments, are tried as they are. Give samples for the
+/// others, and for results. No actor, tool or model is called. The context must derive `Clone`.
 ///
 /// ```
 /// use agent_core::testing::explore;
@@ -57,6 +60,11 @@ pub fn explore<'a, M: Persist>(context: M) -> Explorer<'a, M> {
         start: Moment::start(context),
         events: Vec::new(),
         results: vec![Vec::new(); M::chart().actors.len()],
+        unsampled: Vec::new(),
+        replies: Vec::new(),
+        tool_results: vec![Vec::new(); M::chart().tools.len()],
+        failures: Vec::new(),
+        is_hostile: false,
         invariants: Vec::new(),
         key: None,
         max_states: 1_000_000,
@@ -102,6 +110,13 @@ pub struct Explorer<'a, M: Persist> {
     pub(super) events: Vec<(M::Event, Value)>,
     /// By actor.
     pub(super) results: Vec<Vec<Value>>,
+    /// The events that have no sample.
+    pub(super) unsampled: Vec<EventId>,
+    pub(super) replies: Vec<Reply>,
+    /// By tool.
+    pub(super) tool_results: Vec<Vec<Returned>>,
+    pub(super) failures: Vec<Failure>,
+    pub(super) is_hostile: bool,
     pub(super) invariants: Vec<Invariant<'a, M>>,
     pub(super) key: Option<Key<'a, M>>,
     pub(super) max_states: usize,
@@ -111,7 +126,8 @@ pub struct Explorer<'a, M: Persist> {
 }
 
 impl<'a, M: Persist> Explorer<'a, M> {
-    /// Adds samples of events that have a payload, the model's and the host's alike.
+    /// Adds samples of events that have a payload, the model's and the host's alike. Any
+    /// [`Seen`](crate::Seen) will do in one: the current one takes its place.
     pub fn events(mut self, samples: impl IntoIterator<Item = M::Event>) -> Self {
         for sample in samples {
             match sample.to_json() {
@@ -128,18 +144,78 @@ impl<'a, M: Persist> Explorer<'a, M> {
         self
     }
 
-    /// Adds results that the actor with this name may give. They need only serialise as its result
+    /// Adds arguments with which a model may call the tool with this name in the trait. For a
+    /// `#[tools]` group each is `{"name": .., "arguments": ..}`.
+    pub fn calls(mut self, tool: &str, samples: impl IntoIterator<Item = impl Serialize>) -> Self {
+        let tools = &M::chart().tools;
+        let id = tools.iter().position(|it| it.name == tool.trim());
+        let Some(id) = id.filter(|_| M::TABLE.models) else {
+            self.note(ExploreError::UnknownTool {
+                name: tool.to_owned(),
+                known: tools.iter().map(|it| &it.name[..]).collect(),
+            });
+            return self;
+        };
+        for sample in samples {
+            let json = exact::to_value(&sample).map_err(Failure::from);
+            match json.and_then(|it| Reply::of_tool::<M>(id, &it)) {
+                Ok(reply) => self.replies.push(reply),
+                Err(why) => self.note(ExploreError::BadCall {
+                    tool: &tools[id].name,
+                    why: why.message.to_string(),
+                }),
+            }
+        }
+        self
+    }
+
+    /// Adds what a `model!` may reply in words. Without any, one reply stands for all.
+    pub fn words(mut self, samples: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        (self.replies).extend(samples.into_iter().map(|text| Reply::words(text.into())));
+        self
+    }
+
+    /// Adds what a `failed!` arm may be given. Without any, that is a failure of `max_rounds`.
+    pub fn failures(mut self, samples: impl IntoIterator<Item = Failure>) -> Self {
+        self.failures.extend(samples);
+        self
+    }
+
+    /// Plays a model that has been taken over: it tries every sample call and event in every state,
+    /// on offer or not, and each event also comes from outside, as from an MCP client. Its loops are
+    /// no fault. [`Exploration::without_host`] then says what it can cause by itself.
+    pub fn hostile(mut self) -> Self {
+        (self.is_hostile, self.max_decisions) = (true, None);
+        self
+    }
+
+    /// Adds results that the actor or the tool with this name may give. They need only serialise as its result
     /// type does, so `Ok("a draft")` stands for a `String`.
     pub fn results(
         mut self,
         actor: &str,
         samples: impl IntoIterator<Item = impl Serialize>,
     ) -> Self {
-        let actors = &M::chart().actors;
+        let (actors, tools) = (&M::chart().actors, &M::chart().tools);
+        if let Some(id) = tools.iter().position(|it| it.name == actor.trim()) {
+            for sample in samples {
+                match exact::to_value(&sample) {
+                    Ok(json) => self.tool_results[id].push(samples::returned(&json)),
+                    Err(why) => self.note(ExploreError::BadResult {
+                        actor: &tools[id].name,
+                        expected: &tools[id].output,
+                        why: why.to_string(),
+                    }),
+                }
+            }
+            return self;
+        }
         let Some(id) = actors.iter().position(|it| it.name == actor.trim()) else {
             self.note(ExploreError::UnknownActor {
                 name: actor.to_owned(),
-                known: actors.iter().map(|it| &it.name[..]).collect(),
+                known: (actors.iter().map(|it| &it.name[..]))
+                    .chain(tools.iter().map(|it| &it.name[..]))
+                    .collect(),
             });
             return self;
         };
@@ -177,8 +253,8 @@ impl<'a, M: Persist> Explorer<'a, M> {
     /// Tells contexts apart by this key, in place of all that they serialise and of the arguments
     /// of pending actors.
     ///
-    /// Use it to leave out a log or a conversation that only grows, or to take in a
-    /// `#[serde(skip)]` field. It must hold everything that guards and invariants depend on.
+    /// Use it to leave out a log that only grows, or to take in a `#[serde(skip)]` field or what
+    /// a guard reads of a [`Conversation`](crate::Conversation). It must hold everything that guards and invariants depend on.
     pub fn context_key<K: Hash>(mut self, key: impl Fn(&M) -> K + 'a) -> Self {
         self.key = Some(Box::new(move |context, mut hasher| {
             key(context).hash(&mut hasher)
@@ -226,10 +302,16 @@ impl<'a, M: Persist> Explorer<'a, M> {
         }
         let chart = M::chart();
         for (id, event) in chart.events.iter().enumerate() {
-            if event.fields.is_empty() && self.events.iter().all(|it| it.0.index() != id) {
-                let payload = serde_json::json!({});
-                self.events
-                    .extend(M::Event::build(id, &payload).map(|event| (event, payload)));
+            if self.events.iter().any(|it| it.0.index() == id) {
+                continue;
+            }
+            let (payload, is_bare) = (
+                serde_json::json!({}),
+                event.fields.len() == usize::from(event.seen),
+            );
+            match M::Event::build(id, &payload) {
+                Ok(event) if is_bare => self.events.push((event, payload)),
+                _ => self.unsampled.push(id),
             }
         }
         self.events.sort_by_key(|it| it.0.index());
@@ -238,6 +320,7 @@ impl<'a, M: Persist> Explorer<'a, M> {
                 results.push(Value::Null);
             }
         }
+        self.complete_for_models()?;
         Search::new(&self).run()
     }
 }

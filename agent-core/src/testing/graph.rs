@@ -10,7 +10,7 @@ pub(super) type Node = u32;
 pub(super) enum Mover {
     Model,
     Host,
-    /// An actor or a timer.
+    /// An actor, a timer, or a model's work that stays in its state.
     Work,
 }
 
@@ -19,7 +19,28 @@ pub(super) enum Mover {
 pub(super) enum Choice {
     Event { sample: u32 },
     Result { wait: u32, sample: u32 },
+    UnknownResult { wait: u32 },
     Timer { wait: u32 },
+    // The rest end the work of the model of `state`.
+    Turn { state: u32, sample: u32 },
+    Failure { state: u32, sample: u32 },
+    Answer { state: u32, approves: bool },
+    Returned { state: u32, sample: u32 },
+    UnknownCall { state: u32 },
+}
+
+impl Choice {
+    /// The state whose model's work it ends.
+    pub fn model(self) -> Option<usize> {
+        match self {
+            Choice::Turn { state, .. }
+            | Choice::Failure { state, .. }
+            | Choice::Answer { state, .. }
+            | Choice::Returned { state, .. }
+            | Choice::UnknownCall { state } => Some(state as usize),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -28,6 +49,10 @@ pub(super) struct Edge {
     pub to: Node,
     pub choice: Choice,
     pub mover: Mover,
+    /// Whether it is a part of a model's work that `max_rounds` brings to an end.
+    pub is_bounded: bool,
+    /// Whether it is the host's own act, and not a message that the host passes on.
+    pub is_hosts_act: bool,
 }
 
 /// Edges, grouped by one of their ends.
@@ -67,6 +92,8 @@ pub(super) struct Graph<'a> {
 pub(super) struct Totals {
     /// `None` if there is a cycle.
     pub paths: Option<u128>,
+    /// Whether a path can go round for ever.
+    pub is_endless: bool,
     /// `None` if there is a cycle with a decision on it.
     pub most_decisions: Option<usize>,
 }
@@ -152,6 +179,31 @@ impl<'a> Graph<'a> {
         Some(std::iter::successors(Some(first), |edge| onward[edge.to as usize].copied()).collect())
     }
 
+    /// For each state, the fewest acts of the host that lead to it, and the last edge of such a path.
+    pub fn fewest_acts(&self) -> Vec<(usize, Option<&'a Edge>)> {
+        let mut best = vec![(usize::MAX, None); self.nodes];
+        best[0].0 = 0;
+        let (mut now, mut later) = (VecDeque::from([0]), VecDeque::new());
+        while let Some(node) = now.pop_front() {
+            for &edge in self.leaving.at(node) {
+                let acts = best[node as usize].0 + usize::from(edge.is_hosts_act);
+                if acts < best[edge.to as usize].0 {
+                    best[edge.to as usize] = (acts, Some(edge));
+                    if edge.is_hosts_act {
+                        &mut later
+                    } else {
+                        &mut now
+                    }
+                    .push_back(edge.to);
+                }
+            }
+            if now.is_empty() {
+                std::mem::swap(&mut now, &mut later);
+            }
+        }
+        best
+    }
+
     pub fn totals(&self) -> Totals {
         let component = self.components(|_| true);
         let mut edges = self.leaving.edges.clone();
@@ -159,12 +211,13 @@ impl<'a> Graph<'a> {
         // By component: the paths that come to it, and the most decisions on one of them.
         let (mut paths, mut decisions) = (vec![0u128; self.nodes], vec![0; self.nodes]);
         paths[component[0]] = 1;
-        let (mut has_cycle, mut has_limit) = (false, true);
+        let (mut has_cycle, mut is_endless, mut has_limit) = (false, false, true);
         for edge in edges {
             let (from, to) = (component[edge.from as usize], component[edge.to as usize]);
             let is_decision = edge.mover == Mover::Model;
             if from == to {
                 has_cycle = true;
+                is_endless |= !edge.is_bounded;
                 has_limit &= !is_decision;
             } else {
                 paths[to] = paths[to].saturating_add(paths[from]);
@@ -177,6 +230,7 @@ impl<'a> Graph<'a> {
         });
         Totals {
             paths: (!has_cycle).then_some(total),
+            is_endless,
             most_decisions: decisions.into_iter().max().filter(|_| has_limit),
         }
     }

@@ -4,10 +4,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, SystemTime};
 
 use agent_chart::table::uses;
+use agent_chart::{StateId, WaitKind};
 use serde_json::Value;
 
+use crate::conversation::Abridged;
+use crate::machine::agent::ModelWork;
 use crate::machine::{
-    AsOf, Definition, Input, Job, Machine, SavedJob, SnapshotError, Step, StepError, Work, WorkId,
+    AsOf, Definition, Event, Input, Job, Machine, SavedJob, SnapshotError, Step, StepError, Work,
+    WorkId,
 };
 
 /// The start of 2030. Far enough from the epoch that a guard can subtract from it.
@@ -19,6 +23,10 @@ pub(super) struct Moment<M: Definition> {
     /// The first timer that each step started, while a timer from then on is pending. Timers of
     /// one step count from the same instant.
     batches: Vec<WorkId>,
+    /// Each turn that is under way, and how many lines its conversation had when it began.
+    turns: Vec<(WorkId, usize)>,
+    /// The turns that wait for the host, since their model has failed with no arm for that.
+    held: Vec<WorkId>,
 }
 
 impl<M: Definition> Clone for Moment<M>
@@ -30,6 +38,8 @@ where
             machine: self.machine.clone(),
             now: self.now,
             batches: self.batches.clone(),
+            turns: self.turns.clone(),
+            held: self.held.clone(),
         }
     }
 }
@@ -45,11 +55,79 @@ impl<M: Definition> Moment<M> {
     pub fn start(context: M) -> Self {
         let now = SystemTime::UNIX_EPOCH + START;
         let machine = Machine::start_at(context, now);
-        Moment {
+        let mut moment = Moment {
             machine,
             now,
             batches: Vec::new(),
+            turns: Vec::new(),
+            held: Vec::new(),
+        };
+        moment.follow_models();
+        moment
+    }
+
+    /// Does what a driver would after a step: begins each new turn at once, unless it is held.
+    fn follow_models(&mut self) {
+        if !M::TABLE.models {
+            return;
         }
+        self.machine.forget_repeats();
+        self.held
+            .extend(self.machine.take_news().failures.iter().map(|it| it.0));
+        self.held.retain(|&id| self.machine.waits_for(id));
+        let turns = self.machine.model_work().filter(|&id| !self.is_held(id));
+        let turns =
+            turns.filter_map(|id| Some((id, self.lines_seen(id).or(self.machine.lines_for(id))?)));
+        self.turns = turns.collect();
+    }
+
+    pub fn is_held(&self, turn: WorkId) -> bool {
+        self.held.contains(&turn)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    pub fn lines_seen(&self, turn: WorkId) -> Option<usize> {
+        Some(self.turns.iter().find(|it| it.0 == turn)?.1)
+    }
+
+    /// What the model of `state` waits for. A sample is one call, so there is one such thing at most.
+    pub fn work_of(&self, state: StateId) -> Option<WorkId> {
+        (self.machine.model_work()).find(|&id| self.machine.model_state(id) == Some(state))
+    }
+
+    pub fn describe(&self, id: WorkId) -> Option<ModelWork> {
+        self.machine.describe(id, self.now)
+    }
+
+    /// The actors and tools that are being called, and are not read-only.
+    pub fn acting(&self) -> impl Iterator<Item = &'static str> {
+        let (chart, machine) = (M::chart(), &self.machine);
+        let actors =
+            machine
+                .pending()
+                .iter()
+                .filter_map(|work| match chart.waits[work.wait].kind {
+                    WaitKind::Actor(actor) if !chart.actors[actor].read_only => {
+                        Some(&*chart.actors[actor].name)
+                    }
+                    _ => None,
+                });
+        let calls = machine
+            .model_work()
+            .filter(|&id| matches!(machine.call_marks(id), Some((false, _))));
+        actors.chain(calls.filter_map(|id| match self.describe(id)? {
+            ModelWork::Call(call) => Some(&*chart.tools[call.tool?].name),
+            _ => None,
+        }))
+    }
+
+    /// Whether `input` is an event that would be taken, with the current `Seen`.
+    pub fn takes(&self, mut input: Input<M>) -> bool {
+        self.machine.vouch_for(&mut input);
+        matches!(input, Input::Event(event) if self.as_of_now().can(&event))
     }
 
     /// The machine as the next step will see it.
@@ -57,7 +135,11 @@ impl<M: Definition> Moment<M> {
         self.machine.as_of(self.now)
     }
 
-    pub fn step(&mut self, input: Input<M>) -> Result<Step, StepError<M>> {
+    pub fn step(&mut self, mut input: Input<M>) -> Result<Step, StepError<M>> {
+        self.machine.vouch_for(&mut input);
+        if matches!(&input, Input::Event(event) if self.is_stopped() && event.is_host()) {
+            self.held.clear();
+        }
         if let Input::Timer(id) = input
             && let Some(Job::Timer {
                 deadline: Some(due),
@@ -68,6 +150,7 @@ impl<M: Definition> Moment<M> {
         }
         let newest = self.machine.pending().last().map(|work| work.id);
         let step = self.machine.step(input, self.now)?;
+        self.follow_models();
         let timers = || {
             self.machine
                 .pending()
@@ -97,7 +180,7 @@ impl<M: Definition> Moment<M> {
     }
 
     /// The same for two moments with the same future. Visit numbers and deadlines are left out, as
-    /// is the time unless the machine reads it.
+    /// is the time unless the machine reads it, and all of a conversation but whose turn it is.
     ///
     /// A `context` key stands for the pending actors' arguments too. They are often a copy of what
     /// the key leaves out, and they cannot change the future, since every sample result is tried.
@@ -106,7 +189,7 @@ impl<M: Definition> Moment<M> {
         context: Option<impl Fn(&M, &mut dyn Hasher)>,
         bytes: &mut Bytes,
     ) -> Result<u128, SnapshotError> {
-        let snapshot = self.machine.snapshot()?;
+        let snapshot = Abridged::ToWhoseTurn.during(|| self.machine.snapshot())?;
         bytes.kept.clear();
         bytes.omitted = 0;
         let add = |value: &Value, bytes: &mut Bytes| match context {
@@ -136,6 +219,14 @@ impl<M: Definition> Moment<M> {
                     (after, ahead, deadline.filter(|_| M::TABLE.uses(uses::TIME))).hash(bytes);
                 }
             }
+        }
+        self.machine.hash_models(bytes);
+        for id in self.machine.model_work() {
+            (
+                self.is_held(id),
+                self.lines_seen(id) < self.machine.lines_for(id),
+            )
+                .hash(bytes);
         }
         let half = |salt: u8| {
             let mut hasher = DefaultHasher::new();

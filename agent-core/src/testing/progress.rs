@@ -26,8 +26,7 @@ impl Progress {
         }
         let mut line = status() + "\n";
         if self.pause == FIRST_PAUSE {
-            line +=
-                "if the context holds a log or a conversation, leave it out with `context_key`\n";
+            line += "if the context holds a log or a list of messages, leave it out with `context_key`\n";
         }
         // `cargo test` would hold `eprintln!` back until the test has ended. A closed pipe is no
         // reason to stop the search.

@@ -15,17 +15,42 @@ use crate::machine::{Poison, SnapshotError};
 pub struct Exploration {
     /// Whether every state that the samples lead to was explored, within `max_states`.
     pub complete: bool,
-    /// Whether the search was complete, and every path finishes the machine. It is false if the
-    /// host, a timer or an actor can keep it going.
+    /// Whether the search was complete, and every path finishes the machine or uses up a model's
+    /// `max_rounds`. It is false if the host, a timer or an actor can keep it going.
     pub always_ends: bool,
     /// How many distinct states, with their contexts, were explored.
     pub states: usize,
     /// How many paths go through them from the start to an end, or `None` if there is a cycle.
     pub paths: Option<u128>,
-    /// The most events that a model sends on any path, or `None` if there is no limit.
+    /// The most decisions of a model on any path, or `None` if there is no limit. Within a `model!`,
+    /// only what leaves its state is a decision.
     pub most_decisions: Option<usize>,
     /// The states and arms that some path took.
     pub coverage: Coverage,
+    /// Each actor and tool that some path calls, and that is not marked as read-only.
+    pub actions: Vec<Action>,
+    pub(super) is_hostile: bool,
+}
+
+/// An actor or a tool that acts, and the way to it that needs least of the host.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Action {
+    /// Its name in the trait.
+    pub name: &'static str,
+    /// What the host does on that way. To pass on a user's message, or an `#[untrusted]` event, is no
+    /// act of its own, unless an `#[only_after]` names that event.
+    pub needs: Vec<String>,
+    /// That way, as the text that [`follow`](super::follow) takes.
+    pub path: String,
+}
+
+impl Exploration {
+    /// The names of the [`actions`](Self::actions) that can happen with no act of the host.
+    pub fn without_host(&self) -> Vec<&'static str> {
+        let unaided = self.actions.iter().filter(|it| it.needs.is_empty());
+        unaided.map(|it| it.name).collect()
+    }
 }
 
 impl fmt::Display for Exploration {
@@ -46,6 +71,12 @@ impl fmt::Display for Exploration {
         match self.most_decisions {
             Some(most) => writeln!(f, "most model decisions on a path{so_far}: {most}")?,
             None => writeln!(f, "most model decisions on a path: no limit")?,
+        }
+        for Action { name, needs, .. } in self.actions.iter().filter(|_| self.is_hostile) {
+            match needs.is_empty() {
+                true => writeln!(f, "{name} can be called with no act of the host")?,
+                false => writeln!(f, "{name} can be called once {}", needs.join(", and "))?,
+            }
         }
         self.coverage.fmt(f)
     }
@@ -137,9 +168,28 @@ pub enum ExploreError {
     /// The machine takes this event, which has a payload and no sample.
     #[error("the event {0} has a payload, so give samples of it with `.events([..])`")]
     NoEvents(&'static str),
-    /// The machine calls this actor, which has no sample result.
+    /// The machine calls this actor or tool, which has no sample result.
     #[error("the machine calls {0}, so give samples of its result with `.results({0:?}, [..])`")]
     NoResults(&'static str),
+    /// A model is offered this tool, which has arguments and no sample of them.
+    #[error("a model can call {0}, so give samples of its arguments with `.calls({0:?}, [..])`")]
+    NoCalls(&'static str),
+    /// Calls were given for a tool that the machine does not declare.
+    #[error("there is no tool {name:?}; the tools are {known:?}")]
+    UnknownTool {
+        /// The name that was given.
+        name: String,
+        /// The names that there are.
+        known: Vec<&'static str>,
+    },
+    /// A sample does not fit its tool's parameters.
+    #[error("a sample call of {tool} cannot be used: {why}")]
+    BadCall {
+        /// The tool.
+        tool: &'static str,
+        /// What does not fit.
+        why: String,
+    },
     /// Results were given for an actor that the machine does not declare.
     #[error("there is no actor {name:?}; the actors are {known:?}")]
     UnknownActor {

@@ -1,17 +1,18 @@
 //! The breadth-first search behind [`explore`](super::explore).
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use agent_chart::{EventId, Kind, ROOT, StateId, WaitKind};
+use agent_chart::{Kind, ROOT, StateId};
+use serde_json::Value;
 
+use super::choices::Obstacle;
 use super::coverage::Coverage;
 use super::explorer::Explorer;
 use super::graph::{Choice, Edge, Graph, Mover, Node};
 use super::moment::{Bytes, Moment};
 use super::progress::Progress;
-use super::report::{Counterexample, Exploration, ExploreError, Fault};
-use crate::machine::{Event, Input, Machine, Persist, Step, StepError};
+use super::report::{Action, Exploration, ExploreError, Fault};
+use crate::machine::{Event, Machine, Move, Persist, Step, StepError};
 
 /// Among this many first states, a loop is played on at once to see whether it ends. Waiting for
 /// the search to get that deep would take for ever on a machine that branches.
@@ -23,12 +24,14 @@ const STATE_BYTES: usize = 512;
 
 pub(super) struct Search<'a, M: Persist> {
     plan: &'a Explorer<'a, M>,
-    /// The events that have no sample.
-    unsampled: Vec<EventId>,
     nodes: HashMap<u128, Node>,
     edges: Vec<Edge>,
     /// For each state, the edge that found it.
     found_by: Vec<Option<usize>>,
+    /// For each state of a machine with models, the rounds that each has used.
+    rounds: Vec<Vec<u32>>,
+    /// For each actor and tool that acts, the states in which it is being called.
+    acting: BTreeMap<&'static str, Vec<Node>>,
     /// For each of the first states, what is active in it.
     active: Vec<Vec<StateId>>,
     /// The states to go on from, each with the decisions made since the last host event.
@@ -49,15 +52,13 @@ where
     Machine<M>: Clone,
 {
     pub fn new(plan: &'a Explorer<'a, M>) -> Self {
-        let events = 0..M::chart().events.len();
         Search {
             plan,
-            unsampled: events
-                .filter(|&id| plan.events.iter().all(|it| it.0.index() != id))
-                .collect(),
             nodes: HashMap::new(),
             edges: Vec::new(),
             found_by: Vec::new(),
+            rounds: Vec::new(),
+            acting: BTreeMap::new(),
             active: Vec::new(),
             queue: VecDeque::new(),
             excused: Vec::new(),
@@ -84,18 +85,20 @@ where
         self.admit(start, None, 0)?;
         let mut choices = Vec::new();
         while let Some((node, moment, streak)) = self.queue.pop_front() {
-            self.list_choices(&moment, &mut choices)?;
-            if choices.is_empty() {
+            match self.plan.list_choices(&moment, &mut choices) {
+                Ok(()) => {}
+                Err(Obstacle::Samples(error)) => return Err(error),
+                Err(Obstacle::Panic(poison)) => {
+                    return Err(self.found(Fault::Poisoned(poison), &self.path_to(node), None));
+                }
+            }
+            if moment.is_stopped() {
+                self.excused.push(node);
+            } else if choices.is_empty() {
                 return Err(self.found(Fault::Stuck, &self.path_to(node), None));
             }
-            for &(choice, mover) in &choices {
-                let edge = Edge {
-                    from: node,
-                    to: 0,
-                    choice,
-                    mover,
-                };
-                self.expand(moment.clone(), edge, streak)?;
+            for &choice in &choices {
+                self.expand((node, moment.clone()), choice, streak)?;
                 if let Some(progress) = &mut progress {
                     progress.show_if_due(|| self.status(node));
                 }
@@ -115,104 +118,61 @@ where
         )
     }
 
-    fn list_choices(
-        &self,
-        moment: &Moment<M>,
-        choices: &mut Vec<(Choice, Mover)>,
-    ) -> Result<(), ExploreError> {
-        let (chart, machine) = (M::chart(), &moment.machine);
-        choices.clear();
-        for &id in &self.unsampled {
-            if moment
-                .as_of_now()
-                .accepted_events()
-                .any(|it| it == M::Event::TYPES[id])
-            {
-                return Err(ExploreError::NoEvents(&chart.events[id].name));
-            }
-        }
-        for ((event, _), sample) in self
-            .plan
-            .events
-            .iter()
-            .zip(0..)
-            .filter(|it| moment.as_of_now().can(&it.0.0))
-        {
-            let mover = if event.is_host() {
-                Mover::Host
-            } else {
-                Mover::Model
-            };
-            choices.push((Choice::Event { sample }, mover));
-        }
-        for work in machine.pending() {
-            let wait = work.wait as u32;
-            match chart.waits[work.wait].kind {
-                WaitKind::Actor(actor) if self.plan.results[actor].is_empty() => {
-                    return Err(ExploreError::NoResults(&chart.actors[actor].name));
-                }
-                WaitKind::Actor(actor) => {
-                    let samples = 0..self.plan.results[actor].len() as u32;
-                    choices.extend(
-                        samples.map(|sample| (Choice::Result { wait, sample }, Mover::Work)),
-                    );
-                }
-                WaitKind::Timer(_) if moment.ahead_of(work).next().is_none() => {
-                    choices.push((Choice::Timer { wait }, Mover::Work));
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
-    /// The input for a choice, if the machine is waiting for such a thing.
-    fn input(&self, moment: &Moment<M>, choice: Choice) -> Option<Input<M>> {
-        let work = |wait| {
-            moment
-                .machine
-                .pending()
-                .iter()
-                .find(|work| work.wait == wait as usize)
-        };
-        match choice {
-            Choice::Event { sample } => {
-                let (event, payload) = &self.plan.events[sample as usize];
-                M::Event::build(event.index(), payload)
-                    .ok()
-                    .map(Input::Event)
-            }
-            Choice::Timer { wait } => {
-                let timer = work(wait).filter(|it| moment.ahead_of(it).next().is_none())?;
-                Some(Input::Timer(timer.id))
-            }
-            Choice::Result { wait, sample } => {
-                let WaitKind::Actor(actor) = M::chart().waits[wait as usize].kind else {
-                    return None;
-                };
-                let reply = M::load_reply(actor, &self.plan.results[actor][sample as usize]);
-                Some(Input::Reply(work(wait)?.id, reply.ok()?))
-            }
-        }
-    }
-
     fn play(&self, moment: &mut Moment<M>, choice: Choice) -> Option<Result<Step, StepError<M>>> {
-        Some(moment.step(self.input(moment, choice)?))
+        Some(moment.step(self.plan.input(moment, choice)?))
     }
 
-    /// Takes one choice from `moment`. `edge` lacks only the state that it leads to.
+    /// The edge for a step that made `moves`, but for the state that it leads to. `has_message` says
+    /// that it added a user's message, from which a model's rounds are counted anew.
+    fn edge(&self, from: Node, choice: Choice, moves: &[Move], has_message: bool) -> Edge {
+        let chart = M::chart();
+        let is_bounded =
+            (choice.model()).is_some_and(|it| !has_message && !moves.contains(&Move::Exit(it)));
+        let (mover, is_hosts_act) = match choice {
+            Choice::Event { sample } => {
+                let id = self.plan.events[sample as usize].0.index();
+                let is_approval = || chart.states.iter().any(|it| it.only_after.contains(&id));
+                let is_passed_on = (has_message || chart.events[id].untrusted) && !is_approval();
+                match chart.events[id].host {
+                    true => (Mover::Host, !is_passed_on),
+                    false => (Mover::Model, false),
+                }
+            }
+            Choice::Answer { .. } => (Mover::Host, true),
+            _ if choice.model().is_some() && !is_bounded => (Mover::Model, false),
+            _ => (Mover::Work, false),
+        };
+        Edge {
+            from,
+            to: 0,
+            choice,
+            mover,
+            is_bounded,
+            is_hosts_act,
+        }
+    }
+
+    /// Takes one choice from `moment`, which is the state `from`.
     fn expand(
         &mut self,
-        mut moment: Moment<M>,
-        mut edge: Edge,
+        (from, mut moment): (Node, Moment<M>),
+        choice: Choice,
         streak: usize,
     ) -> Result<(), ExploreError> {
+        let messages = M::TABLE.models.then(|| moment.machine.user_messages());
+        let played = self.play(&mut moment, choice);
+        let moves = match &played {
+            Some(Ok(step)) => &step.moves[..],
+            _ => &[],
+        };
+        let has_message = messages.is_some_and(|it| it != moment.machine.user_messages());
+        let mut edge = self.edge(from, choice, moves, has_message);
         let fail = move |search: &Self, fault| {
             let mut path = search.path_to(edge.from);
             path.push(edge);
             search.found(fault, &path, None)
         };
-        match self.play(&mut moment, edge.choice) {
+        match played {
             Some(Ok(step)) => self.coverage.add(&step.moves),
             Some(Err(StepError::Poisoned(poison))) => {
                 return Err(fail(self, Fault::Poisoned(poison)));
@@ -222,16 +182,33 @@ where
         let fingerprint = moment.fingerprint(self.plan.key.as_ref(), &mut self.bytes);
         let fingerprint = fingerprint.map_err(|why| fail(self, Fault::Unsavable(why)))?;
         let next = self.found_by.len();
-        edge.to = match self.nodes.entry(fingerprint) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(_) if self.weight >= self.plan.max_states => {
+        // A model that has used more of its rounds can do nothing that it could not with fewer.
+        let has_no_more_rounds = |known: &Node| {
+            let theirs = self.rounds.get(*known as usize);
+            theirs.is_none_or(|it| {
+                it.iter()
+                    .zip(moment.machine.rounds())
+                    .all(|(then, now)| *then <= now)
+            })
+        };
+        edge.to = match self
+            .nodes
+            .get(&fingerprint)
+            .copied()
+            .filter(has_no_more_rounds)
+        {
+            Some(known) => known,
+            None if self.weight >= self.plan.max_states => {
                 self.complete = false;
                 self.excused.push(edge.from);
                 self.excused
                     .extend(self.queue.drain(..).map(|waiting| waiting.0));
                 return Ok(());
             }
-            Entry::Vacant(new) => *new.insert(next as Node),
+            None => {
+                self.nodes.insert(fingerprint, next as Node);
+                next as Node
+            }
         };
         self.edges.push(edge);
         if edge.to as usize != next {
@@ -263,6 +240,11 @@ where
     ) -> Result<(), ExploreError> {
         let node = self.found_by.len() as Node;
         self.found_by.push(found_by);
+        self.rounds
+            .extend(M::TABLE.models.then(|| moment.machine.rounds()));
+        for name in moment.acting() {
+            self.acting.entry(name).or_default().push(node);
+        }
         let grown = self.bytes.omitted.saturating_sub(self.omitted_at_start);
         self.weight += 1 + (self.bytes.kept.len() + grown) / STATE_BYTES;
         if let Some(fault) = self.broken(&moment) {
@@ -345,12 +327,36 @@ where
         let totals = graph.totals();
         Ok(Exploration {
             complete: self.complete,
-            always_ends: self.complete && totals.paths.is_some(),
+            always_ends: self.complete && !totals.is_endless,
             states: self.found_by.len(),
             paths: totals.paths,
             most_decisions: totals.most_decisions,
+            actions: self.actions(&graph),
+            is_hostile: self.plan.is_hostile,
             coverage: self.coverage,
         })
+    }
+
+    fn actions(&self, graph: &Graph<'_>) -> Vec<Action> {
+        let fewest = graph.fewest_acts();
+        let action = |(&name, nodes): (&&'static str, &Vec<Node>)| {
+            let nearest = *nodes.iter().min_by_key(|&&node| fewest[node as usize].0)?;
+            let into = |node: Node| fewest[node as usize].1.copied();
+            let mut path =
+                Vec::from_iter(std::iter::successors(into(nearest), |edge| into(edge.from)));
+            path.reverse();
+            let (_, steps) = self.plan.replay(&path);
+            let acts = steps
+                .iter()
+                .zip(&path)
+                .filter(|(_, edge)| edge.is_hosts_act);
+            Some(Action {
+                name,
+                needs: acts.map(|(step, _)| step.words.clone()).collect(),
+                path: Value::from_iter(steps.into_iter().map(|it| it.input)).to_string(),
+            })
+        };
+        self.acting.iter().filter_map(action).collect()
     }
 
     fn path_to(&self, node: Node) -> Vec<Edge> {
@@ -360,42 +366,7 @@ where
         path
     }
 
-    /// Plays `path` again, to write down what happens on it.
     fn found(&self, fault: Fault, path: &[Edge], loop_start: Option<usize>) -> ExploreError {
-        let mut moment = self.plan.start.clone();
-        let (mut inputs, mut story) = (Vec::new(), vec![format!("start: {}", moment.machine)]);
-        for edge in path {
-            let Some(input) = self.input(&moment, edge.choice) else {
-                break;
-            };
-            let json = input.to_json().unwrap_or_default();
-            let chart = M::chart();
-            let what = match (edge.choice, edge.mover) {
-                (Choice::Event { .. }, Mover::Host) => format!("the host sends {}", json["event"]),
-                (Choice::Event { .. }, _) => format!("a model sends {}", json["event"]),
-                (Choice::Result { wait, .. }, _) => {
-                    format!(
-                        "{} returns {}",
-                        chart.wait_name(wait as usize),
-                        json["result"]
-                    )
-                }
-                (Choice::Timer { wait }, _) => {
-                    let state = chart.waits[wait as usize].state;
-                    format!("a timer of {} fires", chart.states[state].name)
-                }
-            };
-            // A step that fails leaves the machine poisoned, which is what the story then shows.
-            let _ = moment.step(input);
-            story.push(format!("{what}: {}", moment.machine));
-            inputs.push(json);
-        }
-        ExploreError::Found(Box::new(Counterexample {
-            fault,
-            inputs,
-            loop_start,
-            story,
-            context: moment.machine.snapshot().ok().map(|it| it.context),
-        }))
+        self.plan.counterexample(fault, path, loop_start)
     }
 }

@@ -5,14 +5,14 @@
 //! moves data out of a state that it does not leave.
 
 use agent_chart::{ArmId, ROOT, Scope, StateId, Trigger, WaitKind};
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 
 use super::entering::Route;
 use super::layout::{Member, Visible};
 use super::select::peek;
 use super::{Generator, number};
-use crate::resolve::model::{Code, WaitCode, first_span};
+use crate::resolve::model::{Code, Target, WaitCode, first_span};
 
 impl Generator<'_> {
     pub(super) fn act_hook(&self) -> TokenStream {
@@ -50,15 +50,17 @@ impl Generator<'_> {
             return self.check_pattern(arm);
         }
         let (data, bindings, body) = (self.arm_data(arm), self.bindings(arm), &code.body.tokens);
+        let source = chart.arms[arm].state;
+        let frozen = self.frozen_context(source);
         let bound = |mut value: TokenStream| {
             for each in code.lets.iter().rev() {
                 let (pattern, matched) = (&each.pattern, &each.value.tokens);
                 value = quote!(match #matched { #pattern => { #value } _ => __m::guard_changed() });
             }
-            quote!(#bindings #value)
+            quote!(#frozen #bindings #value)
         };
         let Some(target) = &code.target else {
-            return self.borrowing(&data, bound(body.clone()));
+            return self.borrowing(source, &data, bound(body.clone()));
         };
         let variables: Vec<_> = target
             .data
@@ -103,15 +105,49 @@ impl Generator<'_> {
             }),
         };
         let deepest = data.innermost().map(|state| self.layout.holder(state));
-        let apart = self.take_apart(deepest.map_or(holder, |it| it.max(holder)), &data, is_left);
-        quote!(#apart #action __p.state = __m::Some(#next);)
+        let deepest = deepest.map_or(holder, |it| it.max(holder));
+        let apart = self.take_apart((source, deepest), &data, is_left);
+        let quarantine = chart.quarantine_of(source);
+        let sealed = quarantine.filter(|&it| is_left(Member::Data(it, 0)));
+        let sealed = sealed.map(|it| self.sealed(it, target, &data));
+        quote!(#apart #action #sealed __p.state = __m::Some(#next);)
+    }
+
+    /// In a quarantine, binds `ctx` anew so that it can only be read.
+    fn frozen_context(&self, state: StateId) -> Option<TokenStream> {
+        let ctx = &self.model.ctx;
+        self.is_frozen(state, ROOT)
+            .then(|| quote!(let #ctx = &*#ctx;))
+    }
+
+    /// Whether the code of `state` is in a quarantine that the data of `owner` is outside of.
+    fn is_frozen(&self, state: StateId, owner: StateId) -> bool {
+        let chart = &self.model.chart;
+        let quarantine = chart.quarantine_of(state);
+        quarantine.is_some_and(|it| !chart.contains(it, owner)) && !self.model.has_reported_leaks
+    }
+
+    /// For an arm that leaves `quarantine`: has rustc check that all it passes is closed, and hides the
+    /// quarantine's data from the defaults of the states that it enters.
+    fn sealed(&self, quarantine: StateId, target: &Target, data: &Visible<'_>) -> TokenStream {
+        let checks = target.data.iter().map(|(index, value)| {
+            let at = Span::call_site().located_at(first_span(&value.tokens));
+            let variable = format_ident!("__passed_{index}", span = at);
+            quote_spanned!(at=> let #variable = __m::closed(#variable);)
+        });
+        let inner = data
+            .0
+            .iter()
+            .filter(|(member, _)| self.model.chart.contains(quarantine, member.state()));
+        let hidden = inner.map(|(_, name)| name);
+        quote!(#(#checks)* #(let #hidden = ();)*)
     }
 
     /// Moves the state into variables, down to the variant of `deepest`, and drops what `is_left`
-    /// and no code uses.
+    /// and the code of `user` does not use.
     fn take_apart(
         &self,
-        deepest: StateId,
+        (user, deepest): (StateId, StateId),
         data: &Visible<'_>,
         is_left: impl Fn(Member) -> bool,
     ) -> TokenStream {
@@ -121,6 +157,7 @@ impl Generator<'_> {
         let pattern = self
             .layout
             .shape(deepest, |member| match data.name(member) {
+                Some(name) if self.is_frozen(user, member.state()) => Some(quote!(#name)),
                 Some(name) => Some(quote_spanned!(name.span()=> mut #name)),
                 None if is_left(member) => None,
                 None => Self::bind(member),
@@ -128,12 +165,12 @@ impl Generator<'_> {
         quote!(let __m::Some(#pattern) = __p.state.take() else { __m::astray() };)
     }
 
-    /// `code`, which has the use of `data` and leaves the states as they are.
-    fn borrowing(&self, data: &Visible<'_>, code: TokenStream) -> TokenStream {
+    /// The `code` of `user`, which has the use of `data` and leaves the states as they are.
+    fn borrowing(&self, user: StateId, data: &Visible<'_>, code: TokenStream) -> TokenStream {
         let Some(innermost) = data.innermost() else {
             return code;
         };
-        let apart = self.take_apart(innermost, data, |_| false);
+        let apart = self.take_apart((user, innermost), data, |_| false);
         let together = self
             .layout
             .shape(innermost, |member| Some(kept(data, member)));
@@ -252,7 +289,7 @@ impl Generator<'_> {
             let data = self
                 .layout
                 .visible(state, |name| users.iter().any(|it| it.mentions(name)));
-            self.borrowing(&data, code)
+            self.borrowing(state, &data, code)
         })
     }
 
@@ -264,7 +301,7 @@ impl Generator<'_> {
             }
             if let Some(exit) = &self.model.states[state].exit {
                 let data = self.layout.visible(state, |name| exit.mentions(name));
-                code.extend(self.borrowing(&data, exit.tokens.clone()));
+                code.extend(self.borrowing(state, &data, exit.tokens.clone()));
             }
             code
         })
@@ -278,7 +315,8 @@ impl Generator<'_> {
         let states = (1..self.model.states.len()).filter_map(|state| {
             let (id, code) = (number(state), code_of(state));
             let allows = &self.model.states[state].allows;
-            (!code.is_empty()).then(|| quote!(#(#allows)* #id => { #code }))
+            let frozen = self.frozen_context(state);
+            (!code.is_empty()).then(|| quote!(#(#allows)* #id => { #frozen #code }))
         });
         let (ctx, states) = (&self.model.ctx, states.collect::<TokenStream>());
         if states.is_empty() {

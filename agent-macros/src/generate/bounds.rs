@@ -107,7 +107,7 @@ impl Generator<'_> {
 }
 
 /// Whether no attribute has a derive skip the value, or convert it first.
-fn is_direct(attrs: &[Attribute]) -> bool {
+pub(super) fn is_direct(attrs: &[Attribute]) -> bool {
     const DETOURS: [&str; 11] = [
         "skip",
         "skip_serializing",

@@ -5,8 +5,9 @@
 
 use agent_chart::EventId;
 use proc_macro2::{Ident, Literal, Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{format_ident, quote, quote_spanned};
 use syn::Attribute;
+use syn::spanned::Spanned;
 
 use super::bounds::Need;
 use super::{Generator, number};
@@ -108,6 +109,7 @@ impl Generator<'_> {
             false => quote!(__m::Err(__m::SnapshotError::opted_out::<#machine>())),
         };
         let serde = model.options.serde.then(|| self.event_serde());
+        let seen = self.seen_hooks();
         quote! {
             #[automatically_derived]
             impl __m::Event for #name {
@@ -139,10 +141,35 @@ impl Generator<'_> {
                 fn to_json(&self) -> __m::Saved<__m::Value> {
                     #to_json
                 }
+
+                #seen
             }
             #(#payloads)*
             #serde
         }
+    }
+
+    fn seen_hooks(&self) -> Option<TokenStream> {
+        let arms = |getter: TokenStream| {
+            let events = self.model.events.iter().enumerate();
+            TokenStream::from_iter(events.filter_map(|(id, event)| {
+                let syn::Field { ident, ty, .. } = &event.fields[event.seen?];
+                let (variant, access) = (self.event_variant(id), quote_spanned!(ty.span()=> seen::<#ty>));
+                Some(quote!(#variant { #ident: __seen, .. } => __m::Some((__m::#access().#getter)(__seen)),))
+            }))
+        };
+        let (shared, unique) = (arms(quote!(get)), arms(quote!(get_mut)));
+        (!shared.is_empty()).then(|| {
+            quote! {
+                fn seen(&self) -> ::core::option::Option<&__m::Seen> {
+                    match self { #shared _ => __m::None }
+                }
+
+                fn seen_mut(&mut self) -> ::core::option::Option<&mut __m::Seen> {
+                    match self { #unique _ => __m::None }
+                }
+            }
+        })
     }
 
     pub(super) fn event_variant(&self, event: EventId) -> TokenStream {

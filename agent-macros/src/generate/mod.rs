@@ -278,9 +278,21 @@ impl Generator<'_> {
                 .count()
         });
         let models = self.has_models();
+        let quarantines = chart.states.iter().any(|it| it.quarantine);
+        let seen = chart.events.iter().any(|it| it.seen);
+        let mut context =
+            (model.context.fields.iter().map(|it| &it.attrs)).chain([&model.context.attrs]);
+        let unsaved = !model.options.serde
+            || !context.all(|attrs| bounds::is_direct(attrs))
+            || model
+                .states
+                .iter()
+                .flat_map(|it| &it.fields)
+                .any(|it| it.is_skipped);
         quote! {
             const TABLE: __m::Table = __m::Table {
                 states: #states, arms: #arms, uses: #all, depth: #depth, parallel: #parallel, waits: #waits, models: #models,
+                quarantines: #quarantines, seen: #seen, has_unsaved_data: #unsaved,
             };
         }
     }

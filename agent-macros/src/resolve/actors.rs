@@ -1,11 +1,13 @@
 //! Resolves the actors' trait: each `async fn` in it is an actor, unless it is marked as a tool.
 
-use agent_chart::{Actor, Tool};
+use agent_chart::{Actor, Allow, Tool};
+use proc_macro2::Ident;
 use quote::format_ident;
 use syn::{
     FnArg, ItemTrait, Pat, ReturnType, Signature, TraitItem, TraitItemFn, Type, parse_quote,
 };
 
+use super::marks::{Marks, Method};
 use super::model::{ActorCode, ToolCode};
 use super::{attributes, text, tools};
 use crate::report::Report;
@@ -16,11 +18,18 @@ pub(super) struct Methods {
     pub(super) actor_codes: Vec<ActorCode>,
     pub(super) tools: Vec<Tool>,
     pub(super) tool_codes: Vec<ToolCode>,
+    /// The names in each one's `#[only_after(..)]`.
+    pub(super) actor_approvals: Vec<Vec<Ident>>,
+    pub(super) tool_approvals: Vec<Vec<Ident>>,
 }
 
-pub(super) fn actors(item: &mut ItemTrait, report: &mut Report) -> Methods {
+pub(super) fn actors(
+    item: &mut ItemTrait,
+    allows: &mut Vec<Allow>,
+    report: &mut Report,
+) -> Methods {
     super::reject_generics(&item.generics, report);
-    let all_allow = attributes::allowed(&mut item.attrs, report);
+    let all_allow = attributes::allowed(&mut item.attrs, &item.ident, allows, report);
     let (mut methods, mut names) = (Methods::default(), Vec::new());
     item.items.retain_mut(|member| {
         let TraitItem::Fn(method) = member else {
@@ -40,11 +49,21 @@ pub(super) fn actors(item: &mut ItemTrait, report: &mut Report) -> Methods {
             );
             return false;
         }
+        let mut allow = attributes::allowed(&mut method.attrs, &name, allows, report);
         names.push(name);
-        let mut allow = attributes::allowed(&mut method.attrs, report);
+        let sort = match &marker {
+            Some(marker) if marker.path().is_ident("tools") => Method::Group,
+            Some(_) => Method::Tool,
+            None => Method::Actor,
+        };
+        let marks = Marks::take(&mut method.attrs, sort, report);
         allow.extend(&all_allow);
         if let Some(marker) = marker {
-            let (tool, code) = tools::tool(&marker, method, (&methods.tool_codes, allow), report);
+            let (mut tool, code) =
+                tools::tool(&marker, method, (&methods.tool_codes, allow), report);
+            tool.untrusted = marks.untrusted;
+            tool.read_only |= marks.read_only;
+            methods.tool_approvals.push(marks.only_after);
             methods.tools.push(tool);
             methods.tool_codes.push(code);
             return true;
@@ -58,8 +77,13 @@ pub(super) fn actors(item: &mut ItemTrait, report: &mut Report) -> Methods {
                 .map(|(name, ty)| text::field(name, ty, &[]))
                 .collect(),
             output: text::of_type(&code.output),
+            only_after: Vec::new(),
+            read_only: marks.read_only,
+            idempotent: marks.idempotent,
+            untrusted: marks.untrusted,
             allow,
         });
+        methods.actor_approvals.push(marks.only_after);
         methods.actor_codes.push(code);
         true
     });

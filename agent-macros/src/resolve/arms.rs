@@ -40,7 +40,8 @@ impl Resolver<'_> {
     ) -> (Arm, ArmCode) {
         attributes::admit(&mut source.attrs, &["reason", "allow"], self.report);
         let reason = attributes::take(&mut source.attrs, "reason").pop();
-        let mut allow = attributes::allowed(&mut source.attrs, self.report);
+        let lifted = attributes::lifted(&mut source.attrs, self.report);
+        let mut allow = Vec::from_iter(lifted.iter().map(|it| it.0));
 
         let guard: Option<TokenStream> = source.guard.map(|trees| trees.into_iter().collect());
         let patterns = || alternatives.iter().filter_map(|each| each.pattern.as_ref());
@@ -52,6 +53,7 @@ impl Resolver<'_> {
         let is_result = alternatives.iter().any(|it| is_result(it.trigger));
         let mut code = ArmCode {
             allows: attributes::allows(&self.model.states[state].allows, &mut source.attrs),
+            lifted,
             ..ArmCode::default()
         };
         if let Some(guard) = &guard {
@@ -95,9 +97,13 @@ impl Resolver<'_> {
         if code.pattern.as_ref().is_some_and(|it| it.tokens.is_none()) {
             code.forget_payload();
         }
-        self.model.chart.arms.push(arm);
+        let (id, chart) = (self.model.arms.len(), &mut self.model.chart);
+        chart.arms.push(arm);
+        let mut written = std::mem::take(&mut chart.allows);
+        attributes::note_allows(&code.lifted, || chart.arm_name(id), &mut written);
+        chart.allows = written;
         self.model.arms.push(code);
-        self.model.arms.len() - 1
+        id
     }
 
     pub(super) fn require_bound_in_all(&mut self, alternatives: &[Alternative]) {

@@ -1,10 +1,14 @@
 //! The attributes that `machine!` reads, and takes off before it emits the user's items.
 
-use agent_chart::Lint;
+use agent_chart::{Allow, Lint};
 use proc_macro2::Ident;
 use quote::ToTokens;
+use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
-use syn::{Attribute, LitBool, LitInt, Meta, MetaList, MetaNameValue, Path, Token, parse_quote};
+use syn::{
+    Attribute, Expr, ExprLit, Lit, LitBool, LitInt, Meta, MetaList, MetaNameValue, Path, Token,
+    parse_quote,
+};
 
 use super::model::Options;
 use crate::report::{Loss, Report, closest, list};
@@ -60,8 +64,43 @@ pub(super) fn words(
     words
 }
 
-/// Removes our checks from `#[allow(..)]`, and leaves rustc's and clippy's.
-pub(super) fn allowed(attrs: &mut Vec<Attribute>, report: &mut Report) -> Vec<Lint> {
+/// Gives the checks that are lifted on the item called `on`, and adds them to `written`.
+pub(super) fn allowed(
+    attrs: &mut Vec<Attribute>,
+    on: &Ident,
+    written: &mut Vec<Allow>,
+    report: &mut Report,
+) -> Vec<Lint> {
+    let lifted = lifted(attrs, report);
+    note_allows(&lifted, || on.unraw().to_string(), written);
+    lifted.into_iter().map(|(lint, _)| lint).collect()
+}
+
+pub(super) fn note_allows(
+    lifted: &[(Lint, String)],
+    on: impl Fn() -> String,
+    written: &mut Vec<Allow>,
+) {
+    written.extend(lifted.iter().cloned().map(|(lint, reason)| Allow {
+        lint,
+        on: on(),
+        reason,
+    }));
+}
+
+/// The text in `name = "text"`.
+pub(super) fn string(meta: &Meta) -> Option<String> {
+    match &meta.require_name_value().ok()?.value {
+        Expr::Lit(ExprLit {
+            lit: Lit::Str(text),
+            ..
+        }) => Some(text.value()),
+        _ => None,
+    }
+}
+
+/// Removes our checks from `#[allow(..)]`, each with its reason, and leaves rustc's and clippy's.
+pub(super) fn lifted(attrs: &mut Vec<Attribute>, report: &mut Report) -> Vec<(Lint, String)> {
     let names = Lint::ALL.map(|(_, name)| name);
     let mut lints = Vec::new();
     for attr in take(attrs, "allow") {
@@ -70,6 +109,8 @@ pub(super) fn allowed(attrs: &mut Vec<Attribute>, report: &mut Report) -> Vec<Li
             attrs.push(attr);
             continue;
         };
+        let reason = listed.iter().find(|meta| meta.path().is_ident("reason"));
+        let reason = reason.and_then(string).unwrap_or_default();
         let mut others = Vec::new();
         for meta in listed {
             let word = meta.require_path_only().ok().and_then(Path::get_ident);
@@ -82,7 +123,7 @@ pub(super) fn allowed(attrs: &mut Vec<Attribute>, report: &mut Report) -> Vec<Li
                         let help = format!("help: did you mean `{}`?", names[guess]);
                         report.on(&meta, format!("there is no check `{typed}`\n{help}"));
                     }
-                    lints.push(Lint::ALL[guess].0);
+                    lints.push((Lint::ALL[guess].0, reason.clone()));
                 }
                 None => others.push(meta),
             }

@@ -19,6 +19,7 @@ use crate::report::Loss;
 impl Resolver<'_> {
     pub(super) fn fill(&mut self, body: Body) {
         let state = body.state;
+        self.quarantine = self.model.chart.quarantine_of(state);
         let (kind, parent) = {
             let declared = &self.model.chart.states[state];
             (declared.kind, declared.parent)
@@ -199,17 +200,17 @@ impl Resolver<'_> {
             true => self.arguments(actor, arguments),
             false => None,
         };
-        let callee = Callee::Actor(actor, self.model.waits.len());
-        let coverage = self.result_arms(state, &callee, name, arms, whole);
         let kind = WaitKind::Actor(actor);
-        self.wait(
-            Wait { state, kind },
-            WaitCode::Actor {
-                arguments,
-                span: name.span(),
-                coverage,
-            },
-        );
+        let code = WaitCode::Actor {
+            arguments,
+            span: name.span(),
+            coverage: None,
+        };
+        let wait = self.wait(Wait { state, kind }, code);
+        let checked = self.result_arms(state, &Callee::Actor(actor, wait), name, arms, whole);
+        if let WaitCode::Actor { coverage, .. } = &mut self.model.waits[wait] {
+            *coverage = checked;
+        }
     }
 
     fn actor_id(&mut self, name: &Ident) -> Option<ActorId> {

@@ -80,6 +80,10 @@ impl Resolver<'_> {
                     let name = ident.to_string();
                     if name == "ctx" {
                         self.model.ctx = ident.clone();
+                    } else if is_reserved(name.trim_start_matches("r#")) && !names.contains(&name) {
+                        self.report.on(ident, format!(
+                            "`{name}` is the machine's own, and using it would get round the compiler's checks\nhelp: use `ctx`, the state's data and `raise!`"
+                        ));
                     }
                     names.insert(name.strip_prefix("r#").map(str::to_owned).unwrap_or(name));
                 }
@@ -175,6 +179,13 @@ impl Resolver<'_> {
             );
             return Code::stub().tokens;
         }
+        if let Some(quarantine) = self.quarantine {
+            let quarantine = &self.model.chart.states[quarantine].name;
+            self.report.hole(Loss::Arms, name, format!(
+                "an event that is raised could carry a stranger's text out of the quarantine `{quarantine}`\nhelp: end the arm with the next state, and pass it closed values"
+            ));
+            return quote!(());
+        }
         let (path, fields) = match self.parse_expression(inner.stream()) {
             Ok(Expr::Path(event)) => (Some(event.path), TokenStream::new()),
             Ok(Expr::Struct(event)) => (Some(event.path), event.fields.into_token_stream()),
@@ -208,6 +219,15 @@ impl Resolver<'_> {
         enum_name.set_span(written.span());
         quote!(__p.agenda.raise(#enum_name::#written #fields))
     }
+}
+
+/// Whether generated code keeps the machine, its input or its data in a variable of this name.
+fn is_reserved(name: &str) -> bool {
+    let prefixes = ["__data_", "__child_", "__passed_", "__argument_"];
+    matches!(
+        name,
+        "__p" | "__s" | "__on" | "__cargo" | "__input" | "__call"
+    ) || prefixes.iter().any(|it| name.starts_with(it))
 }
 
 /// rustc forgets the grouping of a `$fragment` that passes through a procedural macro, and would

@@ -1,12 +1,13 @@
 //! Resolves the event enum: names in JSON, `#[host]`, and payloads.
 
-use agent_chart::Event;
+use agent_chart::{Allow, Event};
 use proc_macro2::Ident;
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
-use syn::{Attribute, Expr, Fields, ItemEnum, Lit, Meta, Token, Variant, parse_quote};
+use syn::{Attribute, Fields, ItemEnum, Meta, Token, Variant, parse_quote};
 
+use super::attributes::string;
 use super::model::EventCode;
 use super::{attributes, text};
 use crate::report::Report;
@@ -22,15 +23,21 @@ struct Shared {
     deny_unknown_fields: bool,
 }
 
-pub(super) fn events(item: &mut ItemEnum, report: &mut Report) -> (Vec<Event>, Vec<EventCode>) {
+pub(super) fn events(
+    item: &mut ItemEnum,
+    allows: &mut Vec<Allow>,
+    report: &mut Report,
+) -> (Vec<Event>, Vec<EventCode>) {
     super::reject_generics(&item.generics, report);
     let all_host = attributes::flag(&mut item.attrs, "host", report).is_some();
-    let all_allow = attributes::allowed(&mut item.attrs, report);
+    let all_allow = attributes::allowed(&mut item.attrs, &item.ident, allows, report);
+    let all_untrusted = attributes::flag(&mut item.attrs, "untrusted", report).is_some();
     let shared = shared(&mut item.attrs, report);
     let (mut events, mut codes) = (Vec::<Event>::new(), Vec::new());
     for mut variant in std::mem::take(&mut item.variants) {
-        let (mut event, code) = event(&mut variant, &shared, report);
+        let (mut event, code) = event(&mut variant, &shared, allows, report);
         event.host |= all_host;
+        event.untrusted |= all_untrusted;
         event.allow.extend(&all_allow);
         let (name, type_name) = (&variant.ident, &event.type_name);
         if events.iter().any(|other| other.name == event.name) {
@@ -60,7 +67,12 @@ pub(super) fn events(item: &mut ItemEnum, report: &mut Report) -> (Vec<Event>, V
     (events, codes)
 }
 
-fn event(variant: &mut Variant, shared: &Shared, report: &mut Report) -> (Event, EventCode) {
+fn event(
+    variant: &mut Variant,
+    shared: &Shared,
+    allows: &mut Vec<Allow>,
+    report: &mut Report,
+) -> (Event, EventCode) {
     let name = variant.ident.clone();
     let written = name.unraw().to_string();
     let mut type_name = shared
@@ -96,6 +108,11 @@ fn event(variant: &mut Variant, shared: &Shared, report: &mut Report) -> (Event,
     );
     let broken = !payload_fits(variant, report);
     let fields: Vec<syn::Field> = variant.fields.iter().filter(|_| !broken).cloned().collect();
+    let is_seen = |field: &syn::Field| match &field.ty {
+        syn::Type::Group(inner) => is_named_seen(&inner.elem),
+        ty => is_named_seen(ty),
+    };
+    let seen = fields.iter().position(is_seen);
     let described =
         |field: &syn::Field| Some(text::field(field.ident.as_ref()?, &field.ty, &field.attrs));
     let event = Event {
@@ -103,17 +120,24 @@ fn event(variant: &mut Variant, shared: &Shared, report: &mut Report) -> (Event,
         type_name: type_name.unwrap_or(written),
         doc: text::docs(&variant.attrs),
         host: attributes::flag(&mut variant.attrs, "host", report).is_some(),
+        untrusted: attributes::flag(&mut variant.attrs, "untrusted", report).is_some(),
+        seen: seen.is_some(),
         fields: fields.iter().filter_map(described).collect(),
-        allow: attributes::allowed(&mut variant.attrs, report),
+        allow: attributes::allowed(&mut variant.attrs, &name, allows, report),
     };
     let code = EventCode {
         name,
         aliases,
         fields,
+        seen,
         serde,
         broken,
     };
     (event, code)
+}
+
+fn is_named_seen(ty: &syn::Type) -> bool {
+    matches!(ty, syn::Type::Path(ty) if attributes::ends_in(&ty.path, "Seen"))
 }
 
 /// Whether the payload can stand beside `"type"` in one JSON object.
@@ -190,16 +214,6 @@ fn serde_options(attrs: &[Attribute], report: &mut Report) -> Vec<Meta> {
 fn key(meta: &Meta) -> String {
     let word = meta.path().get_ident().map(Ident::to_string);
     word.unwrap_or_else(|| meta.path().to_token_stream().to_string())
-}
-
-fn string(meta: &Meta) -> Option<String> {
-    match &meta.require_name_value().ok()?.value {
-        Expr::Lit(syn::ExprLit {
-            lit: Lit::Str(text),
-            ..
-        }) => Some(text.value()),
-        _ => None,
-    }
 }
 
 /// A variant's name under `rename_all`. serde starts a word at every capital, which case

@@ -11,7 +11,7 @@ use crate::report::{Loss, Report};
 const MUTATES: &str = "a guard only looks: `can` runs it too, and a refused event changes nothing\nhelp: make the change in the arm's body";
 
 /// Methods of the standard collections that change them.
-const MUTATORS: [&str; 14] = [
+pub(super) const MUTATORS: [&str; 14] = [
     "pop",
     "pop_front",
     "pop_back",

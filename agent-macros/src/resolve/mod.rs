@@ -1,5 +1,6 @@
 //! Turns a parsed machine into one chart with its code, and reports what does not add up.
 
+mod access;
 mod actors;
 mod agents;
 pub(crate) mod arms;
@@ -10,6 +11,7 @@ mod code;
 mod events;
 mod guards;
 mod lets;
+mod marks;
 mod misuse;
 pub(crate) mod model;
 mod offers;
@@ -19,6 +21,7 @@ mod states;
 mod text;
 mod tools;
 mod unfinished;
+mod uses;
 
 use std::collections::HashMap;
 
@@ -42,6 +45,8 @@ struct Resolver<'a> {
     event_ids: HashMap<String, EventId>,
     /// The events that a name was taken to be a slip for.
     guessed: Vec<EventId>,
+    /// The quarantine that the code in hand is in.
+    quarantine: Option<StateId>,
 }
 
 pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Report) -> Model {
@@ -72,15 +77,20 @@ pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Repo
         );
         event_enum.vis = visibility.clone();
     }
-    let (events, event_codes) = events::events(&mut event_enum, report);
+    let mut allows = Vec::new();
+    let allow = attributes::allowed(&mut context.attrs, &name, &mut allows, report);
+    let untrusted = attributes::flag(&mut context.attrs, "untrusted", report).is_some();
+    let (events, event_codes) = events::events(&mut event_enum, &mut allows, report);
     let mut actor_trait = source.actors;
-    let actors = actor_trait.as_mut().map(|it| actors::actors(it, report));
+    let actors = actor_trait
+        .as_mut()
+        .map(|it| actors::actors(it, &mut allows, report));
     let methods = actors.unwrap_or_default();
     let root = State {
         name: name.unraw().to_string(),
         doc: text::docs(&context.attrs),
         kind: Kind::Compound,
-        allow: attributes::allowed(&mut context.attrs, report),
+        allow,
         ..State::default()
     };
     let mut resolver = Resolver {
@@ -91,6 +101,7 @@ pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Repo
             .zip(0..)
             .collect(),
         guessed: Vec::new(),
+        quarantine: None,
         report,
         model: Model {
             chart: Chart {
@@ -100,7 +111,10 @@ pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Repo
                 events,
                 actors: methods.actors,
                 tools: methods.tools,
-                ..Chart::default()
+                arms: Vec::new(),
+                waits: Vec::new(),
+                untrusted,
+                allows,
             },
             ctx: Ident::new("ctx", name.span()),
             states: vec![StateCode {
@@ -113,18 +127,22 @@ pub(crate) fn resolve(mut context: ItemStruct, source: Source, report: &mut Repo
             arms: Vec::new(),
             waits: Vec::new(),
             uses_time: false,
+            has_reported_leaks: false,
             options,
             context,
             event_enum,
             actor_trait,
         },
     };
+    resolver.guard_methods(methods.actor_approvals, methods.tool_approvals);
     let mut bodies = Vec::new();
     resolver.declare(ROOT, source.states, &mut bodies);
     resolver.require_initial(ROOT);
     resolver.check_width();
     bodies.into_iter().for_each(|body| resolver.fill(body));
     resolver.check_lets();
+    resolver.check_quarantines();
+    resolver.find_accesses();
     resolver.check_graph();
     resolver.model
 }
@@ -162,6 +180,14 @@ impl Resolver<'_> {
         if report.has_lost(Loss::States) {
             chart.states.iter_mut().for_each(|it| it.only_after.clear());
         }
+        if report.has_lost(Loss::States) || report.has_lost(Loss::Approval) {
+            chart.actors.iter_mut().for_each(|it| it.only_after.clear());
+            chart.tools.iter_mut().for_each(|it| it.only_after.clear());
+        }
+        // The arm that was lost may have been `unknown!()`.
+        if report.has_lost(Loss::Target) || report.has_lost(Loss::Arms) {
+            chart.actors.iter_mut().for_each(|it| it.idempotent = true);
+        }
         for finding in agent_chart::check(chart) {
             match finding.place {
                 Place::State(state) => report.on(&model.states[state].name, finding.message),
@@ -176,6 +202,10 @@ impl Resolver<'_> {
                     });
                     report.on(name, finding.message);
                 }
+                Place::Call(wait) => match &model.waits[wait] {
+                    WaitCode::Actor { span, .. } => report.at(*span, finding.message),
+                    _ => report.on(&model.context.ident, finding.message),
+                },
                 // The clash shows that the name was not a slip for this event after all.
                 Place::Arm(arm) if matches!(model.chart.arms[arm].trigger, Trigger::Event(event) if self.guessed.contains(&event)) =>
                     {}

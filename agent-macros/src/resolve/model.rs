@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use agent_chart::{Chart, EventId, StateId};
+use agent_chart::{Chart, EventId, Lint, StateId};
 use proc_macro2::{Ident, Span, TokenStream};
 use syn::{Attribute, ItemEnum, ItemStruct, ItemTrait, LitStr, Member, Path, Token, Type};
 
@@ -24,6 +24,8 @@ pub(crate) struct Model {
     /// `ctx` with the hygiene of the user's code.
     pub(crate) ctx: Ident,
     pub(crate) uses_time: bool,
+    /// Some code in a quarantine was reported for changing outer data, so rustc need not say so again.
+    pub(crate) has_reported_leaks: bool,
 }
 
 /// From `#[machine(..)]`.
@@ -73,6 +75,8 @@ pub(crate) struct EventCode {
     pub(crate) aliases: Vec<String>,
     /// As declared, with the attributes for serde and schemars.
     pub(crate) fields: Vec<syn::Field>,
+    /// Which of them is a `Seen`.
+    pub(crate) seen: Option<usize>,
     /// The options of serde that apply to its fields.
     pub(crate) serde: Vec<TokenStream>,
     /// A mistake in its declaration has been reported, so its patterns are not checked.
@@ -168,6 +172,8 @@ pub(crate) struct ArmCode {
     pub(crate) place: TokenStream,
     /// Its own `#[allow]`s of rustc and clippy, and its state's.
     pub(crate) allows: Vec<Attribute>,
+    /// The checks of ours that it lifts, each with its reason.
+    pub(crate) lifted: Vec<(Lint, String)>,
     pub(crate) pattern: Option<Pattern>,
     /// The part of the guard that needs no payload.
     pub(crate) precondition: Option<Code>,

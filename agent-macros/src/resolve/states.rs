@@ -10,18 +10,19 @@ use syn::{Attribute, Ident, Meta};
 
 use super::code::Site;
 use super::model::{Code, DataField, StateCode};
-use super::{Resolver, attributes, text};
+use super::{Resolver, attributes, marks, text};
 use crate::parse::{Clause, Hook, StateSource};
 use crate::report::{Loss, Report};
 
 const MAX_STATES: usize = 4000;
-const ATTRIBUTES: [&str; 7] = [
+const ATTRIBUTES: [&str; 8] = [
     "initial",
     "terminal",
     "parallel",
     "history",
     "tag",
     "only_after",
+    "quarantine",
     "allow",
 ];
 
@@ -96,10 +97,10 @@ impl Resolver<'_> {
         let kind = self.kind(parent, source);
         let attrs = &mut source.attrs;
         let tags = attributes::words(attrs, "tag", "waiting", self.report);
-        let mut only_after = attributes::words(attrs, "only_after", "Approve", self.report);
-        let mut proved = Vec::new();
-        only_after.retain(|event| self.event_id(event).map(|id| proved.push(id)).is_some());
-        let allow = attributes::allowed(attrs, self.report);
+        let mut only_after = marks::only_after(attrs, self.report);
+        let proved = self.approvals(&mut only_after);
+        let allow = attributes::allowed(attrs, &name, &mut self.model.chart.allows, self.report);
+        let quarantine = self.is_quarantine(parent, kind, attrs);
 
         let fields = self.data(kind, source);
         let state = State {
@@ -113,6 +114,7 @@ impl Resolver<'_> {
                 .collect(),
             tags: tags.iter().map(Ident::to_string).collect(),
             only_after: proved,
+            quarantine,
             allow,
             ..State::default()
         };
@@ -125,6 +127,26 @@ impl Resolver<'_> {
             ..StateCode::named(name)
         };
         (state, code)
+    }
+
+    fn is_quarantine(&mut self, parent: StateId, kind: Kind, attrs: &mut Vec<Attribute>) -> bool {
+        let Some(attr) = attributes::flag(attrs, "quarantine", self.report) else {
+            return false;
+        };
+        let chart = &self.model.chart;
+        let mistake = match chart.quarantine_of(parent) {
+            Some(outer) => format!(
+                "this is inside the quarantine `{}` already",
+                chart.states[outer].name
+            ),
+            None if kind.is_history() || kind == Kind::Terminal => {
+                "this state waits for nothing, so it reads no text to keep in".to_owned()
+            }
+            None => return true,
+        };
+        self.report
+            .on(attr, format!("{mistake}\nhelp: remove this"));
+        false
     }
 
     fn kind(&mut self, parent: StateId, source: &mut StateSource) -> Kind {

@@ -87,6 +87,9 @@ impl Options {
             }
             _ => {
                 let help = match closest(&written, &OPTIONS) {
+                    _ if matches!(&*written, "untrusted" | "trusted" | "only_after") => {
+                        format!("in a machine, `#[{written}]` is an attribute of its own")
+                    }
                     Some(guess) => format!("did you mean `{}`?", OPTIONS[guess]),
                     None => format!("it has `{}`", OPTIONS.join("`, `")),
                 };

@@ -6,6 +6,8 @@
 //! with the rest of the machine, and only leaving its state ends it.
 
 mod declared;
+#[cfg(feature = "testing")]
+mod explored;
 mod input;
 mod offer;
 mod round;
@@ -28,7 +30,7 @@ pub(crate) use work::{CallWork, ModelWork, Offered, TurnWork};
 use super::definition::{Cargo, Definition, Parts};
 use super::event::Event;
 use super::select::{Selection, any_active};
-use super::stepper::{SETTLE_LIMIT, Stepper, Trace, Unsettled};
+use super::stepper::{SETTLE_LIMIT, Stepper, To, Trace, Unsettled};
 use super::work::WorkId;
 use crate::conversation::{Kind, Place};
 use crate::invocation::Progress;
@@ -242,7 +244,8 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
                 self.take_and_settle::<S>(&[arm], Cargo { event: None, reply })?
             }
             Next::Send(event) => {
-                self.fire::<S>(event.index(), Some(event), None);
+                let top = M::chart().quarantine_of(state).unwrap_or(ROOT);
+                self.fire::<S>(event.index(), Some(event), To::Within(top));
                 self.settle::<S>()?;
             }
         }

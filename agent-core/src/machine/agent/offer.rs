@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::input::{Listed, Manner};
 use super::{Settings, definition};
 use crate::machine::definition::{Choice, Cue, Definition};
-use crate::machine::event::{Event, EventError};
+use crate::machine::event::{Event, EventError, of_tool};
 use crate::machine::refusal::conditions;
 use crate::machine::select::{Many, Selector};
 use crate::model::ToolCall;
@@ -173,13 +173,13 @@ impl<'a, M: Definition> Sight<'a, M> {
 
     /// Each state and trigger that can offer `tool`, in the order that they are tried.
     fn sources(&self, tool: ToolId) -> impl Iterator<Item = (StateId, Trigger)> + Clone {
-        let around = Vec::from_iter(M::chart().lineage(self.at)).into_iter();
+        let around = M::chart().in_sight_of_model(self.at);
         let shared = around.map(move |at| (at, Trigger::SharedTool(tool)));
         [(self.at, Trigger::Tool(tool))].into_iter().chain(shared)
     }
 
     fn event_sources(&self, event: EventId) -> impl Iterator<Item = (StateId, Trigger)> + Clone {
-        let around = Vec::from_iter(M::chart().lineage(self.at)).into_iter();
+        let around = M::chart().in_sight_of_model(self.at);
         around.map(move |at| (at, Trigger::Event(event)))
     }
 
@@ -261,9 +261,30 @@ impl<'a, M: Definition> Sight<'a, M> {
         history::listing(names.iter().map(|name| &**name))
     }
 
+    /// Whether arms with such a trigger are all on the other side of a quarantine's wall. A model is
+    /// then told no more than of a tool that does not exist.
+    fn hides(&self, is_it: impl Fn(Trigger) -> bool) -> bool {
+        let chart = M::chart();
+        let side = chart.quarantine_of(self.at);
+        let mut arms = chart.arms.iter().filter(|arm| is_it(arm.trigger));
+        M::TABLE.quarantines && arms.all(|arm| chart.quarantine_of(arm.state) != side)
+    }
+
+    fn hides_event(&self, event: EventId) -> bool {
+        self.hides(|trigger| trigger == Trigger::Event(event))
+    }
+
+    /// The tool that a call names, if this model may know of it.
+    pub fn tool(&self, call: &ToolCall, listed: Option<&Listed>) -> Option<ToolId> {
+        tool_of::<M>(call, listed).filter(|&tool| !self.hides(|it| it.offered_tool() == Some(tool)))
+    }
+
     /// The event that a call sends, if this state or a parent takes it.
     pub fn event(&self, call: &ToolCall) -> Result<M::Event, Failure> {
         contained(|| {
+            if of_tool::<M::Event>(&call.name).is_some_and(|it| self.hides_event(it)) {
+                return Err(history::unknown_tool(&call.name, &self.listing()));
+            }
             let event =
                 M::Event::from_tool_call(&call.name, &call.arguments).map_err(
                     |error| match error {
@@ -280,7 +301,8 @@ impl<'a, M: Definition> Sight<'a, M> {
             )?;
             // Other states get it too, and their guards must not panic on it either.
             let cue = self.cue(Trigger::Event(event.index()), Some(&event), None);
-            Selector::<M, Many>::new(self.context, self.state, &cue).search(ROOT);
+            let top = M::chart().quarantine_of(self.at).unwrap_or(ROOT);
+            Selector::<M, Many>::new(self.context, self.state, &cue).search(top);
             Ok(event)
         })
     }
@@ -292,11 +314,15 @@ impl<'a, M: Definition> Sight<'a, M> {
         listed: Option<&Listed>,
         edited: Option<&Value>,
     ) -> Result<Plan, Failure> {
-        let Some(tool) = tool_of::<M>(call, listed) else {
-            return Err(match is_event::<M>(call) {
-                true => history::not_alone(&call.name),
-                false => history::unknown_tool(&call.name, &self.listing()),
-            });
+        let Some(tool) = self.tool(call, listed) else {
+            let mut events = M::Event::tool_table().iter();
+            let event = events.find(|(_, tool)| tool.name() == call.name);
+            return Err(
+                match event.is_some_and(|(event, _)| !self.hides_event(*event)) {
+                    true => history::not_alone(&call.name),
+                    false => history::unknown_tool(&call.name, &self.listing()),
+                },
+            );
         };
         let what = format!("`{}`", call.name);
         contained(|| {
@@ -329,10 +355,4 @@ impl<'a, M: Definition> Sight<'a, M> {
             })
         })
     }
-}
-
-pub(super) fn is_event<M: Definition>(call: &ToolCall) -> bool {
-    M::Event::tool_table()
-        .iter()
-        .any(|(_, tool)| tool.name() == call.name)
 }

@@ -111,7 +111,7 @@ impl Round {
     }
 
     /// The line for the answer to the call `index`.
-    fn line_of(&self, index: usize) -> usize {
+    pub fn line_of(&self, index: usize) -> usize {
         self.at
             + 1
             + self.slots[..index]

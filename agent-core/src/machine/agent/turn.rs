@@ -3,7 +3,6 @@
 use agent_chart::Trigger;
 
 use super::input::{ModelInput, Replied};
-use super::offer::tool_of;
 use super::round::Round;
 use super::{Activity, Desk, Next};
 use crate::Failure;
@@ -56,7 +55,7 @@ impl<M: Definition> Desk<'_, M> {
         let mut calls = reply.calls().iter().enumerate();
         let judged = if reply.calls().is_empty() {
             self.judge_words(&reply, is_current)
-        } else if calls.any(|(at, call)| tool_of::<M>(call, listed(at)).is_some()) {
+        } else if calls.any(|(at, call)| self.sight().tool(call, listed(at)).is_some()) {
             self.accept(id, at, reply.clone());
             return self.begin_round(Round::new(id, at, &reply, replied.listed));
         } else {

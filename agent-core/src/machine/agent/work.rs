@@ -232,7 +232,10 @@ fn describe_turn<M: Definition>(agent: &Agent, sight: &Sight<'_, M>) -> Option<T
         .filter(|(_, other)| other.shares_conversation(declaration))
     {
         chart.offers(state).for_each(|(_, tool)| tools[tool] = true);
-        for arm in chart.lineage(state).flat_map(|at| chart.arms_of(at)) {
+        for arm in chart
+            .in_sight_of_model(state)
+            .flat_map(|at| chart.arms_of(at))
+        {
             if let Trigger::Event(event) = chart.arms[arm].trigger {
                 events[event] = true;
             }

@@ -118,7 +118,7 @@ impl<M: Definition> Engine<M> {
         now: SystemTime,
     ) -> Result<(), SendError<M::Event>> {
         // A durable machine takes what a replay would read, so that the two cannot differ.
-        let (input, json) = match input {
+        let (mut input, json) = match input {
             Payload::Typed(input) if self.storage.is_none() => (input, None),
             input => {
                 let json = input.into_json().map_err(Error::from)?;
@@ -126,6 +126,9 @@ impl<M: Definition> Engine<M> {
                 (input.map_err(Error::from)?, Some(json))
             }
         };
+        if self.has_first_release_rules && input.lacks_seen() {
+            self.machine.vouch_for(&mut input);
+        }
         let (event, host_only) = match &input {
             Input::Event(event) => (Some(event.type_name()), event.is_host()),
             _ => (None, false),

@@ -399,6 +399,7 @@ impl<M: Definition> Engine<M> {
         if let Home::Store(id) = &storage.home {
             check_id(id)?;
         }
+        self.machine.begin_run(false);
         self.machine.start_timers(now);
         self.ledger.at = clock::nanos(now);
         self.open_with(Writer::default(), true)?;

@@ -41,7 +41,8 @@ pub(in crate::run) enum Entry {
     Unbegun {
         visit: u64,
     },
-    /// The clock was found to have been set back, and timers were counted anew.
+    /// The clock was found to have been set back, and timers were counted anew. A fork takes its own
+    /// identity in this way too.
     Rewound {
         at: i64,
         patch: Patch,

@@ -148,6 +148,7 @@ impl Reader {
         } else {
             (Machine::restore(run.snapshot)?, Origin::Snapshot(text))
         };
+        machine.resume_run(id);
         for step in &run.steps {
             take_again(id, &mut machine, step)?;
         }
@@ -167,7 +168,8 @@ pub(in crate::run) fn take_again<M: Definition>(
         difference,
     };
     let input = Input::from_json(&step.input, machine);
-    let input = input.map_err(|error| diverged(error.to_string()))?;
+    let mut input = input.map_err(|error| diverged(error.to_string()))?;
+    machine.vouch_for(&mut input);
     let streamed: Vec<_> =
         serde_json::from_value(step.input["streamed"].clone()).unwrap_or_default();
     machine.set_streamed(&streamed);
