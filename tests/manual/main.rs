@@ -34,6 +34,15 @@ fn the_readme_shows_the_real_compile_error() {
 }
 
 #[test]
+fn the_readme_shows_the_edit_that_breaks_the_inbox_and_its_real_error() {
+    let edited = read("examples/inbox/machine.rs").replacen("        #[quarantine]\n", "", 1);
+    assert_eq!(read("tests/ui/fail/inbox.rs"), edited + "\nfn main() {}\n");
+    let printed = read("tests/ui/fail/inbox.stderr");
+    let (error, _) = printed.split_once("  -->").unwrap();
+    assert!(read("README.md").contains(error), "{error}");
+}
+
+#[test]
 fn the_readme_shows_the_real_diagram() {
     let svg = expense::Expense::chart().to_svg();
     if std::env::var_os("UPDATE").is_some() {

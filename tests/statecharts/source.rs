@@ -1,4 +1,4 @@
-//! The root package's build script: writes each chart of a folder as `machine!` source.
+//! Writes each chart of a folder as `machine!` source.
 
 use std::collections::HashSet;
 use std::error::Error;
@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use serde_json::Value;
 
-fn main() -> Result<(), Box<dyn Error>> {
+pub fn write() -> Result<(), Box<dyn Error>> {
     let folder = env::var_os("CHARTS_DIR").filter(|folder| !folder.is_empty());
     let folder = PathBuf::from(folder.unwrap_or_else(|| "tests/statecharts/charts".into()));
     println!("cargo::rerun-if-env-changed=CHARTS_DIR");
