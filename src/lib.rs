@@ -28,6 +28,10 @@ mod runs {}
 #[cfg(doctest)]
 mod durability {}
 
+#[doc = include_str!("../docs/deploying.md")]
+#[cfg(doctest)]
+mod deploying {}
+
 #[doc = include_str!("../docs/checks.md")]
 #[cfg(doctest)]
 mod checks {}

@@ -122,7 +122,7 @@ impl<M: Persist, F: Fn(&Machine<M>) -> bool> AnyEngine for Typed<M, F> {
                 Ok(event) => command(Command::Send(event, delivery.key)),
                 Err(reason) => effects.push(Effect::Verdict(Err(Stop::Value(reason)))),
             },
-            Input::Answer(it) => command(Command::Answer(it.key, Box::new(it.answer))),
+            Input::Answer(it) => command(Command::Answer(it.key, Box::new(it.answer), None)),
             Input::Resume(budget) => command(Command::Resume(budget.map(Box::new))),
             Input::Signal(task, signal) => {
                 is_a_result = matches!(signal, Signal::Step(_, Role::Returned | Role::Decided(_)));
@@ -166,6 +166,8 @@ impl<M: Persist, F: Fn(&Machine<M>) -> bool> AnyEngine for Typed<M, F> {
                     effects.push(Effect::Failed(error.to_string()));
                 }
                 Action::Transition(_)
+                | Action::Post(..)
+                | Action::Appended(_)
                 | Action::Requests(_)
                 | Action::Void(_)
                 | Action::Progress(..) => {}

@@ -1,5 +1,6 @@
 //! Kills a real process again and again, and checks what the next one makes of its run.
 
+mod agent;
 mod victim;
 
 use std::collections::{HashMap, HashSet};
@@ -27,11 +28,11 @@ enum Kill {
     Past(usize),
 }
 
-/// Runs the victim once. Gives the number of points that it passed, or `None` if it was killed.
-fn live(folder: &Path, kill: Kill) -> Option<usize> {
+/// Runs the victim of `test` once. Gives the number of points that it passed, or `None` if it was killed.
+fn live(test: &str, folder: &Path, kill: Kill) -> Option<usize> {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command
-        .args([TEST, "--exact", "--nocapture"])
+        .args([test, "--exact", "--nocapture"])
         .env("VICTIM_FOLDER", folder);
     if let Kill::At(point) = kill {
         command.env("VICTIM_STOPS_AT", point.to_string());
@@ -115,7 +116,7 @@ async fn a_run_survives_being_killed_at_any_point() {
         return victim::main(Path::new(&folder)).await;
     }
     let undisturbed = tempfile::tempdir().unwrap();
-    let points = live(undisturbed.path(), Kill::Never).unwrap();
+    let points = live(TEST, undisturbed.path(), Kill::Never).unwrap();
     let expected = ending(undisturbed.path()).await;
     assert_eq!(expected.0, "Shipped");
     let all_calls: HashSet<_> = log(undisturbed.path())
@@ -134,7 +135,7 @@ async fn a_run_survives_being_killed_at_any_point() {
         let (mut in_store, mut read) = (String::new(), 0);
         let mut calls = HashMap::<_, usize>::new();
         loop {
-            let was_killed = live(folder, kill).is_none();
+            let was_killed = live(TEST, folder, kill).is_none();
             let in_store_now = recorded(folder).await;
             let lines = log(folder);
             for line in &lines[read..] {

@@ -138,16 +138,20 @@ fn point() {
 }
 
 #[derive(Clone)]
-struct World(PathBuf);
+pub struct World(PathBuf);
 
 impl World {
-    fn log(&self, line: String) {
+    pub fn new(folder: &Path) -> Self {
+        World(folder.join("log"))
+    }
+
+    pub fn log(&self, line: String) {
         let file = OpenOptions::new().create(true).append(true).open(&self.0);
         file.unwrap().write_all((line + "\n").as_bytes()).unwrap();
         point();
     }
 
-    fn call(&self, name: &str, key: &str) -> String {
+    pub fn call(&self, name: &str, key: &str) -> String {
         let label = format!("<{name}>");
         self.log(format!("call {label} {key}"));
         label
@@ -212,7 +216,14 @@ impl ParcelActors for World {
 }
 
 /// Has a point on each side of every commit.
-struct Watched(SqliteStore);
+pub struct Watched(SqliteStore);
+
+impl Watched {
+    pub async fn open(folder: &Path) -> Self {
+        point();
+        Watched(SqliteStore::open(folder.join("runs.db")).await.unwrap())
+    }
+}
 
 impl Store for Watched {
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<(), StoreError>> {
@@ -240,9 +251,7 @@ impl Store for Watched {
 }
 
 pub async fn main(folder: &Path) {
-    let world = World(folder.join("log"));
-    point();
-    let store = Watched(SqliteStore::open(folder.join("runs.db")).await.unwrap());
+    let (world, store) = (World::new(folder), Watched::open(folder).await);
     let judge = world.model("judge", &["send_event_Nothing", "send_event_Accept"]);
     let run = Run::new(Order::default().start(), world.clone()).durable(store, RUN);
     let run = run.decide(judge, |machine| {

@@ -201,32 +201,6 @@ async fn a_timer_that_meets_a_full_disk_fires_once_there_is_room() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_handle_works_again_after_a_conflict() {
-    let store = MemoryStore::new();
-    let service = service(store.clone(), &Log::default());
-    let run = service.start("a", fresh()).await.unwrap();
-    run.idle().await.unwrap();
-    quick()
-        .durable(store, "a")
-        .send(note("elsewhere"))
-        .await
-        .unwrap();
-    assert!(
-        run.send(note("here"))
-            .await
-            .unwrap_err()
-            .to_string()
-            .contains("another writer")
-    );
-    run.send(note("here")).await.unwrap();
-    let notes = run
-        .read(|machine| machine.context().notes.clone())
-        .await
-        .unwrap();
-    assert_eq!(notes, ["done", "elsewhere", "here"]);
-}
-
-#[tokio::test(start_paused = true)]
 async fn runs_are_listed_and_deleting_one_stops_it() {
     let (store, log) = (MemoryStore::new(), Log::default());
     quick().durable(store.clone(), "shop/1").await.unwrap();

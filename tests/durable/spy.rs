@@ -11,7 +11,7 @@ pub struct Spy {
     pub inner: MemoryStore,
     pub is_full: Arc<AtomicBool>,
     pub is_unreadable: Arc<AtomicBool>,
-    /// Each commit then takes a second.
+    /// Each commit then takes a second, as does the reply to a delete.
     pub is_slow: Arc<AtomicBool>,
     /// Each commit is then written, and reported as failed.
     pub loses_replies: Arc<AtomicBool>,
@@ -68,7 +68,41 @@ impl Store for Spy {
     }
 
     fn delete<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<bool, StoreError>> {
-        self.inner.delete(id)
+        Box::pin(async move {
+            let deleted = self.inner.delete(id).await;
+            if self.is_slow.load(SeqCst) {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            deleted
+        })
+    }
+
+    fn post<'a>(
+        &'a self,
+        run: &'a Mark,
+        letters: Vec<String>,
+    ) -> BoxFuture<'a, Result<(), StoreError>> {
+        self.inner.post(run, letters)
+    }
+
+    fn label<'a>(
+        &'a self,
+        id: &'a str,
+        name: &'a str,
+        value: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<bool, StoreError>> {
+        self.inner.label(id, name, value)
+    }
+
+    fn claim<'a>(&'a self, claim: &'a Claim) -> BoxFuture<'a, Result<Claimed, StoreError>> {
+        match self.is_full.load(SeqCst) {
+            true => Box::pin(async { Err(StoreError::Full) }),
+            false => self.inner.claim(claim),
+        }
+    }
+
+    fn changed<'a>(&'a self, seen: &'a Mark) -> BoxFuture<'a, ()> {
+        self.inner.changed(seen)
     }
 }
 
@@ -85,15 +119,8 @@ pub async fn copy_of(
     let Stored {
         summary, entries, ..
     } = stored(store, id).await;
-    let (copy, entries) = (MemoryStore::new(), entries.iter().map(edit).collect());
-    copy.commit(Commit {
-        summary,
-        entries,
-        tags: Vec::new(),
-        checkpoint: None,
-        untag: Vec::new(),
-    })
-    .await
-    .unwrap();
+    let (copy, mut commit) = (MemoryStore::new(), Commit::new(summary));
+    commit.entries = entries.iter().map(edit).collect();
+    copy.commit(commit).await.unwrap();
     copy
 }

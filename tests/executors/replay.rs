@@ -151,16 +151,10 @@ async fn a_loop_cut_off_at_any_record_ends_the_same_and_repeats_only_what_was_in
     for (length, left) in ends.zip((0..6).rev()) {
         let (cut, mut summary) = (MemoryStore::new(), stored.summary.clone());
         summary.length = length as u64;
-        let (kept, checkpoint) = (stored.entries[..length].to_vec(), None);
-        cut.commit(Commit {
-            summary,
-            entries: kept,
-            tags: Vec::new(),
-            checkpoint,
-            untag: Vec::new(),
-        })
-        .await
-        .unwrap();
+        summary.lease = agent_core::run::store::Lease::Free;
+        let mut commit = Commit::new(summary);
+        commit.entries = stored.entries[..length].to_vec();
+        cut.commit(commit).await.unwrap();
         assert_eq!(play(&cut).await, left);
 
         let reports = async || {

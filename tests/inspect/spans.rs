@@ -184,7 +184,9 @@ async fn a_service_logs_a_failed_decision_without_what_the_model_sent() {
         let service = Service::new(store, move |_, machine| {
             deciding(machine, [unfit(), unfit()])
         });
-        let error = service.get(ID).await.unwrap().idle().await.unwrap_err();
+        let run = service.get(ID).await.unwrap();
+        run.retry().await.unwrap();
+        let error = run.idle().await.unwrap_err();
         assert!(error.to_string().contains(CONTENT), "{error}");
     })
     .await;

@@ -1,14 +1,22 @@
-//! Plays the run engine against seeded misfortune: crashes, commits that fail or whose outcome is
-//! unknown, dropped calls, a moving clock, deploys and migrations.
+//! Plays the run engine against seeded misfortune: crashes, pauses past the lease, commits that fail
+//! or whose outcome is unknown, dropped calls, a moving clock, deploys and migrations. One to three
+//! processes share the run, which has an actor, a decision, timers and a declared agent.
 //!
-//! `SIM_STEPS=1000000` plays longer, and `SIM_SEED=7` plays the one life that a failure names.
+//! `SIM_STEPS=1000000` plays longer, and `SIM_SEED=7` plays the one life that a failure names, and
+//! says what happens in it.
 
+mod agent;
+mod database;
+mod fleet;
+mod inputs;
 mod process;
 mod shop;
 mod task;
 mod world;
 
-use process::Process;
+use std::collections::BTreeSet;
+
+use fleet::Fleet;
 use world::World;
 
 /// The inputs in the life of one run.
@@ -23,35 +31,61 @@ fn setting(name: &str) -> Option<u64> {
     )
 }
 
-/// One run from its start, through a migration, to its end. Gives how many actions it took.
-fn live(mut world: World, inputs: u64) -> u64 {
-    let before_migration = world.random.u64(..inputs);
-    Process::<shop::first::Shop>::start(&mut world).suffer(before_migration);
-    let mut process = Process::<shop::second::Shop>::start(&mut world);
-    process.suffer(inputs - before_migration);
-    process.finish();
-    world.actions
+/// One run from its start, through a rolling deploy with a migration, to its end.
+fn live(mut world: World, processes: usize, inputs: u64) -> World {
+    let deploys = Vec::from_iter((0..processes).map(|_| world.random.u64(..inputs)));
+    let mut fleet = Fleet::start(&mut world, processes);
+    for input in 0..inputs {
+        (0..processes)
+            .filter(|&process| deploys[process] == input)
+            .for_each(|process| fleet.deploy(process));
+        fleet.suffer();
+    }
+    fleet.finish();
+    world
 }
 
 #[test]
 fn nothing_acknowledged_is_lost_nothing_finished_runs_again_and_every_run_ends() {
     let seeds = match setting("SIM_SEED") {
         Some(seed) => seed..seed + 1,
-        None => 0..setting("SIM_STEPS").unwrap_or(15_000).div_ceil(LIFE),
+        None => 0..setting("SIM_STEPS").unwrap_or(18_000).div_ceil(LIFE),
     };
-    for seed in seeds {
-        live(World::new(seed), LIFE);
+    let mut seen = BTreeSet::new();
+    for seed in seeds.clone() {
+        seen.append(&mut live(World::new(seed), 1 + seed as usize % 3, LIFE).seen);
+    }
+    let hard_cases = [
+        "a letter",
+        "a lost race",
+        "a summary",
+        "a takeover",
+        "an approved call",
+        "an unknown outcome",
+        "steering",
+    ];
+    assert!(
+        seeds.count() < 60 || seen == hard_cases.into(),
+        "the lives held only {seen:?}"
+    );
+}
+
+#[test]
+fn with_no_fault_three_processes_do_nothing_twice() {
+    for seed in 0..10 {
+        let world = live(World::new(seed).with_one_crash(u64::MAX), 3, LIFE);
+        assert!(!world.seen.contains("an unknown outcome") && !world.seen.contains("a takeover"));
     }
 }
 
 #[test]
 fn a_crash_at_any_one_action_loses_nothing() {
     let calm = |seed, crash_at| World::new(seed).with_one_crash(crash_at);
-    for seed in 0..2 {
-        let actions = live(calm(seed, u64::MAX), 60);
-        assert!(actions > 60);
+    for (seed, processes) in [(0, 1), (1, 2)] {
+        let actions = live(calm(seed, u64::MAX), processes, 50).actions;
+        assert!(actions > 50);
         for crash_at in 0..actions {
-            live(calm(seed, crash_at), 60);
+            live(calm(seed, crash_at), processes, 50);
         }
     }
 }

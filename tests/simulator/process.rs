@@ -1,117 +1,119 @@
 //! A shell around the engine that the world treats badly.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::SystemTime;
 
-use agent_core::invocation::{Answer, HostRequest};
+use agent_core::Machine;
 use agent_core::machine::Persist;
-use agent_core::run::History;
-use agent_core::run::engine::{Action, Command, Engine, Envelope, Home, Ledger, TaskId, Ticket};
-use agent_core::run::store::{Part, Status};
-use agent_core::{Event, Machine};
-use futures::FutureExt;
-use serde_json::{Value, json};
+use agent_core::run::engine::{
+    Ack, Action, Command, Engine, Envelope, Home, Ledger, Note, Owner, Payload, Signal, TaskId,
+    Ticket, Verdict,
+};
+use agent_core::run::store::{Part, Status, StoreError, Stored};
+use agent_core::run::{Error, SendError, Source};
 
-use crate::shop::{SURCHARGE, migrate};
+use crate::database::{ID, LEASE};
+use crate::shop::migrate;
 use crate::task::Task;
-use crate::world::{ID, World};
+use crate::world::World;
 
-pub struct Process<'a, M: Persist> {
-    world: &'a mut World,
-    run: Engine<M>,
+pub struct Process<M: Persist> {
+    pub run: Engine<M>,
+    pub owner: Owner,
     tasks: BTreeMap<TaskId, Task>,
     last_ticket: Ticket,
-    /// By ticket, the number and the amount of each note whose sender waits.
-    senders: BTreeMap<Ticket, (u64, u64)>,
-    /// Every request that was ever shown, since a person may answer from an old page.
-    shown: Vec<HostRequest>,
-    /// The sub-steps that have run since this process last had to give its tasks up.
-    effects: BTreeSet<String>,
+    /// By ticket, those who wait for a verdict, and which note each has sent.
+    pub senders: BTreeMap<Ticket, Option<Sender>>,
+    /// Other processes act while this one waits for the store.
+    call: Option<Call<M>>,
+    /// What tasks have said meanwhile.
+    mail: VecDeque<(Envelope, Signal<Payload<M>>)>,
 }
 
-fn engine<M: Persist + Default>(world: &World) -> Engine<M> {
-    let blank = Machine::start_at(M::default(), world.now);
-    let mut run = Engine::durable(blank, Ledger::default(), Home::Store(ID.into()));
-    run.set_migration(Some(Arc::new(migrate)));
-    run
+pub struct Sender {
+    pub number: u64,
+    /// What the note comes to, unless its arm has more than this many `edits` by the time it counts.
+    pub amount: u64,
+    pub edits: u64,
 }
 
-fn is_models_turn<M: Persist>(machine: &Machine<M>) -> bool {
+/// A call of the store, on its way there or back.
+enum Call<M: Persist> {
+    Made(Action<M>),
+    Read(Box<Result<Option<Stored>, StoreError>>),
+    Committed(Result<(), StoreError>),
+    Posted(Result<(), StoreError>),
+}
+
+/// The run as a service loads it, only to be read at first.
+pub fn open<M: Persist>(stored: Stored, owner: Owner, now: SystemTime) -> Result<Engine<M>, Error> {
+    let setup = (owner, Some(Arc::new(migrate) as _));
+    Engine::open(stored, setup, now, |machine| Ok((machine, ()))).map(|(run, ())| run)
+}
+
+pub fn is_models_turn<M: Persist>(machine: &Machine<M>) -> bool {
     machine.to_string().contains("Judging")
 }
 
-impl<'a, M: Persist + Default> Process<'a, M> {
-    pub fn start(world: &'a mut World) -> Self {
-        let mut process = Process {
-            run: engine(world),
-            world,
+impl<M: Persist + Default> Process<M> {
+    pub fn start(world: &mut World) -> Self {
+        let owner = Owner {
+            id: world.random.u64(..),
+            lease_time: LEASE,
+        };
+        let blank = Machine::start_at(M::default(), world.now);
+        let mut run = Engine::durable(blank, Ledger::default(), Home::Store(ID.into(), owner));
+        run.set_migration(Some(Arc::new(migrate)));
+        run.drive(true);
+        Process {
+            run,
+            owner,
             tasks: BTreeMap::new(),
             last_ticket: 0,
             senders: BTreeMap::new(),
-            shown: Vec::new(),
-            effects: BTreeSet::new(),
-        };
-        process.run.drive(true);
-        process
-    }
-
-    fn crash(&mut self) {
-        self.run = engine(self.world);
-        self.run.drive(true);
-        (self.tasks, self.senders, self.effects) = Default::default();
-        if self.world.befalls(3) {
-            SURCHARGE.set(self.world.random.u64(..1000));
+            call: None,
+            mail: VecDeque::new(),
         }
     }
 
-    /// Takes this many random inputs.
-    pub fn suffer(&mut self, inputs: u64) {
-        for _ in 0..inputs {
-            match self.world.random.u8(..20) {
-                0..4 => self.send_a_note(),
-                4..6 => _ = self.send(json!({"type": "Order"}), None),
-                6 if self.world.befalls(3) => _ = self.send(json!({"type": "Explode"}), None),
-                6..9 => {
-                    let recent = self.shown.iter().rev().take(3).collect::<Vec<_>>();
-                    if let Some(request) = self.world.random.choice(recent).cloned() {
-                        self.approve(&request);
-                    }
-                }
-                9..11 => self.pass_time(),
-                _ => self.let_a_task_act(),
-            }
-            // Otherwise the next input shares this one's commit.
-            if self.world.random.u8(..4) > 0 {
-                self.settle();
-            }
-            if self.world.random.u8(..10) == 0 {
-                self.audit();
-            }
+    fn crash(&mut self, world: &mut World) {
+        world.bury(self.owner.id, true);
+        *self = Self::start(world);
+    }
+
+    /// Lets go of a run that is not at work here, and loads it again as a reader would.
+    pub fn leave_memory(&mut self, world: &mut World) {
+        let is_involved = !self.settle(world)
+            || !self.run.is_ready()
+            || self.run.failure().is_some()
+            || self.run.held_until().is_some()
+            || self.has_waiters();
+        let stored = world.database.read(Part::Latest).filter(|_| !is_involved);
+        if let Some(Ok(run)) = stored.map(|it| open(it, self.owner, world.now)) {
+            (self.run, self.tasks) = (run, BTreeMap::new());
+            self.run.drive(true);
         }
     }
 
-    /// With no more misfortune, the run must get to its end.
-    pub fn finish(&mut self) {
-        self.world.is_hostile = false;
-        for _ in 0..200 {
-            self.run.retry(self.world.now);
-            self.settle();
-            self.run.restart_stopped();
-            self.settle();
-            if self.run.is_ready() && self.run.machine().is_finished() {
-                let summary = self.world.stored(Part::Latest).unwrap().summary;
-                assert_eq!(summary.status, Status::Finished);
-                return self.audit();
-            }
-            let waiting = self.run.ledger().requests().next();
-            match waiting.map(|(_, request)| request.clone()) {
-                _ if self.tasks.values().any(Task::can_act) => self.let_a_task_act(),
-                Some(request) => self.approve(&request),
-                None => _ = self.send(json!({"type": "Close"}), None),
-            }
-        }
-        panic!("the run is stuck in {}", self.run.machine());
+    fn has_waiters(&self) -> bool {
+        !self.senders.is_empty() || self.is_at_work()
+    }
+
+    pub fn is_in_a_call(&self) -> bool {
+        self.call.is_some()
+    }
+
+    pub fn is_at_work(&self) -> bool {
+        self.tasks.keys().any(|&task| !self.run.is_waiting(task))
+    }
+
+    pub fn keeps_a_task_waiting(&self) -> bool {
+        self.run.failure().is_none() && self.tasks.values().any(Task::is_kept_waiting)
+    }
+
+    pub fn can_work(&self) -> bool {
+        (self.tasks.iter()).any(|(&id, task)| task.can_act() && self.run.wants(id))
     }
 
     fn ticket(&mut self) -> Ticket {
@@ -119,168 +121,177 @@ impl<'a, M: Persist + Default> Process<'a, M> {
         self.last_ticket
     }
 
-    fn command(&mut self, command: Command<M::Event>) -> Ticket {
+    pub fn command(
+        &mut self,
+        command: Command<M::Event>,
+        sender: Option<Sender>,
+        world: &mut World,
+    ) {
         if !self.run.is_ready() {
-            self.run.retry(self.world.now);
-            self.settle();
+            self.run.retry(world.now);
+            self.settle(world);
         }
-        let (ticket, now) = (self.ticket(), self.world.now);
-        self.run.command(command, ticket, now, now);
-        ticket
+        let ticket = self.ticket();
+        self.senders.insert(ticket, sender);
+        self.run.command(command, ticket, world.now, world.now);
     }
 
-    fn send(&mut self, event: Value, key: Option<String>) -> Ticket {
-        let event = M::Event::from_json(&event.to_string()).unwrap();
-        self.command(Command::Send(event, key))
-    }
-
-    /// A number often comes again, as from a sender who was not answered.
-    fn send_a_note(&mut self) {
-        let number = self.world.actions / 8 + self.world.random.u64(..3);
-        let text = "é".repeat(self.world.random.usize(..120));
-        let note = json!({"type": "Note", "number": number, "text": text});
-        let ticket = self.send(note, Some(number.to_string()));
-        self.senders
-            .insert(ticket, (number, number + SURCHARGE.get()));
-    }
-
-    fn approve(&mut self, request: &HostRequest) {
-        let asker = request.key.split("/#").next().unwrap().to_owned();
-        (self.world.approved).insert((asker, request.arguments.as_u64().unwrap()));
-        self.command(Command::Answer(
-            request.key.clone(),
-            Box::new(Answer::Approve),
-        ));
-    }
-
-    fn pass_time(&mut self) {
-        let world = &mut *self.world;
-        match world.random.u8(..40) {
-            0 => world.now += Duration::from_secs(6 * 3600),
-            1 => world.now -= Duration::from_secs(3600),
-            _ => world.now += Duration::from_millis(world.random.u64(..12_000)),
-        }
-        let steps = self.run.ledger().steps;
-        self.run.advance(world.now, world.now);
-        assert!(
-            self.run.ledger().steps <= steps + 8,
-            "missed periods were replayed"
-        );
-    }
-
-    fn let_a_task_act(&mut self) {
-        let (ticket, now) = (self.ticket(), self.world.now);
-        let able: Vec<_> = self
-            .tasks
-            .iter_mut()
-            .filter(|(_, it)| it.can_act())
-            .collect();
-        if let Some((&task, acting)) = self.world.random.choice(able) {
-            let signal = acting.act(ticket, self.world, &mut self.effects);
-            self.run.signal(
-                Envelope {
-                    at: now,
-                    task,
-                    ticket,
-                },
-                signal,
-                now,
-            );
+    pub fn let_a_task_act(&mut self, world: &mut World) {
+        let (ticket, at) = (self.ticket(), world.now);
+        let able = (self.tasks.iter_mut()).filter(|(id, it)| it.can_act() && self.run.wants(**id));
+        let Some((&task, acting)) = world.random.choice(Vec::from_iter(able)) else {
+            return;
+        };
+        let signal = match self.run.lease_left(at) {
+            Some(_) => {
+                let owner = world.database.owner();
+                assert_eq!(owner, Some(self.owner.id), "a stale owner is at work");
+                world.tell(self.owner.id, format_args!("task {task} acts"));
+                acting.act(ticket, world)
+            }
+            // The lease may yet be renewed.
+            None if world.random.bool() => return,
+            None => {
+                assert!(world.has_suffered, "work lost its lease with no fault");
+                world.effects.clear();
+                acting.drop_work();
+                Signal::Note(Note::Gone)
+            }
+        };
+        self.mail.push_back((Envelope { at, task, ticket }, signal));
+        if !self.is_in_a_call() {
+            self.read_mail(world);
         }
     }
 
-    fn settle(&mut self) {
+    fn read_mail(&mut self, world: &World) {
+        for (from, signal) in std::mem::take(&mut self.mail) {
+            self.run.signal(from, signal, world.now);
+        }
+    }
+
+    /// Goes some way with what is to be done. If that is no way, the next input shares the commit.
+    pub fn go_on(&mut self, world: &mut World) {
+        for _ in 0..world.random.u8(..16).saturating_sub(2) {
+            if self.step(world) != Some(true) {
+                return;
+            }
+        }
+        if !self.is_in_a_call() && world.random.bool() {
+            self.settle(world);
+        }
+    }
+
+    /// Does all that is to be done. `false` if a call was dropped on the way.
+    pub fn settle(&mut self, world: &mut World) -> bool {
         for _ in 0..10_000 {
-            let Some(action) = self.run.next(self.world.now, &mut is_models_turn) else {
-                return;
-            };
-            if self.world.crashes_before_the_next_action() {
-                self.crash();
-            } else if self.carry_out(action).is_none() {
-                return;
+            match self.step(world) {
+                Some(true) => {}
+                end => return end.is_some(),
             }
         }
         panic!("the engine never runs out of actions");
     }
 
-    /// `None` if the call that this is part of is dropped.
-    fn carry_out(&mut self, action: Action<M>) -> Option<()> {
-        match action {
-            Action::Read(part) => {
-                let read = self.world.read(part)?;
-                self.run.read(read, self.world.now);
+    /// Goes as far as the store, or back from it. Says whether there is more, unless the call is dropped.
+    fn step(&mut self, world: &mut World) -> Option<bool> {
+        match self.call.take() {
+            Some(Call::Made(action)) => {
+                self.call = match action {
+                    Action::Read(part) => world.read(part).map(Box::new).map(Call::Read),
+                    Action::Commit(commit) => world.commit(*commit).map(Call::Committed),
+                    Action::Post(run, letters) => world.post(&run, letters).map(Call::Posted),
+                    _ => unreachable!("it is not for the store"),
+                };
+                return self.call.as_ref().map(|_| true);
             }
-            Action::Commit(commit) => self.run.committed(self.world.commit(*commit)?),
+            Some(Call::Read(read)) => {
+                world.tell(self.owner.id, format_args!("has read: {}", read.is_ok()));
+                self.run.read(*read, world.now);
+            }
+            Some(Call::Committed(result)) => {
+                world.tell(self.owner.id, format_args!("hears {result:?}"));
+                self.run.committed(result);
+            }
+            Some(Call::Posted(result)) => self.run.posted(result),
+            None => {}
+        }
+        while let Some(action) = self.run.next(world.now, &mut is_models_turn) {
+            if world.crashes_before_the_next_action() {
+                self.crash(world);
+            } else if matches!(
+                action,
+                Action::Read(_) | Action::Commit(_) | Action::Post(..)
+            ) {
+                self.call = Some(Call::Made(action));
+                return Some(true);
+            } else {
+                self.carry_out(action, world);
+            }
+        }
+        let has_mail = !self.mail.is_empty();
+        self.read_mail(world);
+        Some(has_mail)
+    }
+
+    fn carry_out(&mut self, action: Action<M>, world: &mut World) {
+        match action {
             Action::Start(task, visit) => {
-                if std::mem::take(&mut self.world.was_overtaken) {
-                    self.effects.clear();
-                }
-                let stored = self.world.stored(Part::From(u64::MAX)).unwrap().summary;
+                world.tell(
+                    self.owner.id,
+                    format_args!("starts task {task} for {visit}"),
+                );
+                let stored = world.database.glance().unwrap().summary;
                 assert_eq!(
-                    stored.status,
-                    Status::Running,
+                    (stored.status, stored.lease.owner()),
+                    (Status::Running, Some(self.owner.id)),
                     "work began before its commit"
                 );
-                self.tasks
-                    .insert(task, Task::start(&self.run, visit, self.world));
+                (self.tasks).insert(task, Task::start(&self.run, visit, world));
             }
-            Action::Cancel(task) => _ = self.tasks.remove(&task),
-            Action::Reply(ticket, verdict) => {
-                use agent_core::run::engine::Ack;
-                if let (Some((number, amount)), Ok(ack)) = (self.senders.remove(&ticket), verdict) {
-                    let amount = (ack == Ack::Done).then_some(amount);
-                    let known = self.world.acknowledged.entry(number).or_default();
-                    assert!(
-                        amount.is_none() || known.is_none(),
-                        "note {number} counted twice"
-                    );
-                    *known = known.or(amount);
+            Action::Cancel(task) => {
+                world.tell(self.owner.id, format_args!("cancels task {task}"));
+                self.tasks.remove(&task);
+                if world.overtaken.remove(&self.owner.id) {
+                    world.effects.clear();
                 }
             }
+            Action::Reply(ticket, verdict) => self.reply(ticket, verdict, world),
             Action::Tell(ticket, verdict) => {
-                if let Some(task) = self
-                    .tasks
-                    .values_mut()
-                    .find(|it| it.awaited == Some(ticket))
-                {
+                let mut tasks = self.tasks.values_mut();
+                if let Some(task) = tasks.find(|it| it.awaited == Some(ticket)) {
                     task.hear(verdict);
                 }
             }
-            Action::Requests(requests) => self.shown.extend(requests),
-            Action::Transition(_)
-            | Action::Stopped(_)
-            | Action::Failed(_)
-            | Action::Void(_)
-            | Action::Progress(..) => {}
+            Action::Requests(requests) => world.shown.extend(requests),
+            Action::Transition(step) if step.source == Source::Recovery => {
+                world.seen.insert("an unknown outcome");
+            }
+            _ => {}
         }
-        Some(())
     }
 
-    /// Reads the run afresh, and checks that against this process and against all that was seen.
-    fn audit(&mut self) {
-        self.settle();
-        let history = History::<M>::read(self.world.store(), ID)
-            .now_or_never()
-            .unwrap();
-        let Some(history) = history
-            .ok()
-            .filter(|it| it.summary().version == M::chart().version)
-        else {
-            return;
-        };
-        let last = history.steps().next_back().map_or(0, |step| step.number);
-        let stored = history.machine_at(last).unwrap().snapshot().unwrap();
-        self.world.audit(&stored.context);
-        let mut other = engine::<M>(self.world);
-        other.read(Ok(self.world.stored(Part::Latest)), self.world.now);
-        assert_eq!(other.machine().snapshot().unwrap().context, stored.context);
-        if self.run.is_ready() {
-            let state = |run: &Engine<M>| (run.machine().snapshot(), run.ledger().steps);
-            assert_eq!(
-                state(&self.run),
-                state(&other),
-                "memory differs from the store"
-            );
+    fn reply(&mut self, ticket: Ticket, verdict: Verdict<M::Event>, world: &mut World) {
+        let sender = self.senders.remove(&ticket);
+        match (sender.expect("each sender is answered once"), verdict) {
+            (_, Err(SendError::Failed(Error::Store(error)))) => {
+                assert!(
+                    !matches!(error, StoreError::Conflict { .. }),
+                    "a sender saw a conflict"
+                );
+                assert!(world.has_suffered, "{error}");
+            }
+            (Some(sender), Ok(ack)) => {
+                let known = world.acknowledged.entry(sender.number).or_default();
+                let is_known = ack == Ack::Done && sender.edits == world.edits;
+                assert!(
+                    ack != Ack::Done || known.is_none(),
+                    "note {} counted twice",
+                    sender.number
+                );
+                *known = known.or(is_known.then_some(sender.amount));
+            }
+            _ => {}
         }
     }
 }

@@ -19,6 +19,9 @@ macro_rules! release {
         pub mod $module {
             use std::time::Duration;
 
+            use agent_core::Conversation;
+            use agent_core::model::Message;
+
             agent_core::machine!(
                 #[machine(version = $version)]
                 #[derive(Default)]
@@ -29,6 +32,7 @@ macro_rules! release {
                     pub reports: Vec<u64>,
                     pub results: Vec<u64>,
                     pub ticks: u64,
+                    pub chat: Conversation,
                 }
 
                 pub enum ShopEvent {
@@ -42,6 +46,8 @@ macro_rules! release {
                     #[host]
                     Explode,
                     #[host]
+                    Interrupt,
+                    #[host]
                     Close,
                     Report {
                         visit: u64,
@@ -53,6 +59,24 @@ macro_rules! release {
                 pub trait ShopActors {
                     async fn work(&self, notes: Vec<(u64, u64, String)>) -> u64 {
                         notes.len() as u64
+                    }
+
+                    /// Looks at an order.
+                    #[tool(read_only, parallel, label = "look {number}")]
+                    async fn look(&self, number: u64) -> u64 {
+                        number
+                    }
+
+                    /// Gives credit.
+                    #[tool(label = "credit {number}")]
+                    async fn credit(&self, number: u64) -> u64 {
+                        number
+                    }
+
+                    /// Pays back.
+                    #[tool(needs_approval, label = "refund {number}")]
+                    async fn refund(&self, number: u64) -> u64 {
+                        number
                     }
                 }
 
@@ -88,6 +112,18 @@ macro_rules! release {
                         }
                     }
 
+                    fn Desk() {
+                        #[initial]
+                        fn Helping() {
+                            match model!(ctx.chat, "Help.") {
+                                look | credit | refund => run!(),
+                            }
+                            match event {
+                                Interrupt => Helping,
+                            }
+                        }
+                    }
+
                     fn Clock() {
                         #[initial]
                         fn Ticking() {
@@ -102,6 +138,7 @@ macro_rules! release {
 
                     match event {
                         Note { number, text } => {
+                            ctx.chat.push(Message::user(format!("note {number}")));
                             ctx.notes
                                 .push((number, number + super::SURCHARGE.get(), text));
                         }

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use agent_core::invocation::{DecidedBy, HostRequest, Needs, Purchase, Record, Spend};
-use agent_core::machine::Definition;
+use agent_core::machine::{Definition, Persist};
 use agent_core::run::Error;
 use agent_core::run::engine::{
     Ack, DECISION, Engine, Limits, Note, Payload, Role, Signal, Ticket, Verdict,
 };
 use serde_json::{Value, json};
 
+use crate::agent::ModelWork;
 use crate::world::World;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,6 +29,7 @@ enum Next {
 pub struct Task {
     visit: u64,
     key: String,
+    model_work: Option<ModelWork>,
     /// The keys of the sub-steps that had finished when it started.
     earlier: BTreeSet<String>,
     /// What it asks to pay. A task that starts again may ask for another amount.
@@ -38,7 +40,7 @@ pub struct Task {
 }
 
 impl Task {
-    pub fn start<M: Definition>(run: &Engine<M>, visit: u64, world: &mut World) -> Self {
+    pub fn start<M: Persist>(run: &Engine<M>, visit: u64, world: &mut World) -> Self {
         let (state, number) = run.name_of(visit);
         let work = run.ledger().work.get(&visit);
         let key = format!("{state}/{number}");
@@ -48,17 +50,29 @@ impl Task {
             .rfind(|(asker, _)| *asker == format!("{key}/ask"));
         let is_answered = work.is_some_and(|it| it.records.contains_key(&format!("{key}/ask")));
         let amount = approved.filter(|_| is_answered).map(|(_, amount)| *amount);
+        let model_work = ModelWork::of(run, visit);
+        let (amount, next) = match model_work {
+            Some(ModelWork::Ask(number)) => (number, Next::Ask),
+            Some(ModelWork::Call(..)) => (0, Next::Return),
+            _ => (amount.unwrap_or(world.actions), Next::Admit),
+        };
         Task {
             visit,
             key,
+            model_work,
             earlier: work
                 .iter()
                 .flat_map(|it| it.records.keys().cloned())
                 .collect(),
-            amount: amount.unwrap_or(world.actions),
-            next: Next::Admit,
+            amount,
+            next,
             awaited: None,
         }
+    }
+
+    /// Whether it waits for a verdict that needs nothing of the host.
+    pub fn is_kept_waiting(&self) -> bool {
+        self.awaited.is_some() && !matches!(self.next, Next::Suspend | Next::Pay)
     }
 
     pub fn can_act(&self) -> bool {
@@ -66,18 +80,19 @@ impl Task {
     }
 
     /// Does the next thing, and gives the signal that says so. `ticket` is for its verdict.
-    pub fn act<M: Definition>(
-        &mut self,
-        ticket: Ticket,
-        world: &mut World,
-        effects: &mut BTreeSet<String>,
-    ) -> Signal<Payload<M>> {
+    pub fn act<M: Definition>(&mut self, ticket: Ticket, world: &mut World) -> Signal<Payload<M>> {
         let step = |input: Value, role| Signal::Step(Payload::Json(input), role);
         if self.next != Next::Suspend && world.befalls(40) {
             self.next = Next::Nothing;
             let (what, message) = ("it".to_owned(), "by chance".to_owned());
             // A sub-step that had not been recorded is then in flight, and may run again.
             return Signal::Note(Note::Stopped(Error::Panicked { what, message }));
+        }
+        if let (Some(work), Next::Quote | Next::Pay | Next::Return) = (&self.model_work, self.next)
+        {
+            self.next = Next::Nothing;
+            let input = json!({"visit": self.visit, "model": work.perform(world)});
+            return step(input, Role::Returned);
         }
         let (signal, next) = match self.next {
             Next::Admit => (
@@ -97,10 +112,10 @@ impl Task {
                 let key = format!("{}/{name}", self.key);
                 if self.earlier.contains(&key) {
                     self.next = next;
-                    return self.act(ticket, world, effects);
+                    return self.act(ticket, world);
                 }
-                let is_new = effects.insert(key.clone());
-                assert!(is_new, "{key} ran twice with no crash between");
+                let is_new = world.effects.insert(key.clone());
+                assert!(is_new, "{key} ran twice with no fault between");
                 assert!(
                     !world.recorded.contains(&key),
                     "{key} had finished, and ran again"
@@ -124,7 +139,7 @@ impl Task {
             }
             Next::Ask if self.earlier.contains(&format!("{}/ask", self.key)) => {
                 self.next = Next::Pay;
-                return self.act(ticket, world, effects);
+                return self.act(ticket, world);
             }
             Next::Ask => {
                 let request = HostRequest {
@@ -152,6 +167,10 @@ impl Task {
         };
         (self.next, self.awaited) = (next, Some(ticket));
         signal
+    }
+
+    pub fn drop_work(&mut self) {
+        (self.next, self.awaited) = (Next::Nothing, None);
     }
 
     pub fn hear<E>(&mut self, verdict: Verdict<E>) {

@@ -32,6 +32,27 @@ pub(crate) struct Batch {
     marks: Vec<Mark>,
 }
 
+impl Batch {
+    /// The messages that were said, each with its line's number in the log.
+    #[cfg(feature = "run")]
+    pub fn into_said(self) -> impl Iterator<Item = (usize, Message)> {
+        let Batch {
+            from,
+            messages,
+            marks,
+            ..
+        } = self;
+        let mut marks = marks.into_iter().peekable();
+        let lines = messages.into_iter().enumerate();
+        let said = lines.filter(move |(at, _)| {
+            marks
+                .next_if(|it| it.at == *at)
+                .is_none_or(|it| is_said(&it.kind))
+        });
+        said.map(move |(at, message)| (from + at, message))
+    }
+}
+
 /// For a line that is not plainly said and put last.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Mark {

@@ -9,7 +9,7 @@ use crate::Failure;
 use crate::machine::Event;
 
 /// Something that only the host can settle, such as whether a tool may run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostRequest {
     /// Names the request when it is answered.
     pub key: String,

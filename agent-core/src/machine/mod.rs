@@ -32,6 +32,8 @@ pub use closed::Closed;
 pub use definition::{Bind, Definition, ModelName, Persist};
 pub use event::{Event, EventError};
 pub use handle::Handle;
+#[cfg(feature = "run")]
+pub(crate) use refusal::SavedRefusal;
 pub use refusal::{Poison, Refusal, SendError, StepError};
 pub use saved_work::{SavedJob, SavedWork};
 pub use seen::{ParseSeenError, Revision, Seen};

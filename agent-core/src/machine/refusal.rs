@@ -5,6 +5,7 @@ use std::error::Error;
 use std::fmt;
 
 use agent_chart::{Arm, Chart, EventId, Kind, StateId, Trigger};
+use serde::{Deserialize, Serialize};
 
 use super::definition::Definition;
 use super::stepper::SETTLE_LIMIT;
@@ -21,7 +22,50 @@ pub struct Refusal {
     pub(super) reason: Option<Cow<'static, str>>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+/// A refusal by names, for a sender in another process.
+#[cfg(feature = "run")]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SavedRefusal {
+    event: String,
+    state: String,
+    cause: Cause,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    pub message: String,
+}
+
+#[cfg(feature = "run")]
+impl Refusal {
+    pub(crate) fn save(&self) -> SavedRefusal {
+        SavedRefusal {
+            event: self.event().to_owned(),
+            state: (self.chart)().states[StateId::from(self.state)]
+                .name
+                .clone(),
+            cause: self.cause,
+            reason: self.reason().map(str::to_owned),
+            message: self.to_string(),
+        }
+    }
+
+    /// `None` if the chart lacks one of its names.
+    pub(crate) fn restore(chart: fn() -> &'static Chart, saved: &SavedRefusal) -> Option<Self> {
+        let event = chart()
+            .events
+            .iter()
+            .position(|it| it.type_name == saved.event)?;
+        Some(Refusal {
+            chart,
+            event: event.try_into().ok()?,
+            state: chart().state_named(&saved.state)?.try_into().ok()?,
+            cause: saved.cause,
+            reason: saved.reason.clone().map(Cow::Owned),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Cause {
     NoArm,
     Guard,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use tracing::Instrument;
 
-use super::driver::{Driver, Keeper, Scope, Tasks, Until};
+use super::driver::{Driver, Tasks, Until, new_owner};
 use super::engine::{Command, Home};
 use super::error::{Error, SendError};
 use super::handle::RunHandle;
@@ -139,9 +139,11 @@ impl<M: Runnable> Run<M> {
     where
         M: Persist,
     {
-        self.driver.engine.keep_in(Some(Home::Store(id.to_owned())));
-        self.driver.shell.tasks.scope = Scope::Stored(id.into());
-        self.driver.shell.keeper = Some(Box::new(Keeper::Store(Arc::new(store))));
+        let owner = new_owner();
+        self.driver
+            .engine
+            .keep_in(Some(Home::Store(id.to_owned(), owner)));
+        self.driver.shell.share(Arc::new(store), id, owner, None);
         self
     }
 
@@ -168,7 +170,7 @@ impl<M: Runnable> Run<M> {
 
     /// Answers one of [`Outcome::requests`] before the run is awaited again.
     pub async fn answer(&mut self, key: &str, answer: Answer) -> Result<(), Error> {
-        let command = Command::Answer(key.to_owned(), Box::new(answer));
+        let command = Command::Answer(key.to_owned(), Box::new(answer), None);
         (self.driver.command(command).await.map(drop)).map_err(SendError::into_error)
     }
 
@@ -181,6 +183,9 @@ impl<M: Runnable> Run<M> {
 
     async fn drive(mut self, until: Until) -> Result<Outcome<M>, RunError<M>> {
         let error = self.driver.drive(until, true).await.err().map(Box::new);
+        if self.driver.engine.held_until().is_some() {
+            Box::pin(self.driver.let_go()).await;
+        }
         self.driver.rest(error.as_deref());
         let outcome = Outcome::new(*self.driver);
         match error {

@@ -29,6 +29,7 @@ impl<M: Runnable> Run<M> {
                 .map(|_| Home::Inside(key.clone(), usize::MAX)),
         );
         shell.keeper = (recorder.clone()).map(|parent| Box::new(Keeper::Parent(parent)));
+        shell.tasks.fence = None;
         shell.tasks.scope = Scope::Parent(Box::new(scope));
         match (self.until_finished().await.map_err(Error::from), recorder) {
             (Ok(outcome), _) if outcome.is_finished() => Ok(outcome.into_machine()),

@@ -63,7 +63,7 @@ pub enum Error {
     /// A sub-step could not be recorded, or was replayed with other input.
     #[error(transparent)]
     SubStep(Halt),
-    /// The store failed, or another writer was first.
+    /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),
     /// A value cannot be stored, or a stored one does not fit the machine.
@@ -135,6 +135,11 @@ pub enum Error {
     /// An event's key, of this many bytes, is too long, or is blank as a missing header leaves it.
     #[error("an event's key must be 1 to {MAX_ID_BYTES} bytes, and this one is {0}")]
     InvalidKey(usize),
+    /// The label with this name has no name, or is too long.
+    #[error(
+        "{0:?} cannot be a label: its name must be 1 to {MAX_ID_BYTES} bytes, and its value at most as long"
+    )]
+    InvalidLabel(String),
     /// Something other than the host sent this `#[host]` event.
     #[error("only the host may send {0}")]
     HostOnly(&'static str),
@@ -156,6 +161,9 @@ pub enum Error {
         /// Its final states.
         states: String,
     },
+    /// The host [cancelled](super::RunHandle::cancel) the run.
+    #[error("the run was cancelled, and takes no more input")]
+    Cancelled,
     /// The run has returned from its `await`, or was dropped.
     #[error("the run is not running: resume it, or keep it on with `until_finished`")]
     NotRunning,
@@ -200,6 +208,19 @@ pub enum Stop {
     /// On Temporal, the activity was ended from outside, as by an operator.
     #[error("the activity failed: {0}")]
     Activity(String),
+}
+
+impl Stop {
+    /// Whether a model's server failed in a way that time may mend. A service tries such work again.
+    pub fn is_transient(&self) -> bool {
+        let (Stop::Decision(error) | Stop::Model { error, .. }) = self else {
+            return false;
+        };
+        matches!(
+            &*error.code,
+            "connection" | "rate_limit" | "server" | "timeout"
+        )
+    }
 }
 
 impl From<Error> for Stop {
@@ -257,7 +278,8 @@ impl Error {
         StoreError::Damaged { what }.into()
     }
 
-    /// Whether another process wrote to the run first.
+    /// Whether the store refused a write, though nobody else had written. A race with another
+    /// process is no error: the run takes the input again, or passes it on.
     pub fn is_conflict(&self) -> bool {
         matches!(self, Error::Store(StoreError::Conflict { .. }))
     }
@@ -269,6 +291,7 @@ impl Error {
             Error::Stopped(Stop::Decision(failure)) => &failure.code,
             Error::Model { error, .. } => &error.code,
             Error::Budget(_) => "budget",
+            Error::Cancelled => "cancelled",
             Error::Panicked { .. } => "panicked",
             Error::Poisoned(_) => "poisoned",
             Error::Store(_) => "store",

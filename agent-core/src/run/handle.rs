@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
+use super::driver::Permit;
 use super::engine::{Ack, Command, Verdict};
 use super::error::{Error, SendError};
+use super::journal::Cursor;
 use super::mailbox::{Claim, Letter, Mailbox, Replier, Sight};
 use super::observer::Observer;
 use super::runnable::Runnable;
@@ -86,7 +88,17 @@ impl<M: Runnable> RunHandle<M> {
     ) -> impl Future<Output = Verdict<M::Event>> + Send + use<M, F> {
         let (reply, replied) = oneshot::channel();
         post_or_refuse(&self.mailbox, letter(reply));
-        async { replied.await.unwrap_or(Err(Error::NotRunning.into())) }
+        let why = self.why_unanswered();
+        async { replied.await.unwrap_or_else(|_| Err(why().into())) }
+    }
+
+    /// A service's run has no owner to be told what ended it, such as being deleted.
+    fn why_unanswered(&self) -> impl FnOnce() -> Error + Send + use<M> {
+        let mailbox = (self.claim == Claim::Residence).then(|| self.mailbox.clone());
+        || {
+            let error = mailbox.and_then(|it| it.contents().error.clone());
+            error.map_or(Error::NotRunning, |error| *error)
+        }
     }
 
     /// The approvals and other requests that are waiting for an [`answer`](Self::answer).
@@ -100,12 +112,58 @@ impl<M: Runnable> RunHandle<M> {
         key: &str,
         answer: Answer,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
-        let command = Command::Answer(key.to_owned(), Box::new(answer));
-        let answered = self.post(|reply| Letter::Command(command, reply));
-        async { answered.await.map(drop).map_err(SendError::into_error) }
+        self.order(Command::Answer(key.to_owned(), Box::new(answer), None))
     }
 
-    /// Looks at the machine between two steps.
+    /// As [`answer`](Self::answer), and the run's [history](super::History::answers) keeps who gave it.
+    pub fn answer_as(
+        &self,
+        who: &str,
+        key: &str,
+        answer: Answer,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
+        self.order(Command::Answer(
+            key.to_owned(),
+            Box::new(answer),
+            Some(who.into()),
+        ))
+    }
+
+    /// Runs all [stopped](super::Stop) work again, and counts the call limit anew.
+    pub fn retry(&self) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
+        self.order(Command::Resume(None))
+    }
+
+    /// Ends the run where it stands, for good: its work is dropped, and no arm runs. It can still be
+    /// read, and all else gives [`Error::Cancelled`]. A run that has finished is left as it is.
+    pub fn cancel(&self) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
+        self.order(Command::Cancel)
+    }
+
+    fn order(
+        &self,
+        command: Command<M::Event>,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
+        let obeyed = self.post(|reply| Letter::Command(command, reply));
+        async { obeyed.await.map(drop).map_err(SendError::into_error) }
+    }
+
+    /// Has a service's run do what is due.
+    pub(super) fn wake(&self, permit: Option<Permit>, may_be_stale: bool) {
+        let _ = self.mailbox.post(Letter::Wake(permit, may_be_stale));
+    }
+
+    /// An observer of the journal, and the cursor that it begins at.
+    pub(super) async fn follow(&self) -> Result<(Observer, Cursor), Error> {
+        let ((observer, feed), (reply, replied)) = (
+            Observer::new(Some(Box::new(self.clone())), true),
+            oneshot::channel(),
+        );
+        let _ = self.mailbox.post(Letter::Follow(feed, reply));
+        Ok((observer, replied.await.unwrap_or(Err(Error::NotRunning))?))
+    }
+
+    /// Looks at the machine between two steps. It sees every input that any process has acknowledged.
     pub fn read<T, F>(
         &self,
         look: F,
@@ -162,7 +220,8 @@ impl<M: Runnable> RunHandle<M> {
         if let Err(Letter::Watch(mut watcher)) = self.mailbox.post(Letter::Watch(watcher)) {
             (self.mailbox).read_resting(|machine| watcher(Sight::Machine(machine)));
         }
-        async { replied.await.unwrap_or(Err(Error::NotRunning)) }
+        let why = self.why_unanswered();
+        async { replied.await.unwrap_or_else(|_| Err(why())) }
     }
 
     /// Waits until no actor or decision is running. If an error stopped the run, it gives that.
@@ -181,7 +240,7 @@ impl<M: Runnable> RunHandle<M> {
     /// Every [`Update`](super::Update) from now on. While a run is observed, its models stream.
     pub fn observe(&self) -> Observer {
         let residence = (self.claim == Claim::Residence).then(|| Box::new(self.clone()) as _);
-        let (observer, feed) = Observer::new(residence);
+        let (observer, feed) = Observer::new(residence, false);
         self.mailbox.add_observer(feed);
         observer
     }

@@ -10,6 +10,7 @@ use super::journal::{
     Base, Entry, Position, Reader, Report, Step, Writer, check_machine, take_again,
 };
 use super::store::{Commit, Part, Status, Store, StoreError, Summary};
+use crate::invocation::Answer;
 use crate::machine::{Machine, Move, Persist};
 
 /// All that a run has done so far, whether it is live or only stored.
@@ -26,6 +27,20 @@ pub struct History<M> {
     /// Where each step is.
     steps: Vec<usize>,
     machine: PhantomData<fn() -> M>,
+}
+
+/// An answer of the host's, as a [`History`] has it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Answered<'a> {
+    /// The key of the sub-step that asked.
+    pub key: &'a str,
+    /// What was answered.
+    pub answer: Answer,
+    /// Who answered, if [`answer_as`](super::RunHandle::answer_as) named them.
+    pub by: Option<&'a str>,
+    /// When. Stored format 1 does not say.
+    pub at: Option<SystemTime>,
 }
 
 /// Whether a fork may keep the `#[host]` events of the steps that it inherits.
@@ -95,6 +110,19 @@ impl<M: Persist> History<M> {
     pub fn reports(&self, number: u64) -> impl Iterator<Item = &Report> {
         self.before(number).iter().filter_map(|entry| match entry {
             Entry::Progress(report) => Some(report),
+            _ => None,
+        })
+    }
+
+    /// Every answer that the host has given to a request, in order.
+    pub fn answers(&self) -> impl DoubleEndedIterator<Item = Answered<'_>> {
+        self.entries.iter().filter_map(|entry| match entry {
+            Entry::Answered { record, by, at, .. } => Some(Answered {
+                key: &record.key,
+                answer: serde_json::from_value(record.output.clone()).ok()?,
+                by: by.as_deref(),
+                at: at.map(clock::time),
+            }),
             _ => None,
         })
     }
@@ -204,6 +232,7 @@ impl<M: Persist> History<M> {
         check_id(id)?;
         let (mut run, end) = self.stored_at(number)?;
         run.ledger.work.clear();
+        (run.ledger.backoff, run.ledger.retries) = (None, 0);
         let mut writer = Writer::resume(
             None,
             (&run.machine, &run.ledger, run.origin, run.logs),
@@ -310,13 +339,7 @@ impl<'a, M: Persist> Replay<'a, M> {
         if self.number() > origin.ledger.steps {
             return self.moves.clone();
         }
-        let arm = |name: &String| (0..chart.arms.len()).find(|&arm| chart.arm_name(arm) == *name);
-        let arms = origin.arms.iter().filter_map(arm).map(Move::Take);
-        let entered = origin
-            .entered
-            .iter()
-            .filter_map(|name| chart.state_named(name));
-        arms.chain(entered.map(Move::Enter)).collect()
+        origin.moves(chart)
     }
 }
 

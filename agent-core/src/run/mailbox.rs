@@ -9,13 +9,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::task::{Context, Poll, Waker};
 use std::time::SystemTime;
 
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::clock;
 use super::engine::{Command, Engine, Payload, Signal, TaskId, Verdict};
 use super::error::Error;
+use super::journal::Cursor;
 use super::observer::{Feed, Update};
-use super::store::Summary;
 use crate::decide::{Decision, DecisionError};
 use crate::invocation::{HostRequest, lock};
 use crate::machine::{Definition, Machine};
@@ -30,8 +30,10 @@ pub(super) enum Letter<M: Definition> {
     Patient(M::Event, Replier<M>),
     Watch(Watcher<M>),
     AwaitIdle(oneshot::Sender<Result<(), Error>>),
-    /// What the store was seen to hold, which another process may have written.
-    Refresh(Box<Summary>),
+    /// Feeds an observer from the journal's end, and says where that is.
+    Follow(Feed, oneshot::Sender<Result<Cursor, Error>>),
+    /// The run is to do what is due, with this permit. It must read the store first if it may be stale.
+    Wake(Option<OwnedSemaphorePermit>, bool),
     Task(TaskId, Box<FromTask<M>>),
 }
 
@@ -70,7 +72,7 @@ impl<M: Definition> Letter<M> {
     /// Whether it looks at the machine, and so must wait until that is committed.
     fn is_a_read(&self) -> bool {
         match self {
-            Letter::Watch(_) | Letter::Refresh(_) => true,
+            Letter::Watch(_) | Letter::Follow(..) => true,
             Letter::Task(_, from) => matches!(**from, FromTask::Check(..)),
             _ => false,
         }
@@ -178,7 +180,7 @@ impl<M: Definition> Mailbox<M> {
     pub fn is_hosts_turn(&self) -> bool {
         let contents = self.contents();
         let next = contents.letters.front();
-        !matches!(next, Some((_, Letter::Task(..) | Letter::Refresh(_))))
+        !matches!(next, Some((_, Letter::Task(..) | Letter::Wake(..))))
     }
 
     pub fn take(&self) -> Option<Letter<M>> {
@@ -292,6 +294,13 @@ impl<M: Definition> Mailbox<M> {
         }
     }
 
+    /// Has the driver take another round.
+    pub fn nudge(&self) {
+        let mut contents = self.contents();
+        contents.is_nudged = true;
+        wake(contents);
+    }
+
     /// Drops the feed at once if nothing more can happen.
     pub fn add_observer(&self, feed: Feed) {
         let is_over = self.read_resting(Machine::is_finished) == Some(true);
@@ -315,7 +324,35 @@ impl<M: Definition> Mailbox<M> {
         observers.retain(Feed::is_heard);
         if !observers.is_empty() {
             let update = update();
-            observers.iter().for_each(|feed| feed.push(&update));
+            let takers = observers
+                .iter()
+                .filter(|feed| !feed.follows || update.is_passing());
+            takers.for_each(|feed| feed.push(&update));
+        }
+    }
+
+    /// Gives what has been committed to those who follow the journal. Other observers have heard
+    /// what this driver did, and need only what another process did.
+    pub fn announce_journal(&self, is_own: bool, updates: impl FnOnce() -> Vec<Update>) {
+        if !(self.contents().observers.iter())
+            .any(|feed| feed.is_heard() && (feed.follows || !is_own))
+        {
+            return;
+        }
+        let updates = updates();
+        for feed in &self.contents().observers {
+            let is_news = |update: &&Update| {
+                feed.follows
+                    || !is_own
+                        && matches!(
+                            update,
+                            Update::Transition(_) | Update::Progress(_) | Update::Stopped(_)
+                        )
+            };
+            updates
+                .iter()
+                .filter(is_news)
+                .for_each(|update| feed.push(update));
         }
     }
 }

@@ -14,27 +14,29 @@ mod handle;
 mod history;
 mod journal;
 mod mailbox;
+mod meters;
 mod model_work;
 mod observer;
 mod outcome;
 mod runnable;
 mod service;
 pub mod store;
+mod updates;
 
 pub use builder::Run;
 #[doc(hidden)]
 pub use driver::{Outbox, Tasks};
-pub use engine::{DEFAULT_CALL_LIMIT, Transition};
+pub use engine::{DEFAULT_CALL_LIMIT, DEFAULT_LEASE, Transition};
 #[doc(hidden)]
 pub use error::check_id;
 pub use error::{Error, SendError, Stop};
 pub use handle::RunHandle;
-pub use history::{History, HostEvents, Replay};
-pub use journal::{Migration, Report, Source, Step};
+pub use history::{Answered, History, HostEvents, Replay};
+pub use journal::{Cursor, InvalidCursor, Migration, Report, Source, Step};
 #[doc(hidden)]
 pub use mailbox::FromTask;
 pub use mailbox::MAILBOX_CAPACITY;
 pub use observer::{Observer, Update};
 pub use outcome::{Outcome, RunError};
 pub use runnable::Runnable;
-pub use service::Service;
+pub use service::{DEFAULT_CONCURRENCY, Service};

@@ -10,8 +10,9 @@ use futures::Stream;
 
 use super::engine::Transition;
 use super::error::Error;
-use super::journal::Report;
+use super::journal::{Cursor, Report};
 use crate::invocation::{HostRequest, Progress, lock};
+use crate::model::Message;
 
 /// The most updates that wait for one observer. Past it, the oldest are dropped.
 const CAPACITY: usize = 4096;
@@ -33,8 +34,20 @@ pub enum Update {
     Idle,
     /// The run, or a piece of its work, stopped with this error.
     Stopped(Error),
-    /// The observer fell behind, and this many updates were dropped here.
+    /// The observer fell behind, and this many updates were dropped here. One that
+    /// [follows](super::Service::follow) the run can follow it again from its last cursor.
     Missed(u64),
+    /// For an observer that [follows](super::Service::follow) the run: a conversation has a new message.
+    Message {
+        /// Tells the conversation from the run's others.
+        conversation: u64,
+        /// Tells the message from the conversation's others.
+        number: usize,
+        /// What was said.
+        message: Message,
+    },
+    /// For an observer that [follows](super::Service::follow) the run: it has had all up to here.
+    Committed(Cursor),
 }
 
 impl Update {
@@ -47,6 +60,20 @@ impl Update {
                 _ => None,
             },
             _ => None,
+        }
+    }
+
+    /// Whether no entry of the journal says the same.
+    pub(super) fn is_passing(&self) -> bool {
+        match self {
+            Update::Progress(report) => report.progress.is_piece(),
+            other => matches!(
+                other,
+                Update::Idle
+                    | Update::Stopped(
+                        Error::Cancelled | Error::Version { .. } | Error::NotFound(_)
+                    )
+            ),
         }
     }
 
@@ -105,6 +132,8 @@ impl Update {
 /// The stream ends when the run finishes, returns an error or is dropped. It goes on across an idle
 /// return and [`resume`](super::Outcome::resume).
 pub struct Observer {
+    /// What was committed before it began, which no limit cuts short.
+    past: VecDeque<Update>,
     queue: Arc<Mutex<Queue>>,
     /// Keeps a service's run in memory.
     _residence: Option<Box<dyn Send + Sync>>,
@@ -119,19 +148,34 @@ struct Queue {
 }
 
 /// The run's end of an [`Observer`]. Dropping it ends the stream.
-pub(super) struct Feed(Weak<Mutex<Queue>>);
+pub(super) struct Feed {
+    queue: Weak<Mutex<Queue>>,
+    /// Whether it is fed from the journal, and not as things happen.
+    pub follows: bool,
+}
 
 impl Observer {
-    pub(super) fn new(residence: Option<Box<dyn Send + Sync>>) -> (Self, Feed) {
+    pub(super) fn new(residence: Option<Box<dyn Send + Sync>>, follows: bool) -> (Self, Feed) {
         let queue = Arc::default();
-        let feed = Feed(Arc::downgrade(&queue));
+        let feed = Feed {
+            queue: Arc::downgrade(&queue),
+            follows,
+        };
         (
             Observer {
+                past: VecDeque::new(),
                 queue,
                 _residence: residence,
             },
             feed,
         )
+    }
+
+    /// Puts `past`, which ends at `end`, ahead of all that it is fed.
+    pub(super) fn begin_with(&mut self, past: Vec<Update>, end: Cursor) {
+        self.past = past.into();
+        self.past
+            .extend(self.past.is_empty().then_some(Update::Committed(end)));
     }
 
     /// The next update, or `None` at the end.
@@ -143,7 +187,10 @@ impl Observer {
 impl Stream for Observer {
     type Item = Update;
 
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Update>> {
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Update>> {
+        if let Some(update) = self.past.pop_front() {
+            return Poll::Ready(Some(update));
+        }
         let mut queue = lock(&self.queue);
         if queue.missed > 0 {
             return Poll::Ready(Some(Update::Missed(std::mem::take(&mut queue.missed))));
@@ -164,7 +211,7 @@ impl fmt::Debug for Observer {
 
 impl Feed {
     pub fn is_heard(&self) -> bool {
-        self.0.strong_count() > 0
+        self.queue.strong_count() > 0
     }
 
     pub fn push(&self, update: &Update) {
@@ -182,7 +229,7 @@ impl Feed {
     }
 
     fn change(&self, change: impl FnOnce(&mut Queue)) {
-        let Some(queue) = self.0.upgrade() else {
+        let Some(queue) = self.queue.upgrade() else {
             return;
         };
         let mut queue = lock(&queue);

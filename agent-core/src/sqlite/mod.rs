@@ -217,13 +217,11 @@ mod tests {
             created: UNIX_EPOCH,
             updated: UNIX_EPOCH,
             length,
+            ..Summary::default()
         };
         Commit {
-            summary,
             entries: vec![entry],
-            tags: Vec::new(),
-            checkpoint: None,
-            untag: Vec::new(),
+            ..Commit::new(summary)
         }
     }
 

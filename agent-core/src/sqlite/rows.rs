@@ -135,7 +135,13 @@ fn apply(connection: &Connection, commit: &Commit) -> Result<Result<(), StoreErr
         .prepare_cached("SELECT number, created, length, last_entry FROM runs WHERE id = ?")?
         .query_row([&run.id], |row| row.try_into())
         .optional()?;
-    if !commit.follows(stored.map(|(_, created, length, _)| (time(created), length as u64))) {
+    let known = stored.map(|(_, created, length, _)| Summary {
+        created: time(created),
+        length: length as u64,
+        epoch: commit.epoch,
+        ..Summary::default()
+    });
+    if !commit.follows(known.as_ref(), None) {
         return Ok(Err(StoreError::Conflict { id: run.id.clone() }));
     }
     let Ok(length) = u32::try_from(run.length) else {
@@ -255,6 +261,7 @@ pub(super) fn read(
         checkpoint,
         tagged: tagged.into_iter().map(|(_, entry)| entry).collect(),
         entries,
+        inbox: Vec::new(),
     }))
 }
 
@@ -272,12 +279,13 @@ fn summary(row: &Row) -> Result<Summary, Error> {
             id: id.clone(),
             machine: row.get(2).ok()?,
             version: row.get(3).ok()?,
-            status: Status::ALL.into_iter().find(|s| s.name() == status)?,
+            status: Status::ALL.iter().copied().find(|s| s.name() == status)?,
             states: serde_json::from_str(&row.get::<_, String>(5).ok()?).ok()?,
             deadline: row.get::<_, Option<i64>>(6).ok()?.map(time),
             created: time(row.get(7).ok()?),
             updated: time(row.get(8).ok()?),
             length: row.get::<_, u32>(9).ok()?.into(),
+            ..Summary::default()
         })
     };
     rest().ok_or_else(|| damaged(&id, "its row in `runs` does not parse"))
@@ -296,7 +304,7 @@ fn listed(row: &Row) -> Result<Summary, Error> {
             deadline: None,
             created: time(0),
             updated: time(0),
-            length: 0,
+            ..Summary::default()
         })
     })
 }

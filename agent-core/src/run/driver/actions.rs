@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use super::Driver;
 use crate::invocation::HostRequest;
-use crate::run::clock;
 use crate::run::engine::Action;
 use crate::run::error::Error;
 use crate::run::mailbox::Sight;
+use crate::run::meters;
 use crate::run::observer::Update;
 use crate::run::runnable::Runnable;
+use crate::run::updates::updates;
 
 impl<M: Runnable> Driver<M> {
     /// Does all that the engine has to be done. The machine in memory is then the one in the store,
@@ -17,10 +18,17 @@ impl<M: Runnable> Driver<M> {
     pub(super) async fn settle(&mut self) {
         let (mut has_moved, mut requests) = (false, Vec::new());
         loop {
-            let (now, shell) = (clock::now(), &mut self.shell);
-            let decider = &mut shell.tasks.decider;
-            let mut ask = |machine: &_| decider.as_mut().is_some_and(|it| it.prepare(machine, now));
-            let Some(action) = self.engine.next(now, &mut ask) else {
+            let now = self.shell.now();
+            self.brief(now);
+            let shell = &mut self.shell;
+            let action = self.engine.next(now, &mut shell.tasks.asker(now));
+            if matches!(
+                action,
+                None | Some(Action::Read(_) | Action::Commit(_) | Action::Post(..))
+            ) {
+                shell.tasks.keep_to(&self.engine, now);
+            }
+            let Some(action) = action else {
                 break;
             };
             shell.has_announced_idle &= !matches!(
@@ -29,16 +37,36 @@ impl<M: Runnable> Driver<M> {
             );
             match action {
                 Action::Read(part) => {
-                    let Some(keeper) = &shell.keeper else { break };
+                    let Some(keeper) = &mut shell.keeper else {
+                        break;
+                    };
                     let id = shell.tasks.run_id();
                     let read = Box::pin(shell.tasks.alongside(keeper.read(&id, part))).await;
-                    self.engine.read(read, clock::now());
+                    self.engine.read(read, shell.now());
                     has_moved = true;
                 }
                 Action::Commit(commit) => {
-                    let Some(keeper) = &shell.keeper else { break };
-                    let committed = Box::pin(shell.tasks.alongside(keeper.commit(*commit))).await;
+                    let Some(keeper) = &mut shell.keeper else {
+                        break;
+                    };
+                    let name = &M::chart().name;
+                    let committed =
+                        Box::pin(shell.tasks.alongside(keeper.commit(*commit, name))).await;
+                    if committed.is_ok() && self.engine.has_lapsed() {
+                        meters::taken_over(name, 1);
+                    }
                     self.engine.committed(committed);
+                }
+                Action::Post(run, letters) => {
+                    let Some(store) = shell.sharing().map(|it| it.store.clone()) else {
+                        break;
+                    };
+                    let posted = Box::pin(shell.tasks.alongside(store.post(&run, letters))).await;
+                    self.engine.posted(posted);
+                }
+                Action::Appended(new) => {
+                    (shell.mailbox)
+                        .announce_journal(new.are_own, || updates::<M>(&new.entries, new.end));
                 }
                 Action::Start(task, visit) => {
                     (shell.tasks).start(task, visit, &self.engine, shell.mailbox.clone());
@@ -55,7 +83,7 @@ impl<M: Runnable> Driver<M> {
                 Action::Cancel(task) => shell.tasks.cancel(task),
                 Action::Reply(ticket, verdict) | Action::Tell(ticket, verdict) => {
                     if let Some(waiting) = &mut shell.waiting {
-                        waiting.answer(ticket, verdict);
+                        waiting.answer(ticket, verdict, &self.engine);
                     }
                 }
                 Action::Transition(transition) => {

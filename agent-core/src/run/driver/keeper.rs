@@ -1,17 +1,18 @@
 //! Does the engine's reads and commits.
 
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::sharing::Sharing;
 use crate::invocation::{Backend, Record, Spend};
 use crate::run::journal::decision_tools;
-use crate::run::store::{Commit, Part, Status, Store, StoreError, Stored, Summary};
+use crate::run::store::{Commit, Part, StoreError, Stored, Summary};
 
+#[expect(clippy::large_enum_variant, reason = "a keeper is always boxed")]
 pub(in crate::run) enum Keeper {
-    Store(Arc<dyn Store>),
+    Store(Sharing),
     /// A child machine's journal is a series of sub-steps of its parent's actor, one for each commit.
     Parent(Arc<dyn Backend>),
 }
@@ -28,9 +29,20 @@ fn key(id: &str, position: u64) -> String {
 }
 
 impl Keeper {
-    pub async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
+    pub fn sharing(&mut self) -> Option<&mut Sharing> {
         match self {
-            Keeper::Store(store) => store.commit(commit).await,
+            Keeper::Store(sharing) => Some(sharing),
+            Keeper::Parent(_) => None,
+        }
+    }
+
+    pub async fn commit(
+        &mut self,
+        commit: Commit,
+        machine: &'static str,
+    ) -> Result<(), StoreError> {
+        match self {
+            Keeper::Store(store) => store.commit(commit, machine).await,
             Keeper::Parent(_) if commit.entries.is_empty() => Ok(()),
             Keeper::Parent(parent) => {
                 let record = Record {
@@ -44,9 +56,9 @@ impl Keeper {
         }
     }
 
-    pub async fn read(&self, id: &str, part: Part) -> Result<Option<Stored>, StoreError> {
+    pub async fn read(&mut self, id: &str, part: Part) -> Result<Option<Stored>, StoreError> {
         match self {
-            Keeper::Store(store) => store.read(id, part).await,
+            Keeper::Store(store) => store.read(part).await,
             Keeper::Parent(parent) => recall(&**parent, id),
         }
     }
@@ -69,25 +81,17 @@ fn recall(parent: &dyn Backend, id: &str) -> Result<Option<Stored>, StoreError> 
     // Of a summary, the engine reads only the id and where the journal ends.
     let summary = Summary {
         id: id.to_owned(),
-        machine: String::new(),
-        version: 0,
-        status: Status::Running,
-        states: Vec::new(),
-        deadline: None,
-        created: UNIX_EPOCH,
-        updated: UNIX_EPOCH,
         length: entries.len() as u64,
+        ..Summary::default()
     };
     if is_format_1 && !entries.is_empty() {
         entries.extend(decision_tools::of_child(id, &entries, |key| {
             parent.recall(key)
         }));
     }
-    let checkpoint = None;
     Ok((!entries.is_empty()).then_some(Stored {
         summary,
-        checkpoint,
-        tagged: Vec::new(),
         entries,
+        ..Stored::default()
     }))
 }

@@ -6,10 +6,10 @@ use tokio::sync::oneshot;
 use tokio::task::coop::consume_budget;
 
 use super::Driver;
-use crate::run::clock;
 use crate::run::engine::{Command, Envelope, Note, Signal, TaskId, Ticket, Verdict};
 use crate::run::error::Error;
 use crate::run::mailbox::{FromTask, Letter, Replier, Sight};
+use crate::run::meters;
 use crate::run::runnable::Runnable;
 
 impl<M: Runnable> Driver<M> {
@@ -18,29 +18,45 @@ impl<M: Runnable> Driver<M> {
         &mut self,
         command: Command<M::Event>,
     ) -> Verdict<M::Event> {
+        self.engine.hold_starts(false);
         self.get_ready().await?;
         self.take_letters().await;
-        let (now, (replier, mut verdict)) = (clock::now(), oneshot::channel());
+        let (now, (replier, mut verdict)) = (self.shell.now(), oneshot::channel());
         self.fire_timers(now).await;
         self.submit(command, replier, now);
         self.after_input().await;
         self.settle().await;
-        verdict.try_recv().unwrap_or(Err(Error::NotRunning.into()))
+        loop {
+            match verdict.try_recv() {
+                Ok(verdict) => return verdict,
+                Err(_) if !self.engine.awaits_verdicts() => return Err(Error::NotRunning.into()),
+                Err(_) => self.wait().await,
+            }
+            self.take_letters().await;
+            self.fire_timers(self.shell.now()).await;
+            self.settle().await;
+        }
     }
 
     /// Takes the letters that are waiting. Steps that nothing looks at in between share a commit.
     pub(super) async fn take_letters(&mut self) {
+        // One look at the store serves all the reads that had arrived before it.
+        let mut has_looked = false;
         for _ in 0..self.shell.mailbox.begin_round() {
             let Some((at, is_a_read)) = self.shell.mailbox.peek() else {
                 break;
             };
+            let at = self.shell.time_at(at);
             self.fire_timers(at).await;
             if is_a_read {
+                if self.shell.mailbox.is_hosts_turn() && !std::mem::replace(&mut has_looked, true) {
+                    self.engine.doubt(self.shell.now());
+                }
                 self.settle().await;
             }
             // A run that could not be read is tried again for each of the host's calls.
             if !self.engine.is_ready() && self.shell.mailbox.is_hosts_turn() {
-                self.engine.retry(clock::now());
+                self.engine.retry(self.shell.now());
                 self.settle().await;
             }
             if let Some(letter) = self.shell.mailbox.take() {
@@ -57,7 +73,7 @@ impl<M: Runnable> Driver<M> {
             self.shell.tasks.tell_streamed(&mut self.engine);
         }
         let mut has_fired = false;
-        while self.engine.fire_timer(until, clock::now()) {
+        while self.engine.fire_timer(until, self.shell.now()) {
             has_fired = true;
             self.after_input().await;
             consume_budget().await;
@@ -67,16 +83,16 @@ impl<M: Runnable> Driver<M> {
 
     /// Shows each step to those who watch, and gives the machine the waiting events that it now
     /// accepts, oldest first.
-    async fn after_input(&mut self) {
+    pub(super) async fn after_input(&mut self) {
         while let Some(waiting) = &self.shell.waiting {
             let step = self.engine.ledger().steps;
             if !waiting.watchers.is_empty() {
                 // A decision must not start while an event that goes ahead of it is yet to be tried.
-                let is_driven = self.shell.tasks.are_polled;
-                self.engine.drive(false);
+                self.engine.hold_starts(true);
                 Box::pin(self.settle()).await;
-                self.engine.drive(is_driven);
+                self.engine.hold_starts(false);
             }
+            let now = self.shell.now();
             let Some(waiting) = self
                 .shell
                 .waiting
@@ -85,16 +101,20 @@ impl<M: Runnable> Driver<M> {
             else {
                 return;
             };
-            waiting.patient.retain(|(_, replier)| !replier.is_closed());
-            let (machine, now) = (self.engine.machine(), clock::now());
-            let is_due =
-                |(event, _): &(_, _)| machine.is_finished() || machine.as_of(now).can(event);
+            waiting
+                .patient
+                .retain(|(_, replier, _)| !replier.is_closed());
+            let machine = self.engine.machine();
+            let is_due = |(event, _, tried): &(_, _, _)| {
+                machine.is_finished() || *tried != Some(step) && machine.as_of(now).can(event)
+            };
             let Some(at) = waiting.patient.iter().position(is_due) else {
                 return;
             };
             // An overdue timer would fire first, and might make the machine refuse it.
             if !self.engine.fire_timer(now, now) && step == self.engine.ledger().steps {
-                let (event, replier) = waiting.patient.remove(at);
+                let (event, replier, _) = waiting.patient.remove(at);
+                waiting.try_after(self.shell.last_ticket + 1, step);
                 let ticket = self.ticket(Some(replier));
                 (self.engine).command(Command::Send(event, None), ticket, now, now);
             }
@@ -102,12 +122,13 @@ impl<M: Runnable> Driver<M> {
     }
 
     fn open(&mut self, letter: Letter<M>, at: SystemTime) {
-        let shell = &mut self.shell;
+        let (now, shell) = (self.shell.now(), &mut self.shell);
         match letter {
             Letter::Command(command, replier) => self.submit(command, replier, at),
             Letter::Patient(event, replier) => {
                 let waiting = shell.waiting.get_or_insert_default();
-                waiting.patient.push((event, replier));
+                waiting.patient.push((event, replier, None));
+                self.engine.activate(now);
             }
             Letter::Watch(mut watcher) => {
                 let sight = match self.engine.is_ready() {
@@ -116,10 +137,34 @@ impl<M: Runnable> Driver<M> {
                 };
                 if !watcher(sight) {
                     shell.waiting.get_or_insert_default().watch(watcher);
+                    self.engine.activate(now);
                 }
             }
-            Letter::AwaitIdle(replier) => shell.waiting.get_or_insert_default().await_idle(replier),
-            Letter::Refresh(stored) => self.engine.refresh(&stored),
+            Letter::AwaitIdle(replier) => {
+                shell.waiting.get_or_insert_default().await_idle(replier);
+                self.engine.activate(now);
+                self.engine.doubt(now);
+            }
+            Letter::Follow(feed, replier) => {
+                let end = self.engine.cursor().filter(|_| self.engine.is_ready());
+                shell.mailbox.add_observer(feed);
+                let _ =
+                    replier.send(end.ok_or_else(|| {
+                        self.engine.failure().cloned().unwrap_or(Error::NotRunning)
+                    }));
+            }
+            Letter::Wake(permit, may_be_stale) => {
+                shell
+                    .seat()
+                    .into_iter()
+                    .zip(permit)
+                    .for_each(|(seat, permit)| seat.take(Some(permit)));
+                self.engine.activate(now);
+                if may_be_stale {
+                    self.engine.look();
+                    self.engine.retry(now);
+                }
+            }
             Letter::Task(task, letter) => self.hear(task, *letter, at),
         }
     }
@@ -129,11 +174,11 @@ impl<M: Runnable> Driver<M> {
             limits.clone_from(own);
         }
         let ticket = self.ticket(Some(replier));
-        self.engine.command(command, ticket, at, clock::now());
+        self.engine.command(command, ticket, at, self.shell.now());
     }
 
     fn hear(&mut self, task: TaskId, letter: FromTask<M>, at: SystemTime) {
-        let now = clock::now();
+        let now = self.shell.now();
         let (mut signal, replier) = match letter {
             FromTask::Signal(signal, replier) => (signal, replier),
             FromTask::Decided(mut decision) => {
@@ -156,6 +201,9 @@ impl<M: Runnable> Driver<M> {
         if let (Signal::Note(Note::Admit(_, limits)), Some(own)) = (&mut signal, &self.shell.limits)
         {
             limits.clone_from(own);
+        }
+        if let Signal::Note(Note::Spent(spend)) = &signal {
+            meters::spent(&M::chart().name, spend);
         }
         let ticket = self.ticket(replier);
         self.engine

@@ -3,9 +3,13 @@
 //! All that happens between two waits is one boxed future, so a waiting run holds almost nothing.
 
 mod actions;
+mod fence;
 mod keeper;
 mod letters;
 mod link;
+mod seat;
+mod sharing;
+mod standing;
 mod tasks;
 mod waiting;
 
@@ -19,6 +23,8 @@ use futures::TryFutureExt;
 use futures::future::BoxFuture;
 pub(super) use keeper::Keeper;
 pub use link::Outbox;
+pub(super) use seat::{Permit, Seat, Seats};
+pub(super) use standing::new_owner;
 pub(super) use tasks::Scope;
 pub use tasks::Tasks;
 use tokio::task::coop::consume_budget;
@@ -27,7 +33,6 @@ use tracing::field::Empty;
 use tracing::{Instrument, Span, info_span};
 use waiting::Waiting;
 
-use super::clock;
 use super::engine::{Engine, Limits, Ticket};
 use super::error::Error;
 use super::journal::Hook;
@@ -42,7 +47,7 @@ use crate::tool_loop::Transcript;
 const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 
 /// A service keeps a run in memory whose timer is this near, so that it does not wait for a poll.
-pub(super) const NEAR: Duration = Duration::from_secs(2);
+const NEAR: Duration = Duration::from_secs(2);
 
 pub(super) struct Driver<M: Runnable> {
     pub engine: Engine<M>,
@@ -67,6 +72,8 @@ pub(super) struct Shell<M: Runnable> {
     sleep: Option<Pin<Box<Sleep>>>,
     last_ticket: Ticket,
     has_announced_idle: bool,
+    /// Whether the engine has been told of a waiting task that was woken.
+    was_stirred: bool,
 }
 
 /// When a driver returns.
@@ -75,7 +82,7 @@ pub(super) enum Until {
     Idle,
     /// Or idle with nothing left that could move it.
     Finished,
-    /// Idle, with no handle from its service, no timer that is near, and nothing to try again.
+    /// Not at work here, with no handle from its service, no timer that is near, and nothing to try again.
     Unneeded,
 }
 
@@ -94,6 +101,7 @@ impl<M: Runnable> Driver<M> {
             sleep: None,
             last_ticket: 0,
             has_announced_idle: false,
+            was_stirred: false,
         };
         let engine = Engine::new(machine);
         Driver { engine, shell }
@@ -117,9 +125,18 @@ impl<M: Runnable> Driver<M> {
         self.shell.tasks.check_models()?;
         self.shell.unreported = None;
         self.engine.set_migration(self.shell.migrate.clone());
-        self.engine.retry(clock::now());
+        self.engine.retry(self.shell.now());
         self.settle().await;
         self.take_error()
+    }
+
+    /// As [`get_ready`](Self::get_ready), and a run that has work takes its lease in the same commit.
+    pub async fn get_ready_to_drive(&mut self) -> Result<(), Error> {
+        self.set_driven(true);
+        self.engine.hold_starts(true);
+        let ready = self.get_ready().await;
+        self.engine.hold_starts(false);
+        ready
     }
 
     /// Drives the run. With `is_resumed`, what had failed or stopped is tried again first.
@@ -131,10 +148,10 @@ impl<M: Runnable> Driver<M> {
         let span = self.span();
         let driven = async move {
             if is_resumed {
-                Box::pin(self.get_ready()).await?;
+                self.engine.doubt(self.shell.now());
+                Box::pin(self.get_ready_to_drive()).await?;
                 self.engine.restart_stopped();
             }
-            self.set_driven(true);
             while !Box::pin(self.catch_up(until)).await? {
                 match self.suspension_in_parent() {
                     Some(suspension) => Box::pin(self.wait_suspended(suspension)).await,
@@ -161,6 +178,19 @@ impl<M: Runnable> Driver<M> {
         self.shell.waiting.iter_mut().for_each(|it| it.turn_away());
     }
 
+    /// Gives up the lease of a run that is about to [`rest`](Self::rest) with work unfinished.
+    pub async fn let_go(&mut self) {
+        self.set_driven(false);
+        self.settle().await;
+    }
+
+    /// Whether the run cannot be loaded, and there is nothing to wait for.
+    pub fn is_beyond_help(&self) -> bool {
+        !self.engine.is_ready()
+            && self.engine.retry_at().is_none()
+            && !self.engine.awaits_verdicts()
+    }
+
     fn set_driven(&mut self, is_driven: bool) {
         self.engine.drive(is_driven);
         self.shell.tasks.are_polled = is_driven;
@@ -181,7 +211,7 @@ impl<M: Runnable> Driver<M> {
             self.take_letters().await;
             self.settle().await;
             self.take_error()?;
-            let now = clock::now();
+            let now = self.shell.now();
             poll_fn(|cx| {
                 self.shell.tasks.poll(cx);
                 Poll::Ready(())
@@ -191,15 +221,24 @@ impl<M: Runnable> Driver<M> {
             if !self.shell.mailbox.is_quiet() || self.fire_timers(now).await {
                 continue;
             }
+            // Another process may have taken a step that an event waits for.
+            self.after_input().await;
             self.settle().await;
             self.take_error()?;
-            if !self.shell.mailbox.is_quiet() {
+            if !self.shell.mailbox.is_quiet() || self.make_way() {
                 continue;
             }
+            if self.is_beyond_help()
+                || self.engine.ledger().cancelled && !matches!(until, Until::Unneeded)
+            {
+                self.announce_idle();
+                return Err(self.engine.failure().cloned().unwrap_or(Error::Cancelled));
+            }
             self.answer_waits_for_idle();
-            if !self.engine.is_idle() {
-                self.shell.has_announced_idle = false;
-                return Ok(false);
+            if !self.engine.is_idle() || self.engine.awaits_verdicts() {
+                self.shell.has_announced_idle &= self.engine.is_idle();
+                let may_leave = matches!(until, Until::Unneeded) && self.is_left_to_others();
+                return Ok(may_leave && self.shell.mailbox.try_close(Some(Claim::Residence)));
             }
             self.announce_idle();
             let has_closed =
@@ -222,8 +261,9 @@ impl<M: Runnable> Driver<M> {
             // A child's requests are answered through its parent's handles.
             Until::Finished if self.waits_in_parent() => None,
             Until::Finished => wake_at.is_none().then_some(Some(Claim::Handle)),
+            Until::Unneeded if self.engine.is_passive() => Some(Some(Claim::Residence)),
             Until::Unneeded => {
-                let is_far = wake_at.is_none_or(|at| at > clock::now() + NEAR);
+                let is_far = wake_at.is_none_or(|at| at > self.shell.now() + NEAR);
                 (is_far && self.engine.retry_at().is_none()).then_some(Some(Claim::Residence))
             }
         }
@@ -244,7 +284,10 @@ impl<M: Runnable> Driver<M> {
             let same = last.filter(|&error| *stop == error.clone().into());
             same.cloned().unwrap_or_else(|| stop.clone().into())
         });
-        let error = self.engine.failure().cloned().or(stop);
+        let cancelled = self.engine.ledger().cancelled.then_some(Error::Cancelled);
+        cancelled.iter().for_each(|error| waiting.fail(error));
+        let failure = self.engine.failure().filter(|_| self.engine.is_idle());
+        let error = failure.cloned().or(stop).or(cancelled);
         if error.is_some() || self.engine.is_idle() {
             for replier in waiting.for_idle.drain(..) {
                 let _ = replier.send(error.clone().map_or(Ok(()), Err));
@@ -256,7 +299,10 @@ impl<M: Runnable> Driver<M> {
 
     fn announce_idle(&mut self) {
         let mailbox = &self.shell.mailbox;
-        if self.engine.is_ready() && self.engine.machine().is_finished() {
+        if self.engine.has_ended() {
+            if self.engine.ledger().cancelled {
+                mailbox.announce(|| Update::Stopped(Error::Cancelled));
+            }
             mailbox.contents().observers.clear();
         } else if !std::mem::replace(&mut self.shell.has_announced_idle, true) {
             mailbox.announce(|| Update::Idle);
@@ -267,13 +313,20 @@ impl<M: Runnable> Driver<M> {
     fn wait(&mut self) -> impl Future<Output = ()> {
         let shell = &mut self.shell;
         shell.sleep = self.engine.wake_at().map(|at| {
-            let wait = at.duration_since(clock::now()).unwrap_or_default();
+            let wait = at.duration_since(shell.now()).unwrap_or_default();
             Box::pin(tokio::time::sleep(wait.min(LONGEST_SLEEP)))
         });
+        (shell.sharing().into_iter()).for_each(|it| it.listen(self.engine.mark()));
+        let heeds_stirs = self.engine.held_until().is_none() && !shell.was_stirred;
         poll_fn(move |cx: &mut Context<'_>| {
             shell.mailbox.stop_waiting();
             shell.tasks.poll(cx);
             if (shell.sleep.as_mut()).is_some_and(|sleep| sleep.as_mut().poll(cx).is_ready()) {
+                return Poll::Ready(());
+            }
+            if shell.sharing().is_some_and(|it| it.poll(cx))
+                || heeds_stirs && shell.tasks.is_stirred()
+            {
                 return Poll::Ready(());
             }
             shell.mailbox.poll_news(cx)

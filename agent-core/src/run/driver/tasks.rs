@@ -15,6 +15,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tracing::{Instrument, info_span};
 
+use super::fence::{Fence, Passage};
 use super::link::{Link, Outbox, Watch};
 use crate::decide::{Prompt, Question};
 use crate::invocation::{Invocation, Progress, lock};
@@ -63,6 +64,15 @@ struct Task<M: Runnable> {
     link: Arc<Link<M>>,
     /// `None` once it has posted its last signal.
     future: Option<BoxFuture<'static, ()>>,
+    /// In a stored run, what the engine last made of it.
+    is_wanted: bool,
+    is_waiting: bool,
+}
+
+impl<M: Runnable> Task<M> {
+    fn is_at_work(&self) -> bool {
+        self.future.is_some() && !self.is_waiting
+    }
 }
 
 impl<M: Runnable> Drop for Task<M> {
@@ -81,6 +91,8 @@ pub struct Tasks<M: Runnable> {
     pub(in crate::run) traces_content: bool,
     /// While the run is not being driven, its tasks stand still.
     pub(super) are_polled: bool,
+    /// For a run that another process could take.
+    pub(in crate::run) fence: Option<Box<Fence>>,
     running: Vec<Task<M>>,
 }
 
@@ -97,6 +109,7 @@ impl<M: Runnable> Tasks<M> {
             scope: Scope::Random(uuid::Uuid::new_v4()),
             traces_content: false,
             are_polled: false,
+            fence: None,
             running: Vec::new(),
         }
     }
@@ -152,6 +165,15 @@ impl<M: Runnable> Tasks<M> {
         }
     }
 
+    /// What tells the engine whether there is a decision to make.
+    pub(super) fn asker(&mut self, now: SystemTime) -> impl FnMut(&Machine<M>) -> bool {
+        move |machine| {
+            self.decider
+                .as_mut()
+                .is_some_and(|it| it.prepare(machine, now))
+        }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.running.is_empty()
     }
@@ -202,10 +224,48 @@ impl<M: Runnable> Tasks<M> {
     }
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) {
-        if self.are_polled {
+        if !self.are_polled || self.running.is_empty() {
+            return self.fence.iter_mut().for_each(|fence| fence.rest());
+        }
+        let is_at_work = self.running.iter().any(Task::is_at_work);
+        let waker = match self.fence.as_mut().map(|fence| fence.poll(is_at_work, cx)) {
+            None => None,
+            Some(Passage::Open(waker)) => Some(waker),
+            Some(Passage::Closed) => return,
+            Some(Passage::Lost) => return self.interrupt(),
+        };
+        let cx = &mut Context::from_waker(waker.as_ref().unwrap_or(cx.waker()));
+        for task in self.running.iter_mut().filter(|task| task.is_wanted) {
+            (task.future).take_if(|future| future.poll_unpin(cx).is_ready());
+        }
+    }
+
+    /// Learns for how long a stored run's tasks may go on. One that is about to be cancelled stands
+    /// still, since a sender in another process can hear of the commit before this one does.
+    pub(super) fn keep_to(&mut self, engine: &Engine<M>, now: SystemTime) {
+        if let Some(fence) = &mut self.fence {
+            fence.set(engine.lease_left(now));
             for task in &mut self.running {
-                (task.future).take_if(|future| future.poll_unpin(cx).is_ready());
+                (task.is_wanted, task.is_waiting) =
+                    (engine.wants(task.id), engine.is_waiting(task.id));
             }
+        }
+    }
+
+    /// Whether a task that waits for an answer has been woken, as by a time-out of its own.
+    pub(super) fn is_stirred(&self) -> bool {
+        let waits = |task: &Task<M>| task.future.is_some() && task.is_waiting && task.is_wanted;
+        self.are_polled
+            && self.fence.as_ref().is_some_and(|it| it.is_stirred())
+            && self.running.iter().any(waits)
+    }
+
+    /// Drops the work that is under way, as a crash would.
+    pub(super) fn interrupt(&mut self) {
+        for task in self.running.iter_mut().filter(|task| task.is_at_work()) {
+            task.invocation.cancel();
+            task.future = None;
+            task.link.note(Note::Gone);
         }
     }
 
@@ -295,6 +355,8 @@ impl<M: Runnable> Tasks<M> {
             invocation: call,
             link,
             future: Some(future),
+            is_wanted: true,
+            is_waiting: false,
         });
     }
 

@@ -5,15 +5,17 @@ use std::collections::VecDeque;
 use tokio::sync::oneshot;
 
 use crate::machine::Definition;
-use crate::run::engine::{Ticket, Verdict};
-use crate::run::error::Error;
+use crate::run::engine::{Engine, Ticket, Verdict};
+use crate::run::error::{Error, SendError};
 use crate::run::mailbox::{Replier, Sight, Watcher};
 
 pub(super) struct Waiting<M: Definition> {
     /// For verdicts, most of which come in this order.
     tickets: VecDeque<(Ticket, Replier<M>)>,
-    /// For the machine to accept their events.
-    pub patient: Vec<(M::Event, Replier<M>)>,
+    /// Those of the tickets that are for patient events, each with the step that it was sent after.
+    tries: Vec<(Ticket, u64)>,
+    /// For the machine to accept their events, at any step but the one where it was last tried.
+    pub patient: Vec<(M::Event, Replier<M>, Option<u64>)>,
     pub watchers: Vec<Watcher<M>>,
     pub for_idle: Vec<oneshot::Sender<Result<(), Error>>>,
 }
@@ -22,6 +24,7 @@ impl<M: Definition> Default for Waiting<M> {
     fn default() -> Self {
         Waiting {
             tickets: VecDeque::new(),
+            tries: Vec::new(),
             patient: Vec::new(),
             watchers: Vec::new(),
             for_idle: Vec::new(),
@@ -41,11 +44,31 @@ impl<M: Definition> Waiting<M> {
         self.tickets.push_back((ticket, replier));
     }
 
-    pub fn answer(&mut self, ticket: Ticket, verdict: Verdict<M::Event>) {
+    /// Notes that a patient event is being tried. Another process may have taken a step meanwhile.
+    pub fn try_after(&mut self, ticket: Ticket, step: u64) {
+        self.tries.push((ticket, step));
+    }
+
+    pub fn answer(&mut self, ticket: Ticket, verdict: Verdict<M::Event>, run: &Engine<M>) {
+        let tried = self.tries.extract_if(.., |(it, _)| *it == ticket).next();
         let at = self.tickets.iter().position(|(it, _)| *it == ticket);
-        if let Some((_, replier)) = at.and_then(|at| self.tickets.remove(at)) {
-            let _ = replier.send(verdict);
+        match (at.and_then(|at| self.tickets.remove(at)), verdict, tried) {
+            (Some((_, replier)), Err(SendError::Refused { event, .. }), Some((_, step)))
+                if !run.has_ended() =>
+            {
+                self.patient.insert(0, (event, replier, Some(step)));
+            }
+            (Some((_, replier)), verdict, _) => drop(replier.send(verdict)),
+            (None, ..) => {}
         }
+    }
+
+    /// Tells those who wait for a step that there will be none.
+    pub fn fail(&mut self, error: &Error) {
+        for (_, replier, _) in self.patient.drain(..) {
+            let _ = replier.send(Err(error.clone().into()));
+        }
+        (self.watchers.drain(..)).for_each(|mut it| _ = it(Sight::Failure(error)));
     }
 
     /// A task that was dropped, or gave up a request, is never answered.

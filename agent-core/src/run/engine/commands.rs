@@ -7,7 +7,8 @@ use super::protocol::{Ack, Action, Command, Limits, Payload, Ticket, Verdict};
 use super::steps::Stamp;
 use crate::invocation::{Answer, Overspent, Purchase, Record, Spend};
 use crate::machine::{Definition, Event, Input};
-use crate::run::error::{Error, MAX_ID_BYTES, SendError, Stop};
+use crate::run::clock;
+use crate::run::error::{Error, MAX_ID_BYTES, Stop};
 use crate::run::journal::{Entry, Source, sub_step_of};
 
 impl<M: Definition> Engine<M> {
@@ -19,34 +20,67 @@ impl<M: Definition> Engine<M> {
         at: SystemTime,
         now: SystemTime,
     ) {
+        self.activate(now);
         if self.is_ready() {
             self.retry(now);
         }
-        self.advance(at, now);
-        let verdict = match (self.failure(), command) {
-            (Some(error), _) => Err(error.clone().into()),
-            _ if !self.is_ready() => Err(Error::NotRunning.into()),
-            (None, Command::Send(event, key)) => self.send(event, key, at, now),
-            (None, Command::SendAsClient(event, limits)) => self.send_as(event, &limits, at, now),
-            (None, Command::Answer(key, answer)) => self.answer(&key, &answer),
-            (None, Command::Resume(budget)) => {
-                self.ledger.streak = 0;
-                let resumed = self.try_note(Entry::Resumed { budget });
-                resumed
-                    .map(|()| Ack::Done)
-                    .map_err(|error| Error::from(error).into())
-            }
-        };
+        let command = command.map(|event| Payload::Typed(Input::Event(event)));
+        if self.tenure().is_none() {
+            return self.obey_and_reply(command, ticket, at, now);
+        }
+        match command.try_map(Payload::into_json) {
+            Ok(command) => self.keep_and_obey(command, ticket, at, now),
+            Err(error) => self.release_now(Action::Reply(ticket, Err(Error::from(error).into()))),
+        }
+    }
+
+    pub(super) fn obey_and_reply(
+        &mut self,
+        command: Command<Payload<M>>,
+        ticket: Ticket,
+        at: SystemTime,
+        now: SystemTime,
+    ) {
+        let verdict = self.obey(command, at, now);
         // A refusal stands only if no other process has moved the run on.
-        if let Err(SendError::Refused { .. } | SendError::Failed(Error::UnknownRequest(_))) =
-            verdict
-            && let Some(storage) = &mut self.storage
-        {
-            storage.doubt();
+        if verdict.is_err() && self.is_ready() {
+            self.doubt(now);
         }
         match self.is_ready() {
             true => self.actions.push_back(Action::Reply(ticket, verdict)),
             false => self.release_now(Action::Reply(ticket, verdict)),
+        }
+    }
+
+    pub(super) fn obey(
+        &mut self,
+        command: Command<Payload<M>>,
+        at: SystemTime,
+        now: SystemTime,
+    ) -> Verdict<M::Event> {
+        self.advance(at, now);
+        match (self.failure(), command) {
+            // A run whose timer's step keeps failing can be ended all the same.
+            (_, Command::Cancel) if self.is_ready() => {
+                if !self.has_ended() {
+                    self.setback = None;
+                    self.note(Entry::Cancelled {});
+                }
+                Ok(Ack::Done)
+            }
+            (Some(error), _) => Err(error.clone().into()),
+            (None, Command::Cancel) => Err(Error::NotRunning.into()),
+            _ if !self.is_ready() => Err(Error::NotRunning.into()),
+            _ if self.ledger.cancelled => Err(Error::Cancelled.into()),
+            (None, Command::Send(event, key)) => self.send(event, key, at, now),
+            (None, Command::SendAsClient(event, limits)) => self.send_as(event, &limits, at, now),
+            (None, Command::Answer(key, answer, by)) => self.answer(&key, &answer, by, at),
+            (None, Command::Resume(budget)) => {
+                self.try_note(Entry::Resumed { budget })
+                    .map_err(Error::from)?;
+                self.ledger.streak = 0;
+                Ok(Ack::Done)
+            }
         }
     }
 
@@ -73,7 +107,7 @@ impl<M: Definition> Engine<M> {
 
     fn send(
         &mut self,
-        event: M::Event,
+        event: Payload<M>,
         key: Option<String>,
         at: SystemTime,
         now: SystemTime,
@@ -87,21 +121,21 @@ impl<M: Definition> Engine<M> {
             key: key.map(|key| key.trim().to_owned()),
             ..Stamp::new(at, Source::Host)
         };
-        self.step(Payload::Typed(Input::Event(event)), stamp, now)?;
+        self.step(event, stamp, now)?;
         self.host_acted();
         Ok(Ack::Done)
     }
 
     fn send_as(
         &mut self,
-        event: M::Event,
+        event: Payload<M>,
         limits: &Limits,
         at: SystemTime,
         now: SystemTime,
     ) -> Verdict<M::Event> {
         self.allows(&Purchase::Call, limits).map_err(Error::from)?;
         let stamp = Stamp::new(at, Source::Client);
-        self.step(Payload::Typed(Input::Event(event)), stamp, now)?;
+        self.step(event, stamp, now)?;
         self.spend(Purchase::Call.spend());
         Ok(Ack::Done)
     }
@@ -115,9 +149,22 @@ impl<M: Definition> Engine<M> {
         Ok((visit, record))
     }
 
-    fn answer(&mut self, key: &str, answer: &Answer) -> Verdict<M::Event> {
+    fn answer(
+        &mut self,
+        key: &str,
+        answer: &Answer,
+        by: Option<Box<str>>,
+        at: SystemTime,
+    ) -> Verdict<M::Event> {
         let (visit, record) = self.fit_answer(key, answer)?;
-        (self.try_note(Entry::Answered { visit, record })).map_err(Error::from)?;
+        let at = Some(clock::nanos(at));
+        (self.try_note(Entry::Answered {
+            visit,
+            record,
+            by,
+            at,
+        }))
+        .map_err(Error::from)?;
         self.host_acted();
         Ok(Ack::Done)
     }

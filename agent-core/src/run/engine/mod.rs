@@ -7,9 +7,14 @@
 //!
 //! This module is for `agent-temporal`, which pins the exact version. It may change in any release.
 
+mod backlog;
 mod commands;
+mod inbox;
+mod lease;
 mod models;
 mod protocol;
+mod reads;
+mod retries;
 mod signals;
 mod steps;
 mod storage;
@@ -17,10 +22,12 @@ mod storage;
 use std::collections::VecDeque;
 use std::time::{Duration, SystemTime};
 
+pub use lease::{DEFAULT_LEASE, Owner, Pace};
 pub use protocol::{
-    Ack, Action, Command, DEFAULT_CALL_LIMIT, Envelope, Limits, Note, Payload, Role, Signal,
-    TaskId, Ticket, Transition, Verdict,
+    Ack, Action, Appended, Command, DEFAULT_CALL_LIMIT, Envelope, Limits, Note, Payload, Role,
+    Signal, TaskId, Ticket, Transition, Verdict,
 };
+pub(super) use steps::sent_event;
 pub use storage::Home;
 use storage::Storage;
 
@@ -28,7 +35,6 @@ use super::clock;
 use super::error::{Error, Stop};
 pub use super::journal::{DECISION, EventKeys, Ledger, Unfinished};
 use super::journal::{Entry, Source};
-use super::store::Status;
 use crate::invocation::Answer;
 use crate::machine::agent::Streamed;
 use crate::machine::{Definition, Job, Machine, SnapshotError, WorkId};
@@ -56,8 +62,10 @@ pub struct Engine<M: Definition> {
     setback: Option<Box<Setback>>,
     /// `None` until it has been asked since the last step.
     is_models_turn: Option<bool>,
-    /// Whether tasks may be started.
+    /// Whether the shell is there to run tasks.
     is_driven: bool,
+    /// Whether it has inputs to give before any more start.
+    holds_starts: bool,
     has_begun: bool,
     has_new_requests: bool,
     has_first_release_rules: bool,
@@ -97,6 +105,8 @@ struct Setback {
     error: Error,
     /// When time lifts it. Without this, the next timer does. An input from the host always does.
     retry_at: Option<SystemTime>,
+    /// Whether the shell has not been told, since it may well pass before it matters.
+    is_silent: bool,
 }
 
 impl<M: Definition> Engine<M> {
@@ -114,6 +124,7 @@ impl<M: Definition> Engine<M> {
             setback: None,
             is_models_turn: None,
             is_driven: false,
+            holds_starts: false,
             has_begun: false,
             has_new_requests: false,
             has_first_release_rules: false,
@@ -152,10 +163,23 @@ impl<M: Definition> Engine<M> {
         self.has_begun && is_current && !self.machine.is_poisoned()
     }
 
-    /// Whether no task is at work. One that waits for an answer or for a budget is not.
+    /// Whether no work is under way or queued, in any process. A task that waits for an answer or
+    /// for a budget is not at work.
     pub fn is_idle(&self) -> bool {
-        let waits = |task: &Task| task.is_suspended || self.stop_of(task.visit).is_some();
-        self.setback.is_some() || self.tasks.iter().all(waits)
+        let is_elsewhere = self.tenure().is_some_and(|it| it.is_elsewhere);
+        match &self.setback {
+            Some(setback) => !setback.is_silent,
+            None => !is_elsewhere && self.tasks.iter().all(|task| self.waits(task)),
+        }
+    }
+
+    fn waits(&self, task: &Task) -> bool {
+        task.is_suspended || self.stop_of(task.visit).is_some()
+    }
+
+    /// Whether the run takes no more inputs, since it has finished or was cancelled.
+    pub fn has_ended(&self) -> bool {
+        self.is_ready() && (self.machine.is_finished() || self.ledger.cancelled)
     }
 
     /// What the whole run has failed with, if that still stands.
@@ -168,15 +192,50 @@ impl<M: Definition> Engine<M> {
         self.setback.as_ref()?.retry_at
     }
 
-    /// When to [`advance`](Self::advance), if nothing comes sooner.
+    /// When to [`advance`](Self::advance) and call [`next`](Self::next), if nothing comes sooner.
     pub fn wake_at(&self) -> Option<SystemTime> {
-        let deadline = || self.machine.next_timer().filter(|_| self.is_ready());
-        (self.retry_at()).or_else(|| deadline().map(|(_, deadline)| deadline))
+        let renewal = self.tenure().and_then(|it| it.renews_at());
+        let renewal =
+            renewal.filter(|_| self.is_ready() && !matches!(self.failure(), Some(Error::Store(_))));
+        (self
+            .retry_at()
+            .or(self.timer_due())
+            .into_iter()
+            .chain(renewal))
+        .min()
+    }
+
+    /// When the next timer is due or failed work is tried again, whoever is to see to that.
+    fn next_deadline(&self) -> Option<SystemTime> {
+        let timer = self.machine.next_timer().map(|(_, deadline)| deadline);
+        let deadlines = timer
+            .into_iter()
+            .chain(self.ledger.backoff.map(clock::time));
+        deadlines.min().filter(|_| !self.ledger.cancelled)
+    }
+
+    fn may_fire(&self) -> bool {
+        self.can_take() && (self.storage.as_ref()).is_none_or(|it| it.inbox.newer.is_none())
+    }
+
+    fn timer_due(&self) -> Option<SystemTime> {
+        self.may_fire().then(|| self.next_deadline())?
     }
 
     /// Says whether tasks may be started. Those that have been are the shell's to pause.
     pub fn drive(&mut self, is_driven: bool) {
         self.is_driven = is_driven;
+    }
+
+    /// Says whether work must wait for inputs that are to go ahead of it.
+    pub fn hold_starts(&mut self, holds: bool) {
+        self.holds_starts = holds;
+    }
+
+    /// Whether new work may start here, once the lease is held.
+    fn may_start(&self) -> bool {
+        let is_able = self.is_driven && !self.holds_starts && self.setback.is_none();
+        is_able && self.is_ready() && self.may_write() && self.is_paced_to_start()
     }
 
     /// Ends any decision, and asks anew whether it is a model's turn.
@@ -211,6 +270,7 @@ impl<M: Definition> Engine<M> {
             }
             self.take_untaken(now);
             self.clear_for_start(now);
+            self.back_off(now);
             if let Some(io) = self.next_io(now, ask) {
                 return Some(io);
             }
@@ -231,25 +291,43 @@ impl<M: Definition> Engine<M> {
         if !self.has_begun {
             self.begin(now);
         }
-        // A sender that is answered must find the work stopped, and the requests up to date.
-        if std::mem::take(&mut self.has_new_requests) {
-            let requests = self.ledger.requests().map(|(_, request)| request.clone());
-            self.actions
-                .push_front(Action::Requests(requests.collect()));
-        }
-        let may_start = self.is_driven && self.setback.is_none();
-        for at in (0..self.tasks.len()).rev() {
-            if self.tasks[at].has_ended || !self.is_wanted(&self.tasks[at]) {
-                let task = self.tasks.remove(at);
-                Self::ending(&task).for_each(|action| self.actions.push_front(action));
-            }
-        }
-        if may_start {
+        self.release_held();
+        let is_owner = self.tenure().is_none_or(|it| it.holds(now));
+        if is_owner && self.is_driven && !self.holds_starts && self.setback.is_none() {
             (0..self.tasks.len()).for_each(|at| self.unpark(at));
-            while let Some(visit) = self.unstarted(ask) {
+            // A call that the journal says has begun must begin, whatever the pace is now.
+            while let Some(visit) = self
+                .unstarted(ask)
+                .filter(|it| self.may_start() || self.cleared.contains(it))
+            {
                 self.start(visit);
             }
-            self.begins_a_period = false;
+        }
+        self.begins_a_period &= self.holds_starts || !self.is_driven || !is_owner;
+        if let Some(storage) = &mut self.storage {
+            storage.backlog.forget_commands();
+            let replies = self.answer_senders(None);
+            self.actions.extend(replies);
+            self.note_work_elsewhere(ask);
+        }
+        self.released = self.actions.len() as u32;
+    }
+
+    /// Lets go of what was held for a commit, which no later failure can take back.
+    fn release_held(&mut self) {
+        // A sender that is answered must find the work stopped, and the requests up to date.
+        let mut at = 0;
+        while let Some(task) = self.tasks.get(at) {
+            if task.has_ended || !self.is_wanted(task) {
+                let task = self.tasks.remove(at);
+                self.end(&task);
+            } else {
+                at += 1;
+            }
+        }
+        if std::mem::take(&mut self.has_new_requests) {
+            let requests = self.ledger.requests().map(|(_, request)| request.clone());
+            self.release_now(Action::Requests(requests.collect()));
         }
         self.released = self.actions.len() as u32;
     }
@@ -276,7 +354,7 @@ impl<M: Definition> Engine<M> {
     /// The visits whose work can go on, whether or not it has a task.
     fn runnable(&mut self, ask: IsModelsTurn<'_, M>) -> impl Iterator<Item = u64> {
         let is_over = self.machine.is_finished() || self.machine.is_poisoned();
-        let is_open = !is_over && !self.ledger.declined;
+        let is_open = !is_over && !self.ledger.declined && !self.ledger.cancelled;
         let decides = is_open && *(self.is_models_turn).get_or_insert_with(|| ask(&self.machine));
         let decides = decides && !self.is_suspended(DECISION);
         self.visits().chain(decides.then_some(DECISION))
@@ -288,7 +366,7 @@ impl<M: Definition> Engine<M> {
         let calls = calls.filter(|work| matches!(work.job, Job::Actor(_)));
         let work = (calls.map(|work| work.id)).chain(self.machine.model_work());
         work.map(|id| id.0)
-            .filter(|&visit| !self.is_suspended(visit))
+            .filter(|&visit| !self.is_suspended(visit) && !self.ledger.cancelled)
     }
 
     fn is_suspended(&self, visit: u64) -> bool {
@@ -302,21 +380,12 @@ impl<M: Definition> Engine<M> {
         })
     }
 
-    fn status(&mut self, ask: IsModelsTurn<'_, M>) -> Status {
-        if self.runnable(ask).next().is_some() {
-            return Status::Running;
-        }
-        match self.machine.is_finished() {
-            true => Status::Finished,
-            false => Status::Waiting,
-        }
-    }
-
     fn start(&mut self, visit: u64) {
         if std::mem::take(&mut self.begins_a_period) {
             self.ledger.streak = 0;
         }
         self.last_task += 1;
+        (self.tenure_mut().into_iter()).for_each(|it| it.has_worked = true);
         self.cleared.retain(|&other| other != visit);
         self.tasks.push(Task {
             id: self.last_task,
@@ -371,6 +440,7 @@ impl<M: Definition> Engine<M> {
     /// Whether the machine still waits for the task's result. A decision never outlives a step.
     fn is_wanted(&self, task: &Task) -> bool {
         match task.visit {
+            _ if self.ledger.cancelled => false,
             DECISION => task.moment == self.moment() && !self.machine.is_poisoned(),
             visit => self.machine.waits_for(WorkId(visit)),
         }
@@ -381,13 +451,18 @@ impl<M: Definition> Engine<M> {
         (self.tasks.iter()).any(|it| it.id == task && !it.has_ended && self.is_wanted(it))
     }
 
+    /// Whether this task waits for an answer or a budget, and so needs no lease.
+    pub fn is_waiting(&self, task: TaskId) -> bool {
+        self.tasks.iter().any(|it| it.id == task && self.waits(it))
+    }
+
     fn stop_of(&self, visit: u64) -> Option<&Stop> {
         self.ledger.work.get(&visit)?.stopped.as_ref()
     }
 
     /// Has all stopped work run again.
     pub fn restart_stopped(&mut self) {
-        if self.is_ready() && self.ledger.stopped().is_some() {
+        if self.is_ready() && self.may_write() && self.ledger.stopped().is_some() {
             self.note(Entry::Resumed { budget: None });
         }
     }
@@ -397,10 +472,10 @@ impl<M: Definition> Engine<M> {
         if let Some(storage) = &mut self.storage {
             storage.add(&entry)?;
         }
-        use Entry::{Answered, Asked, Undecided, Withdrawn};
+        use Entry::{Answered, Asked, Cancelled, Undecided, Withdrawn};
         self.has_new_requests |= matches!(
             entry,
-            Asked { .. } | Answered { .. } | Withdrawn { .. } | Undecided { .. }
+            Asked { .. } | Answered { .. } | Withdrawn { .. } | Undecided { .. } | Cancelled {}
         );
         entry.apply(&mut self.ledger);
         Ok(())
@@ -415,6 +490,11 @@ impl<M: Definition> Engine<M> {
     /// Sets the whole run back, until `retry_at` or the host's next input.
     fn fail(&mut self, error: Error, retry_at: Option<SystemTime>) {
         self.actions.push_back(Action::Failed(error.clone()));
-        self.setback = Some(Box::new(Setback { error, retry_at }));
+        self.setback = Some(Box::new(Setback {
+            error,
+            retry_at,
+            is_silent: false,
+        }));
+        self.storage.iter_mut().for_each(|it| it.may_relist = true);
     }
 }

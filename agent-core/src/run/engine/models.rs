@@ -47,7 +47,7 @@ impl<M: Definition> Engine<M> {
     ///
     /// It comes before the commit that releases them, so it costs no commit of its own.
     pub(super) fn clear_for_start(&mut self, now: SystemTime) {
-        while self.is_driven && self.setback.is_none() && self.is_ready() {
+        while self.may_start() {
             let visits = Vec::from_iter(self.visits().filter(|&it| self.stop_of(it).is_none()));
             let barred = visits
                 .iter()
@@ -134,12 +134,11 @@ impl<M: Definition> Engine<M> {
         lent
     }
 
-    /// What ends `task`, last first.
-    pub(super) fn ending(task: &Task) -> impl DoubleEndedIterator<Item = Action<M>> + use<M> {
-        let is_void = task.streamed.is_some() && !task.is_kept;
-        [Action::Cancel(task.id)]
-            .into_iter()
-            .chain(is_void.then_some(Action::Void(task.id)))
+    pub(super) fn end(&mut self, task: &Task) {
+        if task.streamed.is_some() && !task.is_kept {
+            self.release_now(Action::Void(task.id));
+        }
+        self.release_now(Action::Cancel(task.id));
     }
 
     /// Acts on what the last step has for the driver.

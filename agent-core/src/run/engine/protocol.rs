@@ -2,6 +2,7 @@
 //!
 //! Temporal's histories hold signals as JSON, so later releases must read what these types write.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -16,8 +17,8 @@ use crate::invocation::{
 };
 use crate::machine::{Definition, Input, Move};
 use crate::run::error::{Error, SendError};
-use crate::run::journal::{Report, Source, arm_names};
-use crate::run::store::{Commit, Part};
+use crate::run::journal::{Cursor, Report, Source, arm_names};
+use crate::run::store::{Commit, Mark, Part};
 use crate::tool_loop::Cause;
 
 /// The most decisions and model calls between two host events, unless the host sets another limit.
@@ -63,16 +64,40 @@ impl Default for Limits {
     }
 }
 
-/// An input from outside the run.
+/// An input from outside the run. Inboxes hold these as JSON.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Command<E> {
     /// The host's event, which counts once for each key.
     Send(E, Option<String>),
     /// An event from a model outside the run, which counts as a call against these limits.
     SendAsClient(E, Box<Limits>),
-    /// The answer to the request with this key.
-    Answer(String, Box<Answer>),
+    /// The answer to the request with this key, and who gave it.
+    Answer(String, Box<Answer>, Option<Box<str>>),
     /// Runs stopped work again and counts the call limit anew, with a new budget if there is one.
     Resume(Option<Box<Budget>>),
+    /// Ends the run where it stands.
+    Cancel,
+}
+
+impl<E> Command<E> {
+    pub(super) fn try_map<T, X>(
+        self,
+        map: impl FnOnce(E) -> Result<T, X>,
+    ) -> Result<Command<T>, X> {
+        Ok(match self {
+            Command::Send(event, key) => Command::Send(map(event)?, key),
+            Command::SendAsClient(event, limits) => Command::SendAsClient(map(event)?, limits),
+            Command::Answer(key, answer, by) => Command::Answer(key, answer, by),
+            Command::Resume(budget) => Command::Resume(budget),
+            Command::Cancel => Command::Cancel,
+        })
+    }
+
+    pub(super) fn map<T>(self, map: impl FnOnce(E) -> T) -> Command<T> {
+        let Ok(command) = self.try_map(|event| Ok::<_, Infallible>(map(event)));
+        command
+    }
 }
 
 /// An input for the machine, as a task has it.
@@ -186,6 +211,10 @@ pub enum Action<M: Definition> {
     Read(Part),
     /// Write this, and call [`Engine::committed`](super::Engine::committed).
     Commit(Box<Commit>),
+    /// Put these letters in the run's inbox, and call [`Engine::posted`](super::Engine::posted).
+    Post(Box<Mark>, Vec<String>),
+    /// Show those who follow the journal what it has gained.
+    Appended(Box<Appended>),
     /// Run the work with this visit, or the decision, as this task.
     Start(TaskId, u64),
     /// Tell observers that whatever this task has streamed is void. It is cancelled next.
@@ -206,6 +235,16 @@ pub enum Action<M: Definition> {
     Stopped(Error),
     /// The store or a timer's step has failed, and the run is as it was last committed.
     Failed(Error),
+}
+
+/// Entries that are now in the journal of a run in a store.
+pub struct Appended {
+    /// Their text.
+    pub entries: Vec<String>,
+    /// Where they end.
+    pub end: Cursor,
+    /// Whether this driver wrote them, and so has other actions for what they say.
+    pub are_own: bool,
 }
 
 impl From<Overspent> for Error {

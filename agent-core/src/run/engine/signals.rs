@@ -2,8 +2,6 @@
 
 use std::time::SystemTime;
 
-use serde_json::Value;
-
 use super::protocol::{Ack, Action, Envelope, Note, Payload, Role, Signal, Ticket, Verdict};
 use super::steps::Stamp;
 use super::{DECISION, Engine, Parked};
@@ -36,23 +34,12 @@ impl<M: Definition> Engine<M> {
         self.keep_and_take(from, signal, now);
     }
 
-    pub(super) fn keep_and_take(&mut self, from: Envelope, signal: Signal<Value>, now: SystemTime) {
-        let can_take = self.is_ready() && self.retry_at().is_none();
-        let Some(storage) = &mut self.storage else {
-            return;
-        };
-        if !can_take {
-            return storage.untaken.push_back((from, signal));
-        }
-        storage.uncommitted.push((from, signal.clone()));
-        let signal = match signal {
-            Signal::Step(json, role) => Signal::Step(Payload::Json(json), role),
-            Signal::Note(note) => Signal::Note(note),
-        };
-        self.take_signal(from, signal, now);
-    }
-
-    fn take_signal(&mut self, from: Envelope, signal: Signal<Payload<M>>, now: SystemTime) {
+    pub(super) fn take_signal(
+        &mut self,
+        from: Envelope,
+        signal: Signal<Payload<M>>,
+        now: SystemTime,
+    ) {
         let is_sender = |task: &super::Task| task.id == from.task && !task.has_ended;
         let at = self.tasks.iter().position(is_sender);
         let at = at.filter(|&at| self.is_wanted(&self.tasks[at]));

@@ -14,7 +14,7 @@ use crate::machine::{
 };
 use crate::run::clock;
 use crate::run::error::{Error, SendError, Stop};
-use crate::run::journal::{Change, Entry, Source, Step, arm_names};
+use crate::run::journal::{Change, Entry, Source, Step};
 
 /// Clocks may differ by this much. One that is further behind the last step has been set back.
 const CLOCK_SKEW: Duration = Duration::from_secs(1);
@@ -51,8 +51,11 @@ impl<M: Definition> Engine<M> {
             Some(_) => return false,
             None => {}
         }
-        if !self.is_ready() || self.retry_at().is_some() {
+        if !self.may_fire() || self.ledger.cancelled {
             return false;
+        }
+        if self.end_backoff(until.min(now)) {
+            return true;
         }
         if self.ledger.at > clock::nanos(now + CLOCK_SKEW) && !self.has_first_release_rules {
             self.rewind(now);
@@ -91,6 +94,9 @@ impl<M: Definition> Engine<M> {
             return Err(error);
         }
         self.instant_timers = in_a_row;
+        self.storage
+            .iter_mut()
+            .for_each(|it| it.timer = Some(deadline));
         if !self.has_first_release_rules {
             self.begins_a_period = after >= SHORTEST_PERIOD && !is_looping;
             self.restart_stopped();
@@ -175,6 +181,7 @@ impl<M: Definition> Engine<M> {
             source,
             input: json.unwrap_or_default(),
             arms: Vec::new(),
+            path: String::new(),
             host_only,
             key,
             lag,
@@ -182,7 +189,7 @@ impl<M: Definition> Engine<M> {
             quotes: Vec::new(),
         };
         if let Some(storage) = &mut self.storage {
-            step.arms = arm_names(M::chart(), &moves);
+            step.set_moves(M::chart(), &moves);
             match storage.patch(&self.machine) {
                 Ok(change) => {
                     streamed.retain(|(id, _)| !self.machine.waits_for(*id));
@@ -205,7 +212,7 @@ impl<M: Definition> Engine<M> {
     fn undo(&mut self, error: Error, now: SystemTime) -> Error {
         match self.storage.as_mut().map(|storage| storage.undo()) {
             Some(Some(machine)) => self.machine = machine,
-            Some(None) => self.roll_back(Some((error.clone(), Some(now + RETRY)))),
+            Some(None) => self.undo_for(error.clone(), now),
             None => self.fail(error.clone(), None),
         }
         error
@@ -237,7 +244,7 @@ impl<M: Definition> Engine<M> {
 }
 
 /// The event that set off the first arm among `moves`, if one did.
-fn sent_event<M: Definition>(moves: &[Move]) -> Option<&'static str> {
+pub(in crate::run) fn sent_event<M: Definition>(moves: &[Move]) -> Option<&'static str> {
     let first = moves.iter().find_map(|each| match *each {
         Move::Take(arm) => Some(M::chart().arms[arm].trigger),
         _ => None,

@@ -1,24 +1,21 @@
-//! Keeping a run and its store in step.
+//! Where a durable run is kept, and what to write there next.
 //!
 //! Memory is either the stored run plus entries that are about to be committed, or is not used.
 //! After a commit that failed or was given up, the store is read to learn which it is.
 
-use std::collections::VecDeque;
 use std::mem;
 use std::time::SystemTime;
 
-use serde_json::Value;
-
-use super::protocol::{Action, Envelope, Signal};
-use super::{Engine, IsModelsTurn, RETRY, Setback};
-use crate::conversation::Logs;
+use super::backlog::Backlog;
+use super::inbox::Inbox;
+use super::lease::{Owner, Tenure};
+use super::protocol::Action;
+use super::{Engine, IsModelsTurn};
 use crate::machine::{Definition, Machine, SnapshotError};
 use crate::run::clock;
-use crate::run::error::{Error, check_id};
-use crate::run::journal::{
-    Change, Entry, Head, Hook, Ledger, Origin, Position, Reader, Source, Writer,
-};
-use crate::run::store::{Part, StoreError, Stored, Summary};
+use crate::run::error::Error;
+use crate::run::journal::{Change, Entry, Head, Hook, Ledger, Writer};
+use crate::run::store::{Mark, Part, Status, StoreError, Summary};
 
 /// Entries that nothing waits for are committed once there are this many.
 const MOST_UNSAVED: usize = 64;
@@ -27,32 +24,51 @@ const MOST_UNSAVED: usize = 64;
 #[derive(Clone, Debug)]
 pub enum Home {
     /// In a store under this id, where other processes can write to it too.
-    Store(String),
+    Store(String, Owner),
     /// Inside something that has this key and no other writer: a parent run, or a Temporal
     /// workflow. It needs no checkpoints, and its machine may be at most this many bytes of JSON.
     Inside(String, usize),
 }
 
 pub(super) struct Storage {
-    home: Home,
-    hook: Option<Hook>,
-    phase: Phase,
-    writer: Writer,
+    pub id: String,
+    pub max_bytes: usize,
+    pub hook: Option<Hook>,
+    pub phase: Phase,
+    pub writer: Writer,
+    pub backlog: Backlog,
+    /// `None` if there is no other writer.
+    pub tenure: Option<Tenure>,
+    pub inbox: Inbox,
+    /// Where the stored run was last seen to stand, even if it could not be loaded.
+    pub mark: Option<Mark>,
+    /// How much of the journal has been shown, and searched for verdicts.
+    pub heard: u64,
+    /// The deadline of the last timer among the unsaved entries.
+    pub timer: Option<SystemTime>,
+    /// Since when the store has failed every call.
+    pub failing_since: Option<SystemTime>,
+    /// The races for the run that this driver has lost in a row.
+    pub conflicts: u8,
     /// Not after a read has failed, until the run is tried again.
     pub may_read: bool,
     /// Whether something waits for the unsaved entries.
-    is_urgent: bool,
-    /// Whether a refusal waits to learn if the store has moved on.
-    is_doubted: bool,
+    pub is_urgent: bool,
+    /// Whether a reader or a refusal waits to learn if the store has moved on.
+    pub is_doubted: bool,
+    /// Whether the store must be read, since it may have moved on or have letters.
+    pub has_news: bool,
+    /// Whether the last call of the store was one that no step waited for.
+    pub is_routine: bool,
+    /// Whether the stored summary has yet to be checked against the run.
+    pub may_relist: bool,
+    /// Whether the run was migrated in memory, and the journal has yet to say so.
+    pub needs_base: bool,
     /// Whether the unsaved entries are a base alone, which anyone may write first.
-    is_opening: bool,
-    /// The signals that the unsaved entries came from.
-    pub uncommitted: Vec<(Envelope, Signal<Value>)>,
-    /// Signals that wait for the run to be whole again, oldest first.
-    pub untaken: VecDeque<(Envelope, Signal<Value>)>,
+    pub is_opening: bool,
 }
 
-enum Phase {
+pub(super) enum Phase {
     /// This much must be read before memory can be used.
     Stale(Part),
     Current,
@@ -60,9 +76,57 @@ enum Phase {
     Unsure(Head, Option<StoreError>),
 }
 
+pub(super) fn given_up() -> StoreError {
+    StoreError::backend("the call was given up, and its input may count")
+}
+
 impl Storage {
+    fn new(home: Home) -> Self {
+        let (id, max_bytes, tenure) = match home {
+            Home::Store(id, owner) => (id, usize::MAX, Some(Tenure::new(owner))),
+            Home::Inside(key, max_bytes) => (key, max_bytes, None),
+        };
+        Storage {
+            id,
+            max_bytes,
+            hook: None,
+            phase: Phase::Stale(Part::Latest),
+            writer: Writer::default(),
+            backlog: Backlog::default(),
+            tenure,
+            inbox: Inbox::default(),
+            mark: None,
+            heard: 0,
+            timer: None,
+            failing_since: None,
+            conflicts: 0,
+            may_read: true,
+            is_urgent: false,
+            is_doubted: false,
+            has_news: false,
+            is_routine: false,
+            may_relist: true,
+            needs_base: false,
+            is_opening: false,
+        }
+    }
+
     pub fn is_current(&self) -> bool {
         matches!(self.phase, Phase::Current) && !self.is_opening
+    }
+
+    /// Whether memory holds more than the store.
+    pub fn is_ahead(&self, ledger: &Ledger) -> bool {
+        !self.writer.unsaved.is_empty() || !self.writer.has_account(ledger)
+    }
+
+    /// A run with a letter that needs a newer version is left to that, but for giving up its lease.
+    pub fn may_write(&self) -> bool {
+        self.tenure.as_ref().is_none_or(|tenure| {
+            let has_begun = tenure.is_mine(self.writer.head) || !self.writer.unsaved.is_empty();
+            let is_open = self.inbox.newer.is_none() || has_begun;
+            is_open && !tenure.is_passive && !tenure.is_anothers(self.writer.head)
+        })
     }
 
     pub fn add(&mut self, entry: &Entry) -> Result<(), SnapshotError> {
@@ -72,32 +136,17 @@ impl Storage {
     }
 
     pub fn patch<M: Definition>(&mut self, of: &Machine<M>) -> Result<Change, SnapshotError> {
-        self.writer.patch(of, self.max_bytes())
+        self.writer.patch(of, self.max_bytes)
     }
 
     pub fn undo<M: Definition>(&mut self) -> Option<Machine<M>> {
         self.writer.undo()
     }
 
-    pub fn doubt(&mut self) {
-        self.is_doubted = matches!(self.home, Home::Store(_));
-    }
-
-    fn id(&self) -> &str {
-        let (Home::Store(id) | Home::Inside(id, _)) = &self.home;
-        id
-    }
-
-    fn max_bytes(&self) -> usize {
-        match self.home {
-            Home::Store(_) => usize::MAX,
-            Home::Inside(_, max_bytes) => max_bytes,
-        }
-    }
-
-    fn conflict(&self) -> StoreError {
-        let id = self.id().to_owned();
-        StoreError::Conflict { id }
+    /// The read that learns what has become of the run since it was last heard of.
+    fn look<M: Definition>(&mut self) -> Action<M> {
+        let length = self.writer.head.map_or(0, |head| head.length);
+        Action::Read(Part::From(length.min(self.heard)))
     }
 }
 
@@ -109,20 +158,7 @@ impl<M: Definition> Engine<M> {
         self.cancel_all();
         self.ledger.work.clear();
         (self.has_begun, self.has_new_requests) = (false, true);
-        self.storage = home.map(|home| {
-            Box::new(Storage {
-                home,
-                hook: None,
-                phase: Phase::Stale(Part::Latest),
-                writer: Writer::default(),
-                may_read: true,
-                is_urgent: false,
-                is_doubted: false,
-                is_opening: false,
-                uncommitted: Vec::new(),
-                untaken: VecDeque::new(),
-            })
-        });
+        self.storage = home.map(|home| Box::new(Storage::new(home)));
     }
 
     /// A durable run that has already done what `ledger` says. If `home` has a run, that takes its
@@ -132,22 +168,6 @@ impl<M: Definition> Engine<M> {
         engine.keep_in(Some(home));
         engine.ledger = ledger;
         engine
-    }
-
-    /// The run that `stored` holds. `lend` is handed its machine, and hands it back with a `T`.
-    pub(in crate::run) fn open<T>(
-        stored: &Stored,
-        hook: Option<Hook>,
-        now: SystemTime,
-        lend: impl FnOnce(Machine<M>) -> Result<(Machine<M>, T), Error>,
-    ) -> Result<(Self, T), Error> {
-        let run = position::<M>(stored, hook.as_ref())?;
-        let home = Home::Store(stored.summary.id.clone());
-        let (machine, made) = lend(run.machine)?;
-        let mut engine = Engine::durable(machine, run.ledger, home);
-        engine.set_migration(hook);
-        engine.adopt(stored, (run.origin, run.logs), now)?;
-        Ok((engine, made))
     }
 
     /// Gives the hook that brings a stored run up from an older version of its machine.
@@ -167,21 +187,32 @@ impl<M: Definition> Engine<M> {
     pub(in crate::run) fn stored_key(&self) -> Option<String> {
         let storage = self.storage.as_ref()?;
         let created = clock::nanos(storage.writer.head?.created);
-        Some(format!("{}@{created:x}", storage.id()))
+        Some(format!("{}@{created:x}", storage.id))
     }
 
-    /// Has the run read again if `stored`, which may have been listed a while ago, is ahead of it.
-    pub fn refresh(&mut self, stored: &Summary) {
-        let Some(storage) = self.storage.as_mut().filter(|it| it.is_current()) else {
-            return;
-        };
-        if (storage.writer.head).is_some_and(|head| head.place() < Head::of(stored).place()) {
-            self.setback = None;
-            self.roll_back(None);
+    /// Where the stored run was last seen to stand. Once it moves from there, call [`look`](Self::look).
+    pub fn mark(&self) -> Option<&Mark> {
+        let storage = self.storage.as_ref().filter(|it| it.tenure.is_some())?;
+        let is_listening =
+            self.is_ready() || storage.inbox.awaits_verdicts() && self.retry_at().is_none();
+        storage.mark.as_ref().filter(|_| is_listening)
+    }
+
+    /// Has the store read for what other processes have written or posted.
+    pub fn look(&mut self) {
+        if let Some(storage) = self.storage.as_mut().filter(|it| it.tenure.is_some()) {
+            storage.has_news = true;
         }
     }
 
-    /// Lifts a setback, and takes the signals that waited for that.
+    /// Has it made sure that memory holds all that any process has acknowledged.
+    pub fn doubt(&mut self, now: SystemTime) {
+        if let Some(storage) = &mut self.storage {
+            storage.is_doubted |= storage.tenure.as_ref().is_some_and(|it| !it.holds(now));
+        }
+    }
+
+    /// Lifts a setback, and takes the inputs that waited for that.
     pub fn retry(&mut self, now: SystemTime) {
         if self.machine.is_poisoned() && self.storage.is_none() {
             if self.has_begun {
@@ -196,52 +227,135 @@ impl<M: Definition> Engine<M> {
         self.take_untaken(now);
     }
 
-    pub(super) fn take_untaken(&mut self, now: SystemTime) {
-        let can_take = self.is_ready() && self.retry_at().is_none();
-        let Some(storage) = self.storage.as_mut().filter(|_| can_take) else {
-            return;
-        };
-        for (from, signal) in mem::take(&mut storage.untaken) {
-            self.advance(from.at, now);
-            self.keep_and_take(from, signal, now);
-        }
-    }
-
     pub(super) fn next_io(
         &mut self,
         now: SystemTime,
         ask: IsModelsTurn<'_, M>,
     ) -> Option<Action<M>> {
-        let storage = self.storage.as_ref()?;
-        let length = storage.writer.head.map_or(0, |head| head.length);
+        if let Some(post) = self.next_post() {
+            return Some(post);
+        }
+        let storage = self.storage.as_mut()?;
         match storage.phase {
-            Phase::Stale(part) => return storage.may_read.then_some(Action::Read(part)),
-            Phase::Unsure(..) => {
-                return storage.may_read.then_some(Action::Read(Part::From(length)));
+            Phase::Stale(part) if storage.may_read => return Some(Action::Read(part)),
+            Phase::Unsure(..) if storage.may_read => return Some(storage.look()),
+            // A run that cannot be loaded here can still have the verdict on a letter from here.
+            Phase::Stale(_)
+                if storage.inbox.awaits_verdicts() && mem::take(&mut storage.has_news) =>
+            {
+                return Some(Action::Read(Part::From(storage.heard)));
             }
+            Phase::Stale(_) | Phase::Unsure(..) => return None,
             Phase::Current => {}
         }
-        let status = self.status(ask);
-        let is_quiet = self.setback.is_none() && self.is_idle() && self.unstarted(ask).is_none();
+        if let Some(commit) = self.next_commit(now, ask) {
+            return Some(commit);
+        }
+        let storage = self
+            .storage
+            .as_mut()
+            .filter(|it| it.is_doubted || it.has_news)?;
+        (storage.phase, storage.is_routine) = (Phase::Unsure(storage.writer.head?, None), true);
+        Some(storage.look())
+    }
+
+    fn next_commit(&mut self, now: SystemTime, ask: IsModelsTurn<'_, M>) -> Option<Action<M>> {
+        if !self.may_write() {
+            return None;
+        }
+        let (status, holds) = (self.status(ask), self.wants_lease(ask));
+        let is_quiet = self.setback.is_none()
+            && self.tasks.iter().all(|it| self.waits(it))
+            && self.unstarted(ask).is_none();
+        let is_paused = matches!(self.failure(), Some(Error::Store(_)));
+        // Whichever process starts that work will not know what led to it.
+        if self.begins_a_period
+            && !holds
+            && self.tenure().is_some()
+            && self.unstarted(ask).is_some()
+        {
+            self.ledger.streak = 0;
+        }
+        let due = self.due(status, now);
+        // The timer's commit will do as well.
+        let is_about_to_step = self.is_driven && self.timer_due().is_some_and(|at| at <= now);
         let storage = self.storage.as_mut()?;
-        let (writer, is_shared) = (&mut storage.writer, matches!(storage.home, Home::Store(_)));
-        let is_behind = !writer.unsaved.is_empty() || !writer.has_account(&self.ledger);
-        let is_mislisted = is_shared && writer.head.is_some_and(|head| head.status != status);
-        let backlog = writer.unsaved.len().max(storage.uncommitted.len());
-        let is_due = is_quiet && (is_behind || is_mislisted) || backlog >= MOST_UNSAVED;
-        if !(storage.is_urgent || is_due || storage.is_doubted && is_behind) {
-            let head = writer.head.filter(|_| mem::take(&mut storage.is_doubted))?;
-            storage.phase = Phase::Unsure(head, None);
-            return Some(Action::Read(Part::From(head.length)));
+        let (head, is_ahead) = (storage.writer.head, storage.is_ahead(&self.ledger));
+        let backlog = (storage.writer.unsaved.len()).max(storage.backlog.uncommitted.len());
+        let is_awaited = storage.is_urgent || is_quiet && is_ahead || backlog >= MOST_UNSAVED;
+        let is_routine = (storage.tenure.as_ref()).is_some_and(|tenure| {
+            let listing = (status, self.ledger.requests().count(), due.is_some());
+            let is_mislisted =
+                head.is_some_and(|it| (it.status, it.requests, it.due.is_some()) != listing);
+            let is_lease_due = match holds {
+                true => tenure.needs_renewal(now),
+                false => tenure.is_mine(head) && !is_about_to_step,
+            };
+            !is_paused && (is_lease_due || is_mislisted && storage.may_relist)
+                || is_ahead && (storage.is_doubted || storage.has_news)
+        });
+        storage.may_relist &= is_paused || !self.is_driven;
+        if !is_awaited && !is_routine {
+            return None;
         }
-        writer.add_account(&self.ledger);
-        let (Home::Store(id) | Home::Inside(id, _)) = &storage.home;
-        let mut commit = writer.commit(id, &self.machine, status, now);
-        if is_shared {
-            writer.add_checkpoint(&self.ledger, &mut commit);
+        storage.writer.add_account(&self.ledger);
+        let mut commit = storage
+            .writer
+            .commit(&storage.id, &self.machine, status, now);
+        if let Some(tenure) = &mut storage.tenure {
+            tenure.sign(&mut commit, head, holds, now);
+            (commit.handled, commit.timer) = (storage.inbox.handled, storage.timer);
+            storage.writer.add_checkpoint(&self.ledger, &mut commit);
+            storage.is_routine = !is_awaited && tenure.holds(now);
+            self.list(&mut commit.summary, due);
         }
-        storage.phase = Phase::Unsure(Head::of(&commit.summary), None);
+        self.storage.as_mut()?.phase = Phase::Unsure(Head::of(&commit.summary), None);
         Some(Action::Commit(Box::new(commit)))
+    }
+
+    fn status(&mut self, ask: IsModelsTurn<'_, M>) -> Status {
+        match () {
+            () if self.ledger.cancelled => Status::Cancelled,
+            () if self.machine.is_finished() => Status::Finished,
+            () if self.failed_step().is_some() => Status::Stopped,
+            () if self.has_runnable_work(ask) => Status::Running,
+            () if self.ledger.stopped().is_some() => Status::Stopped,
+            () => Status::Waiting,
+        }
+    }
+
+    fn failed_step(&self) -> Option<&Error> {
+        self.failure()
+            .filter(|error| !matches!(error, Error::Store(_)))
+    }
+
+    /// From when the run needs a process. One that is queued keeps its place until it has had a turn.
+    fn due(&self, status: Status, now: SystemTime) -> Option<SystemTime> {
+        let head = self.storage.as_ref().and_then(|it| it.writer.head);
+        let has_worked = self.tenure().is_some_and(|it| it.has_worked);
+        let queued_since = head.filter(|it| it.status == Status::Running && !has_worked);
+        let due = match status {
+            Status::Running => Some(
+                queued_since
+                    .and_then(|it| it.due)
+                    .map_or(now, |due| due.min(now)),
+            ),
+            _ if self.failed_step().is_some() => self.retry_at(),
+            _ => self.next_deadline(),
+        };
+        due.map(|due| clock::time(clock::nanos(due)))
+    }
+
+    /// Adds what operators and other processes find the run by.
+    fn list(&self, summary: &mut Summary, due: Option<SystemTime>) {
+        let stop = self.ledger.stopped().map(ToString::to_string);
+        summary.stop = self.failed_step().map(ToString::to_string).or(stop);
+        summary.requests = self.ledger.requests().map(|(_, it)| it.clone()).collect();
+        summary.due = due;
+        summary.deadline.take_if(|_| self.ledger.cancelled);
+        // Then no process of this version claims it again.
+        let newer = self.storage.as_ref().and_then(|it| it.inbox.newer);
+        summary.version = newer.unwrap_or(summary.version);
     }
 
     /// Says how an [`Action::Commit`] ended.
@@ -255,236 +369,28 @@ impl<M: Definition> Engine<M> {
         }
     }
 
-    fn landed(&mut self, head: Head) {
+    /// Notes that all that was unsaved is in the store, which then had this head.
+    pub(super) fn landed(&mut self, head: Head) {
         let Some(storage) = &mut self.storage else {
             return;
         };
-        storage.writer.saved(head);
-        (storage.phase, storage.uncommitted) = (Phase::Current, Vec::new());
+        let entries = storage.writer.saved(head);
+        (storage.phase, storage.backlog.uncommitted) = (Phase::Current, Vec::new());
         (storage.is_urgent, storage.is_doubted, storage.is_opening) = Default::default();
-    }
-
-    /// Gives what an [`Action::Read`] found.
-    pub fn read(&mut self, result: Result<Option<Stored>, StoreError>, now: SystemTime) {
-        let Some(storage) = &mut self.storage else {
-            return;
-        };
-        let read = match (&mut storage.phase, result) {
-            (Phase::Current, _) => Ok(()),
-            // What made a commit fail says more than that the store cannot be read either.
-            (Phase::Unsure(_, failed), Err(error)) => Err(failed.take().unwrap_or(error).into()),
-            (_, Err(error)) => Err(error.into()),
-            (Phase::Unsure(head, error), Ok(stored)) => {
-                let (head, error) = (*head, error.clone());
-                return self.resolve(head, error, stored, now);
-            }
-            (Phase::Stale(_), Ok(None)) => self.create(now),
-            (Phase::Stale(_), Ok(Some(stored))) => match self.load(&stored, now) {
-                // In format 1 a checkpoint can be unreadable where the journal is not.
-                Err(Error::Value(_)) if stored.checkpoint.is_some() => {
-                    return self.set_phase(Phase::Stale(Part::Journal));
-                }
-                loaded => loaded,
-            },
-        };
-        if let Err(error) = read {
-            let retry_at = error.is_store_outage().then(|| now + RETRY);
-            self.give_up(error, retry_at);
-            self.storage.iter_mut().for_each(|it| it.may_read = false);
+        (
+            storage.timer,
+            storage.failing_since,
+            storage.conflicts,
+            storage.inbox.handled,
+        ) = Default::default();
+        storage.heard = head.length;
+        if let Some(tenure) = &mut storage.tenure {
+            tenure.since = tenure.is_mine(Some(head)).then_some(tenure.sent_at);
+            tenure.has_worked &= tenure.since.is_some();
+            let letters = storage.mark.take().map_or(0, |mark| mark.letters);
+            storage.mark = Some(head.mark(&storage.id, letters));
+            self.publish(entries, true);
         }
+        self.release_held();
     }
-
-    /// Learns from the end of the journal whether the unsaved entries are in it.
-    fn resolve(
-        &mut self,
-        hoped: Head,
-        error: Option<StoreError>,
-        stored: Option<Stored>,
-        now: SystemTime,
-    ) {
-        let Some(storage) = &self.storage else {
-            return;
-        };
-        let (before, unsaved) = (storage.writer.head, &storage.writer.unsaved);
-        let found = stored.as_ref().map(|stored| Head::of(&stored.summary));
-        let is_unmoved = found.map(Head::place) == before.map(Head::place);
-        let added = stored.as_ref().map_or(&[][..], |stored| {
-            let count = (stored.summary.length).saturating_sub(before.map_or(0, |it| it.length));
-            &stored.entries[stored.entries.len().saturating_sub(count as usize)..]
-        });
-        let has_landed = match &error {
-            None if unsaved.is_empty() => is_unmoved,
-            None | Some(StoreError::Backend(_)) => {
-                let is_same_run = found.is_some_and(|found| found.created == hoped.created);
-                is_same_run && !unsaved.is_empty() && added.starts_with(unsaved)
-            }
-            Some(_) => false,
-        };
-        if has_landed && let Some(found) = found {
-            if found.length == hoped.length {
-                return self.landed(found);
-            }
-            // Another process has gone on from there, so only the verdicts still hold.
-            self.landed(hoped);
-            self.released = self.actions.len() as u32;
-            return self.roll_back(None);
-        }
-        let setback = match error {
-            _ if !is_unmoved && storage.is_opening => None,
-            // Unless the other process only sent an input, it is doing the work.
-            _ if !is_unmoved => {
-                let retry_at = ends_with_the_host(added).then_some(now);
-                Some((storage.conflict().into(), retry_at))
-            }
-            error => error.map(|error| (error.into(), Some(now + RETRY))),
-        };
-        self.roll_back(setback);
-    }
-
-    /// Gives up all that is not committed, and has the run read again.
-    pub(super) fn roll_back(&mut self, setback: Option<(Error, Option<SystemTime>)>) {
-        let Some(storage) = &mut self.storage else {
-            return;
-        };
-        storage.phase = Phase::Stale(Part::Latest);
-        let mut signals = VecDeque::from(mem::take(&mut storage.uncommitted));
-        for (from, _) in &signals {
-            let senders = self.tasks.iter_mut().filter(|task| task.id == from.task);
-            senders.for_each(|task| task.has_ended = false);
-        }
-        self.tasks.iter_mut().for_each(|task| task.is_kept = false);
-        signals.append(&mut storage.untaken);
-        storage.untaken = signals;
-        let (was_opening, conflict) = (mem::take(&mut storage.is_opening), storage.conflict());
-        self.has_begun &= !was_opening;
-        // Reading would only lead to the same base again.
-        storage.may_read = !was_opening || setback.is_none();
-        match setback {
-            Some((error, retry_at)) => self.give_up(error, retry_at),
-            None => self.refuse_held(&conflict.into()),
-        }
-        self.actions.truncate(self.released as usize);
-    }
-
-    /// Tells the shell, and each sender that waits, that the run has failed with `error`.
-    fn give_up(&mut self, error: Error, retry_at: Option<SystemTime>) {
-        self.refuse_held(&error);
-        self.release_now(Action::Failed(error.clone()));
-        self.setback = Some(Box::new(Setback { error, retry_at }));
-    }
-
-    fn refuse_held(&mut self, error: &Error) {
-        let mut rest = Vec::new();
-        for action in self.actions.split_off(self.released as usize) {
-            match action {
-                Action::Reply(ticket, _) => {
-                    let reply = Action::Reply(ticket, Err(error.clone().into()));
-                    self.actions.push_back(reply);
-                }
-                other => rest.push(other),
-            }
-        }
-        self.released = self.actions.len() as u32;
-        self.actions.extend(rest);
-    }
-
-    /// Stores the machine that was given, since there is no run yet.
-    fn create(&mut self, now: SystemTime) -> Result<(), Error> {
-        let Some(storage) = &self.storage else {
-            return Ok(());
-        };
-        if storage.writer.head.is_some() {
-            return Err(Error::NotFound(storage.id().to_owned()));
-        }
-        if let Home::Store(id) = &storage.home {
-            check_id(id)?;
-        }
-        self.machine.begin_run(false);
-        self.machine.start_timers(now);
-        self.ledger.at = clock::nanos(now);
-        self.open_with(Writer::default(), true)?;
-        self.begin(now);
-        Ok(())
-    }
-
-    fn load(&mut self, stored: &Stored, now: SystemTime) -> Result<(), Error> {
-        let hook = self.storage.as_ref().and_then(|it| it.hook.as_ref());
-        let run = position::<M>(stored, hook)?;
-        (self.machine, self.ledger) = (run.machine, run.ledger);
-        // If this fails the run stays stale, so that nothing builds on what was just put in place.
-        self.adopt(stored, (run.origin, run.logs), now)
-    }
-
-    /// Goes on from the machine and the ledger in memory, which were read from `stored`.
-    fn adopt(
-        &mut self,
-        stored: &Stored,
-        (origin, logs): (Origin, Logs),
-        now: SystemTime,
-    ) -> Result<(), Error> {
-        let head = Head::of(&stored.summary);
-        let known = self.storage.as_ref().and_then(|it| it.writer.head);
-        if known.map(Head::place) != Some(head.place()) {
-            self.cancel_all();
-        }
-        let is_migrated = matches!(origin, Origin::Migration);
-        // A migration may have added a timer.
-        self.machine.start_timers(now);
-        let sizes = (
-            stored.checkpoint.as_ref().map_or(0, String::len),
-            stored.entries.iter().map(String::len).sum(),
-        );
-        let writer = Writer::resume(
-            Some(head),
-            (&self.machine, &self.ledger, origin, logs),
-            sizes,
-        );
-        self.cleared.clear();
-        self.open_with(writer, is_migrated)?;
-        (self.has_begun, self.has_new_requests, self.is_models_turn) = (true, true, None);
-        Ok(())
-    }
-
-    fn open_with(&mut self, mut writer: Writer, needs_base: bool) -> Result<(), Error> {
-        let Some(storage) = &mut self.storage else {
-            return Ok(());
-        };
-        if needs_base {
-            writer.add_base(&self.machine, &self.ledger, storage.max_bytes())?;
-        }
-        (storage.writer, storage.phase) = (writer, Phase::Current);
-        (storage.is_urgent, storage.is_opening, storage.is_doubted) =
-            (needs_base, needs_base, false);
-        Ok(())
-    }
-
-    fn set_phase(&mut self, phase: Phase) {
-        if let Some(storage) = &mut self.storage {
-            storage.phase = phase;
-        }
-    }
-
-    fn cancel_all(&mut self) {
-        for task in mem::take(&mut self.tasks) {
-            Self::ending(&task)
-                .rev()
-                .for_each(|action| self.release_now(action));
-        }
-    }
-}
-
-fn position<M: Definition>(stored: &Stored, hook: Option<&Hook>) -> Result<Position<M>, Error> {
-    Reader::of(stored)?.finish(&stored.summary.id, hook)
-}
-
-/// Whether the last thing that `entries` say is an event or an answer from a host.
-fn ends_with_the_host(entries: &[String]) -> bool {
-    let mut entries = (entries.iter().rev()).map_while(|text| serde_json::from_str(text).ok());
-    let is_hosts = entries.find_map(|entry| match entry {
-        Entry::Step(step) => Some(step.source == Source::Host),
-        Entry::Answered { .. } => Some(true),
-        Entry::Spent { .. } | Entry::Resumed { .. } => None,
-        _ => Some(false),
-    });
-    is_hosts == Some(true)
 }

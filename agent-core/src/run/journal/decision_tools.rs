@@ -36,7 +36,12 @@ impl DecisionTools {
             let recall = &|key: &str| records.get(key).cloned();
             OldDecision { key, recall }.exists().then_some(())?;
             let record = request.record(&OldDecision::withdrawal()).ok()?;
-            Some(Entry::Answered { visit, record })
+            Some(Entry::Answered {
+                visit,
+                record,
+                by: None,
+                at: None,
+            })
         });
         for entry in Vec::from_iter(withdrawals) {
             entry.apply(ledger);

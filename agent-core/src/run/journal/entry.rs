@@ -12,10 +12,11 @@ use serde_json::value::RawValue;
 use super::ledger::{DECISION, Ledger, Unfinished, is_default, sub_step_of};
 use super::patch::Patch;
 use super::quotes::{self, Quote};
+use crate::Failure;
 use crate::conversation::Batch;
 use crate::invocation::{Budget, DecidedBy, HostRequest, Progress, Record, Spend};
 use crate::machine::agent::Streamed;
-use crate::machine::{Move, SnapshotError, WorkId};
+use crate::machine::{Move, SavedRefusal, SnapshotError, WorkId};
 use crate::model::Message;
 use crate::run::clock;
 use crate::run::error::{Error, Stop};
@@ -59,6 +60,11 @@ pub(in crate::run) enum Entry {
     Answered {
         visit: u64,
         record: Record,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<Box<str>>,
+        /// Format 1 has none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        at: Option<i64>,
     },
     Withdrawn {
         visit: u64,
@@ -83,6 +89,19 @@ pub(in crate::run) enum Entry {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         budget: Option<Box<Budget>>,
     },
+    /// Work that has stopped for a failure that time may mend runs again at this time.
+    Backoff {
+        until: i64,
+    },
+    /// That time has come.
+    Retried {},
+    /// The host ended the run.
+    Cancelled {},
+    /// What became of the letter with this id.
+    Verdict {
+        letter: String,
+        ruling: Ruling,
+    },
     /// The decision's last turn failed at the server. It is taken again, after the earlier ones.
     Outage {},
     /// The run's totals so far.
@@ -91,6 +110,22 @@ pub(in crate::run) enum Entry {
         streak: u64,
     },
     Progress(Report),
+}
+
+/// A verdict, for a sender in another process.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::run) enum Ruling {
+    Done,
+    Repeated,
+    Refused(SavedRefusal),
+    UnknownRequest(String),
+    WrongAnswer(Failure),
+    InvalidKey(usize),
+    Cancelled,
+    Panicked(String),
+    Unsettled(String),
+    Failed(Stop),
 }
 
 /// All that is needed to go on from one point. A checkpoint is one of these too.
@@ -126,6 +161,9 @@ pub struct Step {
     pub input: Value,
     /// The arms that it took, such as `Judging --Revise--> Drafting`.
     pub arms: Vec<String>,
+    /// If it left or entered a state, its moves: `-Left`, `*` for each of `arms`, and `+Entered`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(in crate::run) path: String,
     /// Whether the input is a `#[host]` event.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub host_only: bool,
@@ -144,6 +182,31 @@ pub struct Step {
 }
 
 impl Step {
+    pub(in crate::run) fn set_moves(&mut self, chart: &Chart, moves: &[Move]) {
+        self.arms = arm_names(chart, moves);
+        for each in moves.iter().filter(|_| moves.len() > self.arms.len()) {
+            self.path.extend(match *each {
+                Move::Exit(state) => ["-", &chart.states[state].name],
+                Move::Take(_) => ["*", ""],
+                Move::Enter(state) => ["+", &chart.states[state].name],
+            });
+        }
+    }
+
+    /// Its moves, but for those whose names `chart` no longer has. Format 1 has only the arms.
+    pub(in crate::run) fn moves(&self, chart: &Chart) -> Vec<Move> {
+        let mut arms = self.arms.iter().map(|name| arm_named(chart, name));
+        let signs = self.path.matches(['-', '*', '+']);
+        let names = self.path.split(['-', '*', '+']).skip(1);
+        let moves = signs.zip(names).filter_map(|(sign, name)| match sign {
+            "-" => chart.state_named(name).map(Move::Exit),
+            "+" => chart.state_named(name).map(Move::Enter),
+            _ => arms.next()?,
+        });
+        let moves = Vec::from_iter(moves);
+        moves.into_iter().chain(arms.flatten()).collect()
+    }
+
     /// Notes what the step changed, and the text of the turns that it interrupted.
     pub(in crate::run) fn finish(
         &mut self,
@@ -232,6 +295,14 @@ pub(in crate::run) fn arm_names(chart: &Chart, moves: &[Move]) -> Vec<String> {
     moves.iter().filter_map(name).collect()
 }
 
+fn arm_named(chart: &Chart, name: &str) -> Option<Move> {
+    let state = chart.state_named(name.split(' ').next()?)?;
+    chart
+        .arms_of(state)
+        .find(|&arm| chart.arm_name(arm) == name)
+        .map(Move::Take)
+}
+
 impl Entry {
     /// What the entry means to the ledger. A live run and a resume both change it by this alone.
     pub(in crate::run) fn apply(self, ledger: &mut Ledger) {
@@ -244,7 +315,7 @@ impl Entry {
         match self {
             Entry::Step(step) => step.apply(ledger),
             Entry::Rewound { at, .. } => ledger.at = at,
-            Entry::Record { visit, record } | Entry::Answered { visit, record } => {
+            Entry::Record { visit, record } | Entry::Answered { visit, record, .. } => {
                 let work = active(ledger, visit);
                 (work.requests).retain(|request| sub_step_of(&request.key) != record.key);
                 work.records.insert(record.key.clone(), record);
@@ -282,9 +353,25 @@ impl Entry {
             Entry::Resumed { budget } => {
                 ledger.budget = budget.or(ledger.budget.take());
                 (ledger.work.values_mut()).for_each(|work| work.stopped = None);
+                ledger.backoff = None;
             }
+            Entry::Backoff { until } => ledger.backoff = Some(until),
+            Entry::Retried {} => {
+                (ledger.backoff, ledger.retries) = (None, ledger.retries.saturating_add(1));
+                for work in ledger.work.values_mut() {
+                    work.stopped.take_if(|stop| stop.is_transient());
+                }
+            }
+            Entry::Cancelled {} => {
+                (ledger.cancelled, ledger.backoff) = (true, None);
+                ledger.work.clear();
+            }
+            Entry::Progress(Report {
+                progress: Progress::Turn { failure: None, .. },
+                ..
+            }) => ledger.retries = 0,
             Entry::Spent { total, streak } => (ledger.spent, ledger.streak) = (total, streak),
-            Entry::Base(_) | Entry::Messages(_) | Entry::Progress(_) => {}
+            Entry::Base(_) | Entry::Messages(_) | Entry::Progress(_) | Entry::Verdict { .. } => {}
         }
     }
 
@@ -315,6 +402,16 @@ impl Entry {
 }
 
 impl Base<'static> {
+    /// The arms that starting took, then the states that it entered.
+    pub fn moves(&self, chart: &Chart) -> Vec<Move> {
+        let arms = self.arms.iter().filter_map(|name| arm_named(chart, name));
+        let entered = self
+            .entered
+            .iter()
+            .filter_map(|name| chart.state_named(name));
+        arms.chain(entered.map(Move::Enter)).collect()
+    }
+
     pub(super) fn parse_checkpoint(id: &str, text: &str) -> Result<Self, Error> {
         let what = "the checkpoint";
         parse::<Versioned>(id, what, text)?.check()?;

@@ -49,6 +49,15 @@ pub struct Ledger {
     /// What the model said when it declined.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply: Option<Box<str>>,
+    /// When work that has stopped for a transient failure is tried again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backoff: Option<i64>,
+    /// How often that has been done since a model last answered.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retries: u16,
+    /// Whether the host has ended the run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cancelled: bool,
 }
 
 /// What an actor call or a decision has done so far.
@@ -96,6 +105,9 @@ impl Ledger {
     /// Forgets the work that `machine` no longer waits for.
     pub(in crate::run) fn prune<M: Definition>(&mut self, machine: &Machine<M>) {
         (self.work).retain(|&visit, _| visit == DECISION || machine.waits_for(WorkId(visit)));
+        if self.backoff.is_some() && !self.has_transient_stop() {
+            self.backoff = None;
+        }
         if self.work.is_empty() {
             // An emptied map keeps its first node, which outweighs the rest of a waiting run.
             self.work = BTreeMap::new();
@@ -106,6 +118,10 @@ impl Ledger {
     pub fn requests(&self) -> impl Iterator<Item = (u64, &HostRequest)> {
         let work = self.work.iter();
         work.flat_map(|(&visit, work)| work.requests.iter().map(move |request| (visit, request)))
+    }
+
+    pub(in crate::run) fn has_transient_stop(&self) -> bool {
+        (self.work.values()).any(|work| work.stopped.as_ref().is_some_and(Stop::is_transient))
     }
 
     /// Why some of the run's work cannot go on.

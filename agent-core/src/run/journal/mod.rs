@@ -1,6 +1,7 @@
 //! A run's journal: what its entries say, how they are gathered into commits, and how they are
 //! read back. Nothing here touches a store.
 
+mod cursor;
 pub(super) mod decision_tools;
 mod entry;
 mod ledger;
@@ -10,7 +11,8 @@ mod quotes;
 mod resume;
 mod writer;
 
-pub(super) use entry::{Base, Entry, arm_names};
+pub use cursor::{Cursor, InvalidCursor};
+pub(super) use entry::{Base, Entry, Ruling, arm_names};
 pub use entry::{Report, Source, Step};
 pub(super) use ledger::sub_step_of;
 pub use ledger::{DECISION, EventKeys, Ledger, Unfinished};

@@ -56,11 +56,26 @@ impl Reader {
         for text in &stored.tagged {
             reader.add(entry::parse(id, "a conversation", text)?);
         }
+        reader.followed_by(stored)
+    }
+
+    /// Stands at a run that is already in memory.
+    pub fn at(snapshot: String, ledger: Ledger, logs: Logs) -> Self {
+        Reader {
+            snapshot,
+            ledger,
+            logs,
+            ..Reader::default()
+        }
+    }
+
+    /// Adds the entries of `stored`.
+    pub fn followed_by(mut self, stored: &Stored) -> Result<Self, Error> {
         let first = (stored.summary.length).saturating_sub(stored.entries.len() as u64);
         for (text, position) in stored.entries.iter().zip(first..) {
-            reader.add(Entry::parse(id, position, text)?);
+            self.add(Entry::parse(&stored.summary.id, position, text)?);
         }
-        Ok(reader)
+        Ok(self)
     }
 
     fn start_from(&mut self, base: Base<'_>) {

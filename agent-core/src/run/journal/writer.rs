@@ -8,13 +8,13 @@ use serde_json::value::RawValue;
 use super::entry::{Base, Entry, FORMAT, arm_names};
 use super::ledger::Ledger;
 use super::patch::Patch;
-use super::resume::Origin;
+use super::resume::{Origin, Reader};
 use crate::conversation::Logs;
 use crate::invocation::Spend;
 use crate::machine::{Definition, Machine, Move, SnapshotError};
 use crate::model::Message;
 use crate::run::clock;
-use crate::run::store::{Commit, Status, Summary};
+use crate::run::store::{Commit, Lease, Mark, Status, Summary};
 
 /// A checkpoint is due once the entries since the last one outweigh both it and this many bytes.
 /// So all that is written is linear in the run, and a resume reads about twice the checkpoint.
@@ -25,7 +25,13 @@ const LEAST_BETWEEN_CHECKPOINTS: usize = 4096;
 pub(in crate::run) struct Head {
     pub created: SystemTime,
     pub length: u64,
+    pub epoch: u64,
+    pub lease: Lease,
     pub status: Status,
+    pub due: Option<SystemTime>,
+    pub updated: SystemTime,
+    /// How many requests it is listed with.
+    pub requests: usize,
 }
 
 impl Head {
@@ -33,7 +39,32 @@ impl Head {
         Head {
             created: run.created,
             length: run.length,
+            epoch: run.epoch,
+            lease: run.lease,
             status: run.status,
+            due: run.due,
+            updated: run.updated,
+            requests: run.requests.len(),
+        }
+    }
+
+    /// The mark of the run `id`, if it has this head and has been sent so many letters.
+    pub fn mark(self, id: &str, letters: u64) -> Mark {
+        let Head {
+            created,
+            length,
+            epoch,
+            lease,
+            ..
+        } = self;
+        let (id, is_held) = (id.to_owned(), lease.owner().is_some());
+        Mark {
+            id,
+            created,
+            length,
+            epoch,
+            is_held,
+            letters,
         }
     }
 
@@ -103,9 +134,17 @@ impl Writer {
         Ok(())
     }
 
-    /// Notes that all that was unsaved is in the store, which then has this head.
-    pub fn saved(&mut self, head: Head) {
-        (self.head, self.unsaved, self.tags) = (Some(head), Vec::new(), Vec::new());
+    /// Notes that all that was unsaved is in the store, which then has this head, and gives that.
+    pub fn saved(&mut self, head: Head) -> Vec<String> {
+        (self.head, self.tags) = (Some(head), Vec::new());
+        std::mem::take(&mut self.unsaved)
+    }
+
+    /// A reader that stands where this has got to, and the sizes to resume with. This is then of no use.
+    pub fn hand_over(&mut self, ledger: &Ledger) -> Option<(Reader, (usize, usize))> {
+        let snapshot = self.snapshot.take().filter(|_| self.is_quotable)?;
+        let reader = Reader::at(snapshot, ledger.clone(), std::mem::take(&mut self.logs));
+        Some((reader, (self.checkpoint_bytes, self.bytes_since_checkpoint)))
     }
 
     /// The snapshot of `machine`, and the messages that are new in it, for which this adds entries.
@@ -208,15 +247,16 @@ impl Writer {
             states: machine.active().into_iter().map(name).collect(),
             deadline: machine.next_timer().map(|(_, deadline)| stored(deadline)),
             created: self.head.map_or(stored(now), |head| head.created),
-            updated: stored(now),
+            updated: (self.head.filter(|_| self.unsaved.is_empty()))
+                .map_or(stored(now), |head| head.updated),
+            due: (status == Status::Running).then(|| stored(now)),
             length: self.head.map_or(0, |head| head.length) + self.unsaved.len() as u64,
+            ..Summary::default()
         };
         Commit {
-            summary,
             entries: self.unsaved.clone(),
             tags: self.tags.clone(),
-            checkpoint: None,
-            untag: Vec::new(),
+            ..Commit::new(summary)
         }
     }
 

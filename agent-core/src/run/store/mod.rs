@@ -1,22 +1,30 @@
 //! Where durable runs are kept.
 //!
-//! A store holds text that it does not interpret: for each run a list of journal entries that only
-//! grows, the latest checkpoint, and a [`Summary`] to find the run by. To write one, implement
-//! [`Store`] and pass it to [`conformance`].
+//! For each run a store holds a journal that only grows, the latest checkpoint, an inbox, and a
+//! [`Summary`] to find the run by. It interprets none of their text. It also says which process may
+//! write to the run, and is all that processes share. To write one, implement [`Store`] and pass it
+//! to [`conformance`].
 
+mod commit;
 mod conformance;
+mod error;
 mod memory;
+mod summary;
 
-use std::error::Error;
-use std::fmt;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
+pub use commit::{Claim, Claimed, Commit, Letter, Part, Stored};
 pub use conformance::{Violation, conformance};
+pub use error::StoreError;
 pub use futures::future::BoxFuture;
 pub use memory::MemoryStore;
+pub use summary::{Filter, Lease, Mark, Status, Summary};
 
 /// Keeps runs. Clones of a store, and other processes that open it, must all see the same runs.
+///
+/// Leases and letters are timed by one clock, the database's. A store that wraps another must pass
+/// on every method, those with defaults too.
 pub trait Store: Send + Sync + 'static {
     /// Applies all of `commit` or none of it, and succeeds only once it would survive a power cut.
     ///
@@ -36,8 +44,54 @@ pub trait Store: Send + Sync + 'static {
     /// One damaged run must not fail a listing: report the damage when that run is read.
     fn list<'a>(&'a self, filter: &'a Filter) -> BoxFuture<'a, Result<Vec<Summary>, StoreError>>;
 
-    /// Removes a run with all that it holds, and says whether there was one.
+    /// Removes a run with all that it holds, whoever owns it, and says whether there was one.
     fn delete<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<bool, StoreError>>;
+
+    /// Adds inputs for the run's owner to its inbox, durably, and makes it [due](Summary::due).
+    ///
+    /// They are numbered and stamped while no commit to the run can go ahead. It fails with
+    /// [`StoreError::Conflict`] unless there is a run with the id and the `created` of `run`.
+    /// Without this method, an input fails if another process is at work on its run.
+    fn post<'a>(
+        &'a self,
+        run: &'a Mark,
+        letters: Vec<String>,
+    ) -> BoxFuture<'a, Result<(), StoreError>> {
+        let _ = (run, letters);
+        Box::pin(async { Err(StoreError::Unsupported("post")) })
+    }
+
+    /// Sets a run's label, or with `None` removes it, and says whether there is such a run.
+    fn label<'a>(
+        &'a self,
+        id: &'a str,
+        name: &'a str,
+        value: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<bool, StoreError>> {
+        let _ = (id, name, value);
+        Box::pin(async { Err(StoreError::Unsupported("label")) })
+    }
+
+    /// Takes the leases of runs that are due and that nobody holds, those due longest first, and
+    /// raises their epochs. No run goes to two callers.
+    ///
+    /// The default lists such runs and commits to each. A database can do it in one statement.
+    fn claim<'a>(&'a self, claim: &'a Claim) -> BoxFuture<'a, Result<Claimed, StoreError>> {
+        Box::pin(commit::claim_one_by_one(self, claim))
+    }
+
+    /// Waits until the run's [`Summary::mark`] may differ from `seen`, or the run is gone.
+    ///
+    /// It may end early, but should not end much later. The default waits for half a second.
+    fn changed<'a>(&'a self, seen: &'a Mark) -> BoxFuture<'a, ()> {
+        let _ = seen;
+        Box::pin(tokio::time::sleep(Duration::from_millis(500)))
+    }
+
+    /// What the database's clock showed when this computer's showed `local`. It must not block.
+    fn time_at(&self, local: SystemTime) -> SystemTime {
+        local
+    }
 }
 
 impl<S: Store + ?Sized> Store for Arc<S> {
@@ -60,203 +114,33 @@ impl<S: Store + ?Sized> Store for Arc<S> {
     fn delete<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<bool, StoreError>> {
         (**self).delete(id)
     }
-}
 
-/// What is known of a run without loading it. Its times are kept to the nanosecond.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Summary {
-    /// The run's id.
-    pub id: String,
-    /// The name of its machine.
-    pub machine: String,
-    /// The version of the machine that last wrote to it.
-    pub version: u32,
-    /// Whether it has work to do.
-    pub status: Status,
-    /// The names of its active states, parents first.
-    pub states: Vec<String>,
-    /// When its next timer is due.
-    pub deadline: Option<SystemTime>,
-    /// When it was started. This tells it from an earlier, deleted run with the same id.
-    pub created: SystemTime,
-    /// When it was last written to.
-    pub updated: SystemTime,
-    /// The number of entries in its journal.
-    pub length: u64,
-}
-
-/// Whether a stored run has work to do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Status {
-    /// An actor or a decision is in flight, or was when its process stopped.
-    Running,
-    /// It waits for an event, an answer or a timer, and needs no process until then.
-    Waiting,
-    /// Its machine has finished.
-    Finished,
-}
-
-impl Status {
-    /// Every status.
-    pub const ALL: [Status; 3] = [Status::Running, Status::Waiting, Status::Finished];
-
-    /// Its name in lower case.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Status::Running => "running",
-            Status::Waiting => "waiting",
-            Status::Finished => "finished",
-        }
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-/// One atomic change to a run.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Commit {
-    /// Replaces the run's summary. Its `length` counts the new entries.
-    pub summary: Summary,
-    /// Added to the end of the journal. There may be none.
-    pub entries: Vec<String>,
-    /// The entries that are still read once a checkpoint covers them, such as a conversation's:
-    /// each one's index in `entries`, and a tag that it shares with the rest of its kind.
-    pub tags: Vec<(usize, u64)>,
-    /// If given, replaces the run's checkpoint. It covers the whole journal, the new entries too.
-    pub checkpoint: Option<String>,
-    /// Tags to take off all the run's entries, the new ones too. The entries stay in the journal.
-    pub untag: Vec<u64>,
-}
-
-impl Commit {
-    /// The position of the first new entry, counted from 0.
-    pub fn position(&self) -> u64 {
-        (self.summary.length).saturating_sub(self.entries.len() as u64)
+    fn post<'a>(
+        &'a self,
+        run: &'a Mark,
+        letters: Vec<String>,
+    ) -> BoxFuture<'a, Result<(), StoreError>> {
+        (**self).post(run, letters)
     }
 
-    /// Whether this commit continues the stored run, given as its `created` and its `length`, or
-    /// starts a run where there is none.
-    pub fn follows(&self, stored: Option<(SystemTime, u64)>) -> bool {
-        match self.position() {
-            0 => stored.is_none(),
-            position => stored == Some((self.summary.created, position)),
-        }
+    fn label<'a>(
+        &'a self,
+        id: &'a str,
+        name: &'a str,
+        value: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<bool, StoreError>> {
+        (**self).label(id, name, value)
     }
-}
 
-/// How much of a run to read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
-    /// The checkpoint, the tagged entries before it and all those after it. With no checkpoint, every entry.
-    Latest,
-    /// Every entry, and no checkpoint.
-    Journal,
-    /// The entries from this position on, counted from 0, and no checkpoint.
-    From(u64),
-}
-
-/// A run as it was read.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stored {
-    /// As last committed.
-    pub summary: Summary,
-    /// The checkpoint, if there is one and it was asked for.
-    pub checkpoint: Option<String>,
-    /// With a checkpoint: the entries that it covers and that have a tag, in the journal's order.
-    pub tagged: Vec<String>,
-    /// The entries that were asked for, up to the end of the journal.
-    pub entries: Vec<String>,
-}
-
-/// Which runs to list. A run must meet every condition that is set, so the default matches all.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Filter {
-    /// Its machine has this name.
-    pub machine: Option<String>,
-    /// It has this status.
-    pub status: Option<Status>,
-    /// This state is active, at any depth.
-    pub state: Option<String>,
-    /// Its id starts with exactly this text.
-    pub prefix: Option<String>,
-    /// It has a timer that is due at this time or before.
-    pub due_by: Option<SystemTime>,
-    /// Its id comes after this one. Pass the last id of a page to get the next page.
-    pub after: Option<String>,
-    /// The most runs to list.
-    pub limit: Option<usize>,
-}
-
-impl Filter {
-    /// Whether `run` meets every condition but `limit`.
-    pub fn matches(&self, run: &Summary) -> bool {
-        let is_due = |by| run.deadline.is_some_and(|deadline| deadline <= by);
-        (self.machine.as_ref()).is_none_or(|machine| *machine == run.machine)
-            && self.status.is_none_or(|status| status == run.status)
-            && (self.state.as_ref()).is_none_or(|state| run.states.contains(state))
-            && (self.prefix.as_ref()).is_none_or(|prefix| run.id.starts_with(prefix))
-            && self.due_by.is_none_or(is_due)
-            && self.after.as_ref().is_none_or(|after| run.id > *after)
+    fn claim<'a>(&'a self, claim: &'a Claim) -> BoxFuture<'a, Result<Claimed, StoreError>> {
+        (**self).claim(claim)
     }
-}
 
-/// Why a store could not do what was asked.
-///
-/// A commit that fails with [`Backend`](Self::Backend) may have been written all the same, as when
-/// a connection is lost. After any other error the store is unchanged.
-#[derive(Clone, thiserror::Error)]
-#[non_exhaustive]
-pub enum StoreError {
-    /// Another writer changed, started or deleted the run first.
-    #[error("another writer changed or deleted run `{id}` first; load it again and retry")]
-    Conflict {
-        /// The run.
-        id: String,
-    },
-    /// The data was written by a later release.
-    #[error(
-        "the store has format {found} and this release reads up to {supported}; upgrade agent-core"
-    )]
-    NewerFormat {
-        /// The format of the data.
-        found: u32,
-        /// The newest format that this release knows.
-        supported: u32,
-    },
-    /// The file or database holds something else.
-    #[error("{place} is not a store of runs, and was left as it is; choose another path")]
-    NotAStore {
-        /// What was opened.
-        place: String,
-    },
-    /// What was read is not what was written.
-    #[error("the store is damaged: {what}; restore it from a backup, or delete that run")]
-    Damaged {
-        /// Which part, and how.
-        what: String,
-    },
-    /// There is no room for the write.
-    #[error("the store's disk is full, and nothing was written; free some space and retry")]
-    Full,
-    /// Any other failure of the storage beneath.
-    #[error("the store failed: {0}")]
-    Backend(Arc<dyn Error + Send + Sync>),
-}
-
-/// In words, since this is what `main` prints when it returns one.
-impl fmt::Debug for StoreError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+    fn changed<'a>(&'a self, seen: &'a Mark) -> BoxFuture<'a, ()> {
+        (**self).changed(seen)
     }
-}
 
-impl StoreError {
-    /// Wraps an error, or a message, from the storage beneath.
-    pub fn backend(error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
-        StoreError::Backend(error.into().into())
+    fn time_at(&self, local: SystemTime) -> SystemTime {
+        (**self).time_at(local)
     }
 }

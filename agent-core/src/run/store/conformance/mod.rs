@@ -1,5 +1,7 @@
 //! The rules that every store must keep, as checks.
 
+mod sharing;
+
 use std::fmt::Debug;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -39,7 +41,13 @@ pub async fn conformance(store: &dyn Store) -> Result<(), Violation> {
     conflicts_change_nothing(check("a commit that does not follow changes nothing")).await?;
     races_have_one_winner(check("of racing commits exactly one wins")).await?;
     deletion_is_whole(check("a deleted run leaves nothing behind")).await?;
-    filters_select(check("a list holds the matching runs in order")).await
+    filters_select(check("a list holds the matching runs in order")).await?;
+    sharing::operators_find_runs(check("runs are found by label, request and age")).await?;
+    sharing::leases_exclude(check("only its holder writes under a lease")).await?;
+    sharing::epochs_fence(check("an earlier owner cannot write")).await?;
+    sharing::letters_wait(check("letters wait in order until they are handled")).await?;
+    sharing::claims_take_the_longest_due(check("each run that is due is claimed once")).await?;
+    sharing::changes_are_noticed(check("a wait ends when its run changes")).await
 }
 
 struct Check<'a> {
@@ -89,6 +97,7 @@ impl Check<'_> {
             checkpoint: checkpoint.map(str::to_owned),
             tagged: Vec::new(),
             entries: owned(entries),
+            inbox: Vec::new(),
         };
         let found = self.ok(self.store.read(&last.summary.id, part).await)?;
         self.same(found, Some(expected))
@@ -113,22 +122,21 @@ fn time(seconds: u64) -> SystemTime {
 }
 
 fn commit(id: &str, position: u64, entries: &[&str], checkpoint: Option<&str>) -> Commit {
+    let summary = Summary {
+        id: id.to_owned(),
+        machine: "Order".to_owned(),
+        version: 1,
+        status: Status::Waiting,
+        states: owned(&["Open", "Packing"]),
+        created: time(0),
+        updated: time(position),
+        length: position + entries.len() as u64,
+        ..Summary::default()
+    };
     Commit {
-        summary: Summary {
-            id: id.to_owned(),
-            machine: "Order".to_owned(),
-            version: 1,
-            status: Status::Waiting,
-            states: owned(&["Open", "Packing"]),
-            deadline: None,
-            created: time(0),
-            updated: time(position),
-            length: position + entries.len() as u64,
-        },
         entries: owned(entries),
-        tags: Vec::new(),
         checkpoint: checkpoint.map(str::to_owned),
-        untag: Vec::new(),
+        ..Commit::new(summary)
     }
 }
 

@@ -1,0 +1,114 @@
+//! Keeping a stored run's tasks within its lease.
+//!
+//! This cannot be left to the engine, whose driver may be waiting for a store that never answers.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::task::{Context, Wake, Waker};
+use std::time::{Duration, SystemTime};
+
+use futures::task::AtomicWaker;
+use tokio::time::{Instant, Sleep, sleep_until};
+
+use crate::run::clock;
+
+pub(in crate::run) struct Fence {
+    /// How long work stands still, for the lease to be taken again, before it is dropped.
+    grace: Duration,
+    /// By both clocks, since one stands still while the computer sleeps and the other can be set.
+    open_until: Option<(SystemTime, Instant)>,
+    /// When to drop the work that stands still.
+    drop_at: Option<Instant>,
+    alarm: Option<Pin<Box<Sleep>>>,
+    stir: Arc<Stir>,
+}
+
+/// What may be done with the tasks now.
+pub(super) enum Passage {
+    /// They may be polled, with this waker.
+    Open(Waker),
+    Closed,
+    /// Those that are at work must be dropped.
+    Lost,
+}
+
+/// Notes that a task has been woken, which is all that can be learnt of one without polling it.
+#[derive(Default)]
+struct Stir {
+    is_woken: AtomicBool,
+    driver: AtomicWaker,
+}
+
+impl Wake for Stir {
+    fn wake(self: Arc<Self>) {
+        self.is_woken.store(true, SeqCst);
+        self.driver.wake();
+    }
+}
+
+impl Fence {
+    pub fn new(lease_time: Duration) -> Box<Self> {
+        Box::new(Fence {
+            grace: lease_time / 10,
+            open_until: None,
+            drop_at: None,
+            alarm: None,
+            stir: Arc::default(),
+        })
+    }
+
+    /// Says for how much longer the lease is held.
+    pub(super) fn set(&mut self, left: Option<Duration>) {
+        self.open_until = left.map(|left| (clock::now() + left, Instant::now() + left));
+    }
+
+    /// Forgets for how long work has stood still, since it is meant to.
+    pub(super) fn rest(&mut self) {
+        (self.drop_at, self.alarm) = (None, None);
+    }
+
+    pub(super) fn is_stirred(&self) -> bool {
+        self.stir.is_woken.load(SeqCst)
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        (self.open_until)
+            .is_some_and(|(time, instant)| Instant::now() < instant && clock::now() < time)
+    }
+
+    /// Has `cx` woken when the answer may differ.
+    pub(super) fn poll(&mut self, is_at_work: bool, cx: &mut Context<'_>) -> Passage {
+        self.stir.driver.register(cx.waker());
+        let (passage, next) = match self.open_until.filter(|_| self.is_open()) {
+            Some((_, end)) => {
+                self.drop_at = None;
+                self.stir.is_woken.store(false, SeqCst);
+                (Passage::Open(self.stir.clone().into()), end)
+            }
+            // From now, so that a process which was only paused can take its lease again.
+            None if is_at_work => (
+                Passage::Closed,
+                *self.drop_at.get_or_insert(Instant::now() + self.grace),
+            ),
+            None => {
+                self.rest();
+                return Passage::Closed;
+            }
+        };
+        let alarm = self
+            .alarm
+            .get_or_insert_with(|| Box::pin(sleep_until(next)));
+        if alarm.deadline() != next {
+            alarm.as_mut().reset(next);
+        }
+        match (alarm.as_mut().poll(cx).is_ready(), passage) {
+            (true, Passage::Closed) => Passage::Lost,
+            (true, _) => {
+                self.open_until = None;
+                self.poll(is_at_work, cx)
+            }
+            (false, passage) => passage,
+        }
+    }
+}
