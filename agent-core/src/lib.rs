@@ -55,6 +55,8 @@ pub mod tool_loop;
 
 #[cfg(feature = "run")]
 mod conversation;
+#[cfg(feature = "sqlite")]
+mod database;
 mod declare;
 mod exact;
 mod failure;

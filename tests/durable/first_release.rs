@@ -87,7 +87,7 @@ async fn a_child_machine_goes_on_from_its_request_with_nothing_repeated() {
     assert_eq!(log.keys(), ["child/Working/1/Errand/Working.1/after"]);
 }
 
-fn parent(log: &Log) -> Run<Errand> {
+pub fn parent(log: &Log) -> Run<Errand> {
     errand(log, async |log: Log, call: Invocation| {
         let child = errand(&log, async |log: Log, call: Invocation| {
             log.step(&call, "before").await?;

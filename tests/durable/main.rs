@@ -16,6 +16,7 @@ mod scale;
 mod service;
 mod setbacks;
 mod spy;
+mod sqlite;
 mod stores;
 mod time;
 mod writers;

@@ -93,8 +93,8 @@ async fn new_files_are_private_to_their_owner() {
     };
     let modes: Vec<_> = fs::read_dir(folder.path()).unwrap().map(mode).collect();
     assert_eq!(
-        modes, [0o600; 3],
-        "the database, its log and the log's index"
+        modes, [0o600; 5],
+        "the database, its log, the log's index, the lock and the spare room"
     );
 }
 
@@ -268,9 +268,11 @@ async fn a_read_only_file_is_refused_and_gets_no_side_files() {
     let mut permissions = fs::metadata(&path).unwrap().permissions();
     permissions.set_readonly(true);
     fs::set_permissions(&path, permissions).unwrap();
+    let files = || fs::read_dir(folder.path()).unwrap().count();
+    let before = files();
     let error = refusal_to_open(&path).await;
     assert!(error.to_string().contains("is read-only"), "{error}");
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    assert_eq!(files(), before);
 }
 
 #[tokio::test]

@@ -2,14 +2,17 @@
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, TransactionBehavior};
 
-use super::lock;
-use super::rows::{ADDITIONS, Error, TABLES};
+use super::error::Error;
+use super::presence::Presence;
+use super::spare::Loan;
+use super::tables::{ADDITIONS, TABLES};
+use crate::database::lock;
 use crate::run::store::StoreError;
 
 /// "AGNT", in the file's header.
@@ -17,12 +20,23 @@ const APPLICATION_ID: i32 = 0x4147_4E54;
 /// The layout of the tables, kept as the file's `user_version`.
 const FORMAT: u32 = 2;
 /// How long to wait for another process's write.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long every writer may be held up while readers are awaited, to empty the log.
+const READER_TIMEOUT: Duration = Duration::from_millis(50);
+/// A larger file of format 1 would take too long to rebuild when it is upgraded.
+const LARGEST_TO_REBUILD: u64 = 1 << 30;
 /// No database is shorter, but SQLite would take some shorter files as empty and overwrite them.
 const SMALLEST_PAGE: u64 = 512;
 
-/// Gives a connection to write with and one to read with.
-pub(super) fn open(path: &Path) -> Result<(Connection, Connection), StoreError> {
+pub(super) struct Opened {
+    /// With no links in it, so that all processes find the same files beside it.
+    pub path: PathBuf,
+    pub writer: Connection,
+    pub readers: [Connection; 2],
+    pub presence: Presence,
+}
+
+pub(super) fn open(path: &Path) -> Result<Opened, StoreError> {
     if path == Path::new(":memory:") {
         let why = "`:memory:` is not a file; use `MemoryStore` for runs that need not last";
         return Err(StoreError::backend(why));
@@ -38,7 +52,7 @@ pub(super) fn open(path: &Path) -> Result<(Connection, Connection), StoreError> 
     if !file.is_file() || (1..SMALLEST_PAGE).contains(&file.len()) {
         return Err(Error::Foreign.at(path));
     }
-    let both = || {
+    let connect_all = || {
         let writer = connect(&absolute)?;
         // Reading would leave read-only side files, which fail writes after the file is mended.
         if file.permissions().readonly() || writer.is_readonly(MAIN_DB)? {
@@ -48,12 +62,43 @@ pub(super) fn open(path: &Path) -> Result<(Connection, Connection), StoreError> 
             );
             return Err(Error::Store(StoreError::backend(why)));
         }
-        let (writer, reader) = (prepare(writer)?, connect(&absolute)?);
+        let writer = prepare(writer, file.len())?;
+        let readers = [connect(&absolute)?, connect(&absolute)?];
         // Whichever connection closes last moves the log into the file.
-        make_durable(&reader)?;
-        Ok((writer, reader))
+        readers.iter().try_for_each(make_durable)?;
+        Ok((writer, readers))
     };
-    both().map_err(|error: Error| error.at(path))
+    let real = fs::canonicalize(&absolute).map_err(cannot_open)?;
+    let (writer, readers) = match connect_all() {
+        Err(error) if error.is_full() => {
+            let _room = Loan::take(&real);
+            connect_all()
+        }
+        other => other,
+    }
+    .map_err(|error: Error| error.at(path))?;
+    Ok(Opened {
+        presence: Presence::announce(&real).map_err(cannot_open)?,
+        path: real,
+        writer,
+        readers,
+    })
+}
+
+/// The path of a file that belongs with the database.
+pub(super) fn beside(database: &Path, suffix: &str) -> PathBuf {
+    let mut path = database.as_os_str().to_owned();
+    path.push(suffix);
+    path.into()
+}
+
+/// Opens a file for writing. One that it creates can be read by its owner alone.
+pub(super) fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
 }
 
 /// SQLite gives its side files the permissions of the database.
@@ -62,11 +107,7 @@ fn create_private(path: &Path) -> io::Result<()> {
     // may connect until the descriptor made here is closed.
     static CREATING: Mutex<()> = Mutex::new(());
     let _alone = lock(&CREATING);
-    let mut options = OpenOptions::new();
-    options.write(true).create_new(true);
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    match options.open(path) {
+    match private().create_new(true).open(path) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
     }
@@ -74,9 +115,31 @@ fn create_private(path: &Path) -> io::Result<()> {
 
 fn connect(path: &Path) -> Result<Connection, Error> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(path, flags)?;
-    connection.busy_timeout(BUSY_TIMEOUT)?;
+    let mut connection = Connection::open_with_flags(path, flags)?;
+    connection.set_prepared_statement_cache_capacity(48);
+    wait_for_locks(&mut connection, BUSY_TIMEOUT)?;
     Ok(connection)
+}
+
+/// SQLite's own wait backs off to tenths of a second, and so seldom gets in between a busy process's writes.
+fn wait_for_locks(connection: &mut Connection, timeout: Duration) -> rusqlite::Result<()> {
+    let mut started = Instant::now();
+    connection.busy_handler(Some(move |tries| {
+        if tries == 0 {
+            started = Instant::now();
+        }
+        std::thread::sleep(Duration::from_micros(if tries < 2000 { 200 } else { 2000 }));
+        started.elapsed() < timeout
+    }))
+}
+
+/// Moves the whole log into the database and cuts it to nothing. It gives `false` if others were in the way.
+pub(super) fn empty_log(connection: &mut Connection) -> Result<bool, Error> {
+    wait_for_locks(connection, READER_TIMEOUT)?;
+    let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
+    let is_blocked = connection.query_row(sql, [], |row| row.get::<_, bool>(0));
+    wait_for_locks(connection, BUSY_TIMEOUT)?;
+    Ok(!is_blocked?)
 }
 
 fn make_durable(connection: &Connection) -> rusqlite::Result<()> {
@@ -84,9 +147,19 @@ fn make_durable(connection: &Connection) -> rusqlite::Result<()> {
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
 }
 
-fn prepare(mut connection: Connection) -> Result<Connection, Error> {
+fn prepare(mut connection: Connection, size: u64) -> Result<Connection, Error> {
     make_durable(&connection)?;
-    if format(&connection)? < FORMAT {
+    // Whatever is replaced or deleted is overwritten with zeros.
+    connection.execute_batch("PRAGMA secure_delete = ON")?;
+    let found = format(&connection)?;
+    if found == 1 && size <= LARGEST_TO_REBUILD {
+        // The first release left what it deleted in the file. Lack of room for this must not keep the store shut.
+        if let Err(error) = connection.execute_batch("VACUUM") {
+            tracing::warn!(%error, "the text of runs that were deleted earlier may remain in the file");
+        }
+        let _ = empty_log(&mut connection);
+    }
+    if found < FORMAT {
         let changing = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         // Another process may have been first.
         for tables in &[TABLES, ADDITIONS][format(&changing)? as usize..] {

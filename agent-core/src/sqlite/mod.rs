@@ -1,19 +1,35 @@
 //! A store of runs in one SQLite file.
 
+mod changes;
+mod claim;
+mod erase;
+mod error;
 mod file;
-mod rows;
+mod flush;
+mod list;
+mod presence;
+mod read;
+mod spare;
+mod tables;
+mod write;
 
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::{fmt, mem};
+use std::sync::{Arc, Mutex};
 
-use futures::FutureExt;
-use futures::future::{Shared, join_all};
 use rusqlite::Connection;
-use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
-use crate::run::store::{BoxFuture, Commit, Filter, Part, Store, StoreError, Stored, Summary};
+use self::error::Error;
+use self::flush::{Flusher, Job};
+use self::presence::{Leases, Presence};
+use self::write::{Done, Write};
+use crate::database::lock;
+use crate::database::queue::Queue;
+use crate::database::watch::Watch;
+use crate::run::store::{
+    BoxFuture, Claim, Claimed, Commit, Filter, Mark, Part, Store, StoreError, Stored, Summary,
+};
 
 /// Keeps runs in a SQLite file, which several processes on one computer can share.
 ///
@@ -34,38 +50,26 @@ use crate::run::store::{BoxFuture, Commit, Filter, Part, Store, StoreError, Stor
 #[derive(Clone)]
 pub struct SqliteStore {
     database: Arc<Database>,
+    /// Apart from the database, which work on other threads may keep open a little longer.
+    _presence: Arc<Presence>,
 }
 
 struct Database {
     path: PathBuf,
+    /// What this store is called in the leases that it takes.
+    holder: i64,
     /// Apart from the writer, so that a read never waits for a sync.
     reader: Mutex<Connection>,
+    /// Looks for changes and for work, which a long listing must not hold up.
+    lookout: Mutex<Connection>,
     writer: Mutex<Connection>,
-    queue: Mutex<Queue>,
+    queue: Queue<Job, Done>,
+    watch: Arc<Watch>,
 }
 
-#[derive(Default)]
-struct Queue {
-    commits: Vec<Commit>,
-    replies: Vec<oneshot::Sender<Result<(), StoreError>>>,
-    has_flusher: bool,
-    /// Commits that nobody waits for any more. They will still be written, so reads wait for them.
-    abandoned: Vec<Shared<Written>>,
-}
-
-type Written = oneshot::Receiver<Result<(), StoreError>>;
-
-/// A caller's wait for its commit, which the queue takes over if that is dropped.
-struct Awaited<'a> {
-    written: Option<Written>,
-    queue: &'a Mutex<Queue>,
-}
-
-impl Drop for Awaited<'_> {
-    fn drop(&mut self) {
-        if let Some(written) = self.written.take().filter(|it| !it.is_terminated()) {
-            lock(self.queue).abandoned.push(written.shared());
-        }
+impl Database {
+    fn leases(&self) -> Leases<'_> {
+        Leases::now(&self.path, self.holder)
     }
 }
 
@@ -76,58 +80,46 @@ impl SqliteStore {
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         let path = path.as_ref().to_owned();
         let opened = spawn_blocking(move || {
-            let (writer, reader) = file::open(&path)?;
+            let opened = file::open(&path)?;
+            let [reader, lookout] = opened.readers.map(Mutex::new);
             let database = Arc::new(Database {
-                path,
-                reader: Mutex::new(reader),
-                writer: Mutex::new(writer),
-                queue: Mutex::default(),
+                path: opened.path,
+                holder: opened.presence.holder,
+                reader,
+                lookout,
+                writer: Mutex::new(opened.writer),
+                queue: Queue::default(),
+                watch: Arc::default(),
             });
-            Ok(SqliteStore { database })
+            erase::finish_interrupted(&database);
+            Ok(SqliteStore {
+                database,
+                _presence: Arc::new(opened.presence),
+            })
         });
         opened.await.map_err(StoreError::backend)?
     }
 
-    fn off_thread<T: Send + 'static>(
+    async fn off_thread<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Database) -> Result<T, rows::Error> + Send + 'static,
-    ) -> BoxFuture<'_, Result<T, StoreError>> {
+        work: impl FnOnce(&Database) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, StoreError> {
         let database = self.database.clone();
-        Box::pin(async move {
-            let abandoned = {
-                let abandoned = &mut lock(&database.queue).abandoned;
-                abandoned.retain(|written| written.peek().is_none());
-                abandoned.clone()
-            };
-            join_all(abandoned).await;
-            let done = spawn_blocking(move || work(&database).map_err(|e| e.at(&database.path)));
-            done.await.map_err(StoreError::backend)?
-        })
+        database.queue.settle().await;
+        let done = spawn_blocking(move || work(&database).map_err(|e| e.at(&database.path)));
+        done.await.map_err(StoreError::backend)?
+    }
+
+    async fn submit(&self, job: Job) -> Result<Done, StoreError> {
+        let start = || Flusher::start(self.database.clone());
+        self.database.queue.submit(job, start).await
     }
 }
 
 impl Store for SqliteStore {
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<(), StoreError>> {
-        Box::pin(async move {
-            let (reply, written) = oneshot::channel();
-            let has_flusher = {
-                let mut queue = lock(&self.database.queue);
-                queue.commits.push(commit);
-                queue.replies.push(reply);
-                mem::replace(&mut queue.has_flusher, true)
-            };
-            if !has_flusher {
-                let flusher = Flusher(Some(self.database.clone()));
-                spawn_blocking(move || flusher.flush());
-            }
-            let gone = |_| StoreError::backend("the runtime shut down before the write");
-            let queue = &self.database.queue;
-            let mut awaited = Awaited {
-                written: None,
-                queue,
-            };
-            awaited.written.insert(written).await.map_err(gone)?
-        })
+        let job = Job::Write(Write::Commit(Box::new(commit)));
+        Box::pin(async move { self.submit(job).await.map(drop) })
     }
 
     fn read<'a>(
@@ -136,61 +128,70 @@ impl Store for SqliteStore {
         part: Part,
     ) -> BoxFuture<'a, Result<Option<Stored>, StoreError>> {
         let id = id.to_owned();
-        self.off_thread(move |database| rows::read(&mut lock(&database.reader), &id, part))
+        Box::pin(self.off_thread(move |database| {
+            read::read(
+                &mut lock(&database.reader),
+                &mut database.leases(),
+                &id,
+                part,
+            )
+        }))
     }
 
     fn list<'a>(&'a self, filter: &'a Filter) -> BoxFuture<'a, Result<Vec<Summary>, StoreError>> {
         let filter = filter.clone();
-        self.off_thread(move |database| rows::list(&lock(&database.reader), &filter))
+        Box::pin(self.off_thread(move |database| {
+            list::list(&mut lock(&database.reader), &mut database.leases(), &filter)
+        }))
     }
 
     fn delete<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<bool, StoreError>> {
-        let id = id.to_owned();
-        self.off_thread(move |database| rows::delete(&mut lock(&database.writer), &id))
+        Box::pin(async move { Ok(self.submit(Job::Delete(id.to_owned())).await?.found_run) })
     }
-}
 
-/// The duty to write the queue until it is empty.
-struct Flusher(Option<Arc<Database>>);
+    fn post<'a>(
+        &'a self,
+        run: &'a Mark,
+        letters: Vec<String>,
+    ) -> BoxFuture<'a, Result<(), StoreError>> {
+        let job = Job::Write(Write::Post(run.clone(), letters));
+        Box::pin(async move { self.submit(job).await.map(drop) })
+    }
 
-impl Flusher {
-    fn flush(mut self) {
-        while let Some(database) = &self.0 {
-            let mut queue = lock(&database.queue);
-            let commits = mem::take(&mut queue.commits);
-            let replies = mem::take(&mut queue.replies);
-            drop(queue);
-            let results = rows::write(&mut lock(&database.writer), &commits);
-            let results: Vec<_> = (results.into_iter())
-                .map(|result| result.map_err(|error| error.at(&database.path)))
-                .collect();
-            let mut queue = lock(&database.queue);
-            queue.has_flusher = !queue.commits.is_empty();
-            let is_done = !queue.has_flusher;
-            if is_done {
-                queue.abandoned.clear();
+    fn label<'a>(
+        &'a self,
+        id: &'a str,
+        name: &'a str,
+        value: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<bool, StoreError>> {
+        let job = Job::Write(Write::Label {
+            id: id.to_owned(),
+            name: name.to_owned(),
+            value: value.map(str::to_owned),
+        });
+        Box::pin(async move { Ok(self.submit(job).await?.found_run) })
+    }
+
+    fn claim<'a>(&'a self, claim: &'a Claim) -> BoxFuture<'a, Result<Claimed, StoreError>> {
+        Box::pin(async move {
+            // Most claims find nothing, and need not take the write lock to learn that.
+            let asked = claim.clone();
+            let peek = self.off_thread(move |database| {
+                claim::peek(&lock(&database.lookout), &mut database.leases(), &asked)
+            });
+            if let Some(nothing) = peek.await? {
+                return Ok(nothing);
             }
-            drop(queue);
-            // Let go before replying, so that a caller who then drops the store closes the file.
-            self.0.take_if(|_| is_done);
-            for (reply, result) in replies.into_iter().zip(results) {
-                let _ = reply.send(result);
-            }
-        }
+            let done = self.submit(Job::Write(Write::Claim(claim.clone()))).await?;
+            Ok(done.claimed)
+        })
     }
-}
 
-impl Drop for Flusher {
-    /// A runtime that shuts down drops its blocking tasks, and other runtimes may share the store.
-    fn drop(&mut self) {
-        if let Some(database) = &self.0 {
-            *lock(&database.queue) = Queue::default();
-        }
+    fn changed<'a>(&'a self, seen: &'a Mark) -> BoxFuture<'a, ()> {
+        Box::pin(self.database.watch.changed(seen, |poller| {
+            tokio::spawn(changes::poll(Arc::downgrade(&self.database), poller));
+        }))
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl fmt::Debug for SqliteStore {
