@@ -1,21 +1,10 @@
-// The pages come from tests/inspect/pages.rs and the examples: see .ci/browser.
+// Stepping through a run, its diagram and its context.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { open } from "./offline.js";
-
-const path = (name) => `${process.env.PAGES}/${name}`;
-const expected = JSON.parse(readFileSync(path("expected.json"), "utf8"));
-
-const place = async (page) => (await page.textContent("#place")).trim();
-const lit = (page, how) => page.locator(`#diagram .${how} .name`).allTextContents();
-const section = (page, title) => page.locator("#details section", { has: page.locator("h3", { hasText: title }) });
-
-async function assertShows(locator, ...parts) {
-  const text = await locator.textContent();
-  for (const part of parts) assert.ok(text.includes(part), `${part} is not in ${text}`);
-}
+import { assertShows, expected, lit, path, place, search, section } from "./pages.js";
 
 test("keys move through the steps, and light states and arms", async (t) => {
   const page = await open(t, path("desk.html"));
@@ -52,7 +41,7 @@ test("the mouse picks a step by its row, a button, a state or the scrubber", asy
 test("a step shows what led to it and what it changed", async (t) => {
   const page = await open(t, path("desk.html"), { hash: "#1" });
   await assertShows(section(page, "Actor"), "Tool look_up", "found </script>", "11 in, 4 out");
-  await assertShows(section(page, "Asked of the host"), "approved");
+  await assertShows(section(page, "Asked of the host"), "Approved");
   await assertShows(section(page, "Changes"), "ctx.note");
   await page.keyboard.press("j");
   await assertShows(section(page, "Decision"), "1 withheld", "nobody is <b>above</b> | 上", "Attempt 1 rejected", "Decided Pay");
@@ -100,6 +89,13 @@ test("the theme follows the reader's, and can be switched", async (t) => {
   assert.deepEqual(await papers(), ["rgb(255, 255, 255)", "rgb(255, 255, 255)"]);
 });
 
+test("the theme is kept when the page is opened again", async (t) => {
+  const page = await open(t, path("desk.html"));
+  await page.keyboard.press("t");
+  await page.reload();
+  assert.equal(await page.evaluate(() => getComputedStyle(document.body).backgroundColor), "rgb(13, 17, 23)");
+});
+
 test("of 10,000 steps only what is in view is built", async (t) => {
   const page = await open(t, path("long.html"));
   await page.keyboard.press("End");
@@ -115,10 +111,9 @@ test("of 10,000 steps only what is in view is built", async (t) => {
   await page.locator("#steps").evaluate((list) => (list.scrollTop = list.scrollHeight / 2));
   await page.click("#step-5005");
   await assertShows(section(page, "Context"), "5,005 items");
-  await page.keyboard.press("/");
-  await page.keyboard.type(" MESSAGE 777: ");
-  await assertShows(page.locator("#found"), "10 steps found");
-  await page.keyboard.press("Enter");
+  const began = performance.now();
+  assert.equal(await search(page, " 777:  WHERE "), "10 steps found");
+  t.diagnostic(`the first search took ${Math.round(performance.now() - began)} ms`);
   await page.keyboard.press("j");
   assert.equal(await place(page), "1777 / 10000");
 

@@ -12,8 +12,8 @@ const browser = await chromium.launch({
 after(() => browser.close());
 
 /** Opens `file` for the test `t`. The page may load only what is under the path `within`. */
-export async function open(t, file, { hash = "", within = file, colorScheme = "light" } = {}) {
-  const context = await browser.newContext({ offline: true, colorScheme, viewport: { width: 1400, height: 860 } });
+export async function open(t, file, { hash = "", within = file, colorScheme = "light", width = 1400 } = {}) {
+  const context = await browser.newContext({ offline: true, colorScheme, viewport: { width, height: 860 } });
   const page = await context.newPage();
   const faults = [];
   page.on("request", (request) => request.url().startsWith(pathToFileURL(within).href) || faults.push(`request: ${request.url()}`));

@@ -32,10 +32,8 @@ async fn an_actors_step_has_its_turns_tool_calls_and_approvals() {
     assert_eq!(tokens, [11, 20]);
     let found = format!("found {HOSTILE}");
     assert_eq!(reports(step, "tool_result")[0]["outcome"]["Ok"], found);
-    assert_eq!(
-        step["answers"],
-        json!([[step["requests"][0]["key"], "approve"]])
-    );
+    assert_eq!(reports(step, "request")[0]["request"], 0);
+    assert_eq!(run["requests"][0]["answer"], "approve");
 }
 
 #[tokio::test]
@@ -79,7 +77,9 @@ async fn a_live_run_is_shown_as_far_as_it_has_got() {
     let run = run_in(&page::<Desk>(&store, ID).await);
     assert!(!driving.is_finished());
     assert_eq!(run["status"], "waiting");
-    assert_eq!(run["since"]["requests"][0]["name"], "look_up");
+    assert_eq!(reports(&run["since"], "request")[0]["request"], 0);
+    assert_eq!(run["requests"][0]["name"], "look_up");
+    assert_eq!(run["requests"][0]["is_open"], true);
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@
 //! impls, which take no context, so the logs are lent to the thread meanwhile.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::{fmt, mem};
 
@@ -33,6 +33,16 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
+    /// Each message, and what it is to the conversation.
+    #[cfg(feature = "inspect")]
+    pub fn lines(&self) -> impl Iterator<Item = (&Message, Kind)> {
+        let mut marks = self.marks.iter().peekable();
+        self.messages.iter().enumerate().map(move |(at, message)| {
+            let mark = marks.next_if(|it| it.at == at);
+            (message, mark.map_or(Kind::Said, |it| it.kind))
+        })
+    }
+
     /// The messages that were said, each with its line's number in the log.
     #[cfg(feature = "run")]
     pub fn into_said(self) -> impl Iterator<Item = (usize, Message)> {
@@ -138,6 +148,22 @@ impl Logs {
     pub fn take_back(&mut self) {
         self.met.clear();
         (self.logs.values_mut()).for_each(|log| log.lineage = Lineage::new(log.size(), None));
+    }
+
+    /// Those of the `digests` that no message of these logs has.
+    pub fn lacking(&self, mut digests: HashSet<u64>) -> HashSet<u64> {
+        // What is sought is nearly always among the last lines.
+        let mut lines = self
+            .logs
+            .values()
+            .rev()
+            .flat_map(|it| it.lines.iter().rev());
+        while !digests.is_empty()
+            && let Some(line) = lines.next()
+        {
+            digests.remove(&line.message.digest());
+        }
+        digests
     }
 
     /// Forgets what was written, since it will not be stored.

@@ -1,7 +1,7 @@
 //! Turns a run into one HTML file that needs no network and no server.
 //!
-//! The page has the machine's diagram and a timeline. Each step shows its input, what it changed,
-//! what the model was offered, and every attempt, model turn and tool call that led to it.
+//! The page has the conversation, the machine's diagram and a timeline. Each step shows its input,
+//! what it changed, and every attempt, tool call and model turn that led to it, with what that was asked.
 //!
 //! It is made from the run's journal, so the run may be live or only stored. To inspect one that
 //! need not last, keep it in a [`MemoryStore`](crate::run::store::MemoryStore):
@@ -41,12 +41,14 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The page holds the run's context, inputs and model replies. Share it as you would the store.
+//! The page holds the run's context, inputs, prompts and replies. Share it as you would the store.
 
 mod context;
 mod diff;
 mod glance;
+mod prompts;
 mod timeline;
+mod work;
 
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
@@ -59,14 +61,20 @@ use crate::run::store::Store;
 use crate::run::{self, History};
 
 const TEMPLATE: &str = include_str!("page/page.html");
-const STYLE: &str = include_str!("page/page.css");
+const STYLE: &str = concat!(include_str!("page/page.css"), include_str!("page/talk.css"));
 const SCRIPT: &str = concat!(
     include_str!("page/run.js"),
+    include_str!("page/prompts.js"),
+    include_str!("page/steps.js"),
     include_str!("page/values.js"),
+    include_str!("page/messages.js"),
     include_str!("page/work.js"),
     include_str!("page/details.js"),
+    include_str!("page/talk.js"),
+    include_str!("page/search.js"),
     include_str!("page/diagram.js"),
     include_str!("page/timeline.js"),
+    include_str!("page/panes.js"),
     include_str!("page/main.js"),
 );
 

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::context::Follower;
 use super::diff::{Change, Differ};
-use crate::invocation::{HostRequest, Progress};
+use super::prompts::Prompts;
+use super::work::{self, Request, Work};
 use crate::machine::{Job, Machine, Move, Persist, WorkId};
 use crate::run::{self, History, Replay, Source, clock};
 
@@ -23,6 +24,12 @@ struct Timeline<'a> {
     steps: Vec<Entry<'a>>,
     /// What has happened since the last step.
     since: Work<'a>,
+    /// Every request to the host, for work to refer to.
+    requests: Vec<Request<'a>>,
+    #[serde(flatten)]
+    prompts: Prompts,
+    /// Why some of its work cannot go on.
+    stop: Option<&'a str>,
     /// Each distinct footing, for steps to refer to.
     footings: Vec<Footing>,
     /// Why the replay ended before the run did.
@@ -46,17 +53,6 @@ struct Recorded<'a> {
     source: Source,
     input: &'a Value,
     arms: &'a [String],
-}
-
-/// What actors, decisions and the host did between two steps.
-#[derive(Serialize)]
-struct Work<'a> {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    reports: Vec<(Option<u64>, &'a str, &'a Progress)>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    requests: Vec<&'a HostRequest>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    answers: Vec<(&'a str, &'a Value)>,
 }
 
 #[derive(Serialize)]
@@ -86,6 +82,7 @@ pub(super) fn to_json<M: Persist + Serialize>(history: &History<M>) -> String {
     let first = history.steps().next().map(|step| step.at);
     let began = first.map_or(summary.created, |at| at.min(summary.created));
     let mut steps = Vec::new();
+    let mut reader = work::Reader::new(history);
     for step in [None].into_iter().chain(history.steps().map(Some)) {
         let (number, at) = step.map_or((0, began), |it| (it.number, it.at));
         steps.push(Entry {
@@ -95,18 +92,23 @@ pub(super) fn to_json<M: Persist + Serialize>(history: &History<M>) -> String {
                 input: &step.input,
                 arms: &step.arms,
             }),
-            work: work(history, number),
+            work: reader.before(number),
             replayed: None,
         });
     }
     let mut scribe = Scribe::default();
     let problem = scribe.replay(history, &mut steps).err();
+    let since = reader.before(steps.len() as u64);
+    let (requests, prompts) = reader.finish();
     let timeline = Timeline {
         id: &summary.id,
         status: summary.status.name(),
         chart,
         arms: (0..chart.arms.len()).map(|it| chart.arm_name(it)).collect(),
-        since: work(history, steps.len() as u64),
+        since,
+        requests,
+        prompts,
+        stop: summary.stop.as_deref(),
         steps,
         footings: scribe.footings,
         problem: problem.map(|error| error.to_string()),
@@ -115,19 +117,7 @@ pub(super) fn to_json<M: Persist + Serialize>(history: &History<M>) -> String {
     serde_json::to_string(&timeline).expect("a timeline has only text, numbers and JSON")
 }
 
-fn work<M: Persist>(history: &History<M>, number: u64) -> Work<'_> {
-    let (requests, answers) = history.requests(number);
-    let reports = history.reports(number);
-    Work {
-        reports: reports
-            .map(|it| (it.visit, &*it.key, &it.progress))
-            .collect(),
-        requests,
-        answers,
-    }
-}
-
-fn millis(time: SystemTime) -> i64 {
+pub(super) fn millis(time: SystemTime) -> i64 {
     clock::nanos(time) / 1_000_000
 }
 

@@ -4,7 +4,9 @@ use std::any::Any;
 
 use futures::future::BoxFuture;
 
-use super::{Answer, HostRequest, Interest, Overspent, Progress, Purchase, Record, Spend};
+use super::{
+    Answer, Exchange, HostRequest, Interest, Overspent, Progress, Purchase, Record, Spend,
+};
 use crate::Failure;
 
 /// What a driver gives the actors and decisions that it starts. There is one for tokio and one for Temporal.
@@ -36,6 +38,14 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Takes progress from the scope `key`, which may be `inside` a tool call. It must not block.
     fn report(&self, key: &str, inside: Option<&str>, progress: Progress);
+
+    /// Whether a journal keeps what models are asked. If not, no [`Exchange`] is built.
+    fn keeps_exchanges(&self) -> bool {
+        false
+    }
+
+    /// Takes a model turn that has ended. It must not block.
+    fn keep_exchange(&self, _: Exchange) {}
 
     /// Gives the machine an event, which is never a `#[host]` one, and resolves when it is taken or refused.
     ///

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
@@ -32,6 +32,7 @@ struct Inner {
     content: Content,
     /// That of the turn in which it came.
     origin: Option<Arc<Origin>>,
+    digest: OnceLock<u64>,
     #[cfg(feature = "_transport")]
     written: crate::transport::Written,
 }
@@ -148,6 +149,13 @@ impl Message {
         &self.0.written
     }
 
+    /// The same for equal messages. Journals refer to messages by it, so it must never change.
+    pub(crate) fn digest(&self) -> u64 {
+        let whole = || crate::invocation::digest(self).unwrap_or_default();
+        // Any reader of JSON has 53 bits of a number.
+        *self.0.digest.get_or_init(|| (whole() >> 75) as u64)
+    }
+
     pub(super) fn origin(&self) -> Option<&Origin> {
         self.0.origin.as_deref()
     }
@@ -181,6 +189,7 @@ impl Message {
         Self(Arc::new(Inner {
             content,
             origin: None,
+            digest: OnceLock::new(),
             #[cfg(feature = "_transport")]
             written: Default::default(),
         }))
@@ -193,6 +202,7 @@ impl Message {
     fn edit(mut self, change: impl FnOnce(&mut Content)) -> Self {
         let inner = self.inner_mut();
         change(&mut inner.content);
+        inner.digest.take();
         #[cfg(feature = "_transport")]
         {
             inner.written = Default::default();

@@ -1,5 +1,8 @@
 //! A run's past: reading it, replaying it, checking it and forking it.
 
+#[cfg(feature = "inspect")]
+pub(crate) mod happenings;
+
 use std::fmt;
 use std::marker::PhantomData;
 use std::time::SystemTime;
@@ -127,27 +130,6 @@ impl<M: Persist> History<M> {
         })
     }
 
-    /// The requests to the host that were made where [`reports`](Self::reports) looks, and the
-    /// answers that were given there, each with its request's key.
-    #[cfg(feature = "inspect")]
-    pub(crate) fn requests(
-        &self,
-        number: u64,
-    ) -> (
-        Vec<&crate::invocation::HostRequest>,
-        Vec<(&str, &serde_json::Value)>,
-    ) {
-        let (mut asked, mut answers) = (Vec::new(), Vec::new());
-        for entry in self.before(number) {
-            match entry {
-                Entry::Asked { request, .. } => asked.push(request),
-                Entry::Answered { record, .. } => answers.push((&*record.key, &record.output)),
-                _ => {}
-            }
-        }
-        (asked, answers)
-    }
-
     /// The entries from the step before `number` up to it.
     fn before(&self, number: u64) -> &[Entry] {
         let position = |number| self.position(number).unwrap_or(self.entries.len());
@@ -259,6 +241,7 @@ impl<M: Persist> History<M> {
                 Entry::Messages(_)
                 | Entry::Rewound { .. }
                 | Entry::Spent { .. }
+                | Entry::Exchange(_)
                 | Entry::Progress(_) => writer.add(entry)?,
                 _ => {}
             }

@@ -40,3 +40,5 @@ pub use observer::{Observer, Update};
 pub use outcome::{Outcome, RunError};
 pub use runnable::Runnable;
 pub use service::{DEFAULT_CONCURRENCY, Service};
+#[cfg(feature = "inspect")]
+pub(crate) use {history::happenings::Happening, journal::exchange};

@@ -132,6 +132,8 @@ pub(super) struct Session<'a, G, M> {
     streamed: Option<Invocation>,
     /// Whether the last turn was recorded in stored format 1.
     is_format_1: bool,
+    /// The last turn's messages and reply, if a journal must be told what `before_turn` changed in them.
+    earlier: Vec<Message>,
 }
 
 impl ToolLoop {
@@ -163,6 +165,7 @@ impl ToolLoop {
             rejections: 0,
             streamed: None,
             is_format_1: false,
+            earlier: Vec::new(),
         };
         // Boxed, or the futures of actors and tools that nest loops would outgrow the stack.
         let ended = Box::pin(session.run()).await;
@@ -295,11 +298,12 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             exact: true,
             tools: has_hook.then(|| self.toolbox.changed_names()).flatten(),
         };
+        let asked = (request, &*self.earlier);
         let (turn, is_live) = (scope.clone(), &AtomicBool::new(false));
         let (Ok(taken) | Err(taken)) = scope
             .once(input, |scope| async move {
                 is_live.store(true, Ordering::Relaxed);
-                match turn::take(model, request, (attempt, Showing::Shown), clock, scope).await {
+                match turn::take(model, asked, (attempt, Showing::Shown), clock, scope).await {
                     Ok(reply) => Ok(Taken { reply, setting }),
                     // Unrecorded, a replay would call the hook again, and might end with another history.
                     Err(reply) if has_hook && reply.is_over_budget() => {
@@ -309,6 +313,12 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
                 }
             })
             .await;
+        if has_hook && turn.records() {
+            self.earlier = request.messages.to_vec();
+            if let Reply::Whole(whole) = &taken.reply {
+                self.earlier.push(whole.message.clone());
+            }
+        }
         transcript.messages.drain(..lead);
 
         let keeps = taken.setting.exact;

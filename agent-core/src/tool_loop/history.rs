@@ -225,7 +225,7 @@ pub(crate) fn named_twice(name: &str) -> String {
     format!("two tools are named `{name}`; rename one")
 }
 
-fn result_text(result: &Value) -> String {
+pub(crate) fn result_text(result: &Value) -> String {
     match result {
         Value::String(text) if !text.is_empty() => text.clone(),
         // Through `to_string` on the value, every piece would pass through a formatter.

@@ -33,7 +33,7 @@ pub(crate) async fn take_turn(
 ) -> Result<Message, TurnError> {
     let clock = Clock(scope.time(None));
     let (Ok(reply) | Err(reply)) =
-        turn::take(model, request, (attempt, showing), &clock, scope).await;
+        turn::take(model, (request, &[]), (attempt, showing), &clock, scope).await;
     match reply {
         Reply::Whole(turn) => Ok(turn.message),
         Reply::Failed { error, .. } => Err(TurnError::Model(error)),

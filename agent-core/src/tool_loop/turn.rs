@@ -11,9 +11,10 @@ use tracing::Instrument;
 use super::clock::{Clock, unless_cancelled};
 use super::{StopReason, estimate, trace};
 use crate::Failure;
-use crate::invocation::{Interest, Invocation, Progress, Purchase, Spend};
+use crate::invocation::{Interest, Invocation, Progress, Purchase, Purpose, Spend};
 use crate::model::{
-    Delta, DeltaSink, Model, ModelError, Origin, Prices, Request, Turn, Usage, repair_calls,
+    Delta, DeltaSink, Message, Model, ModelError, Origin, Prices, Request, Turn, Usage,
+    repair_calls,
 };
 
 /// How a turn ended. Failures are recorded too, so that a replay takes the path that the first try took.
@@ -34,6 +35,16 @@ pub(crate) enum Showing {
     Kept,
     /// Only what it cost, since it answers nobody.
     Hidden,
+}
+
+impl Showing {
+    fn purpose(self) -> Purpose {
+        match self {
+            Self::Shown => Purpose::Work,
+            Self::Kept => Purpose::State,
+            Self::Hidden => Purpose::Summary,
+        }
+    }
 }
 
 impl Reply {
@@ -77,9 +88,11 @@ pub(super) struct Setting {
 }
 
 /// Takes a turn as the sub-step `scope`. An `Err` is not recorded: it is a turn that a resume must take again.
+///
+/// `earlier` is as in [`Exchange`](crate::invocation::Exchange).
 pub(super) async fn take(
     model: &impl Model,
-    request: Request<'_>,
+    (request, earlier): (Request<'_>, &[Message]),
     (attempt, showing): (u32, Showing),
     clock: &Clock,
     scope: Invocation,
@@ -121,6 +134,7 @@ pub(super) async fn take(
     let bill = Bill {
         listener: &listener,
         request,
+        earlier,
         prices,
         is_paid: false,
         showing,
@@ -134,10 +148,7 @@ pub(super) async fn take(
         Err(_) => None,
     };
     let spend = bill.pay(&ended, origin);
-    let text = listener
-        .text
-        .into_inner()
-        .unwrap_or_else(PoisonError::into_inner);
+    let text = std::mem::take(&mut *crate::invocation::lock(&listener.text));
 
     let (usage, reply) = match &ended {
         Ok(Ok(turn)) => (turn.usage, Ok(&turn.message)),
@@ -171,7 +182,7 @@ pub(super) async fn take(
         elapsed: began.elapsed(),
         failure: reply.err(),
     });
-    match ended {
+    let reply = match ended {
         // Before the turn is recorded, so that a replay runs the very calls that were run.
         Ok(Ok(Turn { message, usage })) => Ok(Reply::Whole(Turn {
             message: repair_calls(message.without_origin(), tools),
@@ -180,7 +191,13 @@ pub(super) async fn take(
         Ok(Err(error)) => Ok(Reply::Failed { error, text }),
         Err(by @ StopReason::Cancelled) => Err(Reply::Interrupted { by, text }),
         Err(by) => Ok(Reply::Interrupted { by, text }),
-    }
+    };
+    let message = match &reply {
+        Ok(Reply::Whole(turn)) => Some(&turn.message),
+        _ => None,
+    };
+    scope.keep_exchange(showing.purpose(), (&request, earlier), message);
+    reply
 }
 
 fn priced(usage: Usage, prices: Option<Prices>) -> Spend {
@@ -199,6 +216,7 @@ fn priced(usage: Usage, prices: Option<Prices>) -> Spend {
 struct Bill<'a> {
     listener: &'a Listener<'a>,
     request: Request<'a>,
+    earlier: &'a [Message],
     prices: Option<Prices>,
     is_paid: bool,
     showing: Showing,
@@ -249,6 +267,11 @@ impl Drop for Bill<'_> {
     fn drop(&mut self) {
         if !self.is_paid {
             self.listener.scope.add(self.estimate());
+            (self.listener.scope).keep_exchange(
+                self.showing.purpose(),
+                (&self.request, self.earlier),
+                None,
+            );
             if self.showing == Showing::Shown && self.received() > 0 {
                 self.listener.scope.report(|| Progress::Void);
             }

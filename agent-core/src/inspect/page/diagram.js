@@ -4,8 +4,7 @@ const stage = byId("diagram");
 const drawing = stage.querySelector("svg");
 const { width: drawnWidth, height: drawnHeight } = drawing.viewBox.baseVal;
 /** Below this the labels cannot be read, so a large chart opens scrolled, not fitted. */
-const LEGIBLE = 0.55;
-const SCROLLED = 0.75;
+const LEGIBLE = 0.92;
 const MARGIN = 40;
 
 let scale = 1;
@@ -73,7 +72,7 @@ function watchDiagram(current, onPick) {
   };
 
   new ResizeObserver(() => {
-    if (!isZoomed) zoom(fittingScale() < LEGIBLE ? SCROLLED : fittingScale());
+    if (!isZoomed) zoom(Math.max(fittingScale(), LEGIBLE));
     revealActive(current());
-  }).observe(byId("stage"));
+  }).observe(stage, { box: "border-box" });
 }

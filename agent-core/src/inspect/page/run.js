@@ -1,6 +1,7 @@
 // The run that timeline.rs wrote, and its context at any step.
 // These files are joined into one module, in the order that mod.rs lists them.
 
+/** @returns {any} */
 const byId = (id) => document.getElementById(id);
 
 /** Parses JSON, and keeps the digits of integers too long for a JavaScript number. */
@@ -11,38 +12,10 @@ function parse(json) {
 }
 
 const run = parse(byId("run").textContent);
-const { chart, steps } = run;
+const { chart } = run;
+/** @type {Step[]} */
+const steps = run.steps;
 const lastStep = steps.length - 1;
-
-// Work that has led to no step, such as a decision that failed, gets a place after the last one.
-if (Object.keys(run.since).length) {
-  const { footing, pending } = steps[lastStep];
-  steps.push({ ...run.since, at: run.updated, footing, pending, isUnfinished: true });
-}
-
-/** The name of each visit's actor or timer. */
-const visits = new Map();
-const answers = new Map(steps.flatMap((step) => step.answers ?? []));
-const totals = { calls: 0, input_tokens: 0, output_tokens: 0, cost: 0 };
-
-for (const [number, step] of steps.entries()) {
-  step.number = number;
-  step.reports = (step.reports ?? []).map(([visit, key, progress]) => ({ visit, key, ...progress }));
-  for (const [visit, wait] of step.pending ?? []) {
-    const { kind } = chart.waits[wait];
-    const name = kind.timer ? `after ${kind.timer}` : chart.actors[kind.actor].name;
-    visits.set(visit, name);
-  }
-  step.spend = { calls: 0, input_tokens: 0, output_tokens: 0, cost: 0 };
-  for (const { spend } of step.reports.filter((report) => report.spend)) {
-    for (const name in totals) {
-      step.spend[name] += spend[name];
-      totals[name] += spend[name];
-    }
-  }
-  const hasFailed = (report) => report.problem || report.failure || report.outcome?.Err;
-  step.problems = step.reports.filter(hasFailed).length || Number(isError(step.input?.result));
-}
 
 function isContainer(value) {
   return value !== null && typeof value === "object" && !JSON.isRawJSON?.(value);
@@ -50,18 +23,6 @@ function isContainer(value) {
 
 function isError(result) {
   return isContainer(result) && "Err" in result;
-}
-
-/** `host`, `decision`, `actor`, `timer`, or `plain` where there is no input. */
-function sourceOf(step) {
-  return step.source?.decision ? "decision" : (step.source ?? "plain");
-}
-
-function titleOf({ input, isUnfinished }) {
-  if (!input) return isUnfinished ? "Since the last step" : "Start";
-  if (input.event) return input.event.type;
-  const name = visits.get(input.timer ?? input.visit) ?? `visit ${input.timer ?? input.visit}`;
-  return isError(input.result) ? `${name} failed` : name;
 }
 
 function activeIn(step) {

@@ -29,6 +29,7 @@ function drawRows(current) {
   const inView = listed.slice(first, first + Math.ceil(list.clientHeight / ROW_HEIGHT) + 16);
   byId("rows").replaceChildren(...inView.map((step, index) => rowView(step, first + index, current)));
   list.setAttribute("aria-activedescendant", `step-${current.number}`);
+  markFound([list]);
 }
 
 function revealRow(current) {
@@ -36,24 +37,6 @@ function revealRow(current) {
   const top = listed.indexOf(current) * ROW_HEIGHT;
   if (top >= 0) list.scrollTop = Math.min(Math.max(list.scrollTop, top + ROW_HEIGHT - list.clientHeight), top);
   drawRows(current);
-}
-
-/** Every string and number in a value. */
-function wordsIn(value) {
-  if (isContainer(value)) return Object.values(value).map(wordsIn).join("\n");
-  return String(value?.rawJSON ?? value ?? "");
-}
-
-function search(query) {
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  const matches = (step) => {
-    const reports = step.reports.map(({ key, elapsed, spend, ...told }) => told);
-    const states = activeIn(step).map((id) => chart.states[id].name);
-    step.words ??= wordsIn([titleOf(step), step.source && sourceOf(step), states, step.input, reports, step.requests]).toLowerCase();
-    return words.every((word) => step.words.includes(word));
-  };
-  listed = words.length ? steps.filter(matches) : steps;
-  byId("found").textContent = words.length ? `${count(listed.length, "step")} found` : "";
 }
 
 /** A mark for each step in the colour of its source, and a full-height one for a problem. */
@@ -65,11 +48,11 @@ function drawOverview() {
   const widest = 10 * devicePixelRatio;
   const gap = (width - widest) / Math.max(steps.length - 1, 1);
   const size = Math.min(Math.max(gap - 2, 1), widest);
-  for (const tone of ["plain", "timer", "host", "actor", "decision", "client", "bad"]) {
+  for (const tone of ["plain", "timer", "host", "recovery", "actor", "tool", "decision", "model", "client", "bad"]) {
     canvas.className = tone;
     canvas.style.color = "var(--tone)";
     pen.fillStyle = getComputedStyle(canvas).color;
-    const lane = { host: 0.15, decision: 0.4, client: 0.4, actor: 0.65 }[tone];
+    const lane = { host: 0.15, decision: 0.4, model: 0.4, client: 0.4, actor: 0.65, tool: 0.65 }[tone];
     const [top, tall] = tone === "bad" ? [0, 1] : gap < 4 && lane ? [lane, 0.2] : [0.35, 0.3];
     for (const step of listed) {
       if (tone !== (step.problems ? "bad" : sourceOf(step))) continue;

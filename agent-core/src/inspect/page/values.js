@@ -3,18 +3,24 @@
 const TEXT_SHOWN = 600;
 const ITEMS_SHOWN = 50;
 
-/** `el("p.faint", "text", child)`. Children that are absent are left out. */
+/**
+ * `el("p.faint", "text", child)`. Children that are absent are left out.
+ * @returns {any}
+ */
 function el(name, ...children) {
   const [tag, ...classes] = name.split(".");
   const element = document.createElement(tag);
   element.classList.add(...classes);
-  element.append(...children.flat().filter(Boolean));
+  element.append(...children.flat(Infinity).filter(Boolean));
   return element;
 }
 
 function moreButton(label, reveal) {
   const button = el("button.more", label);
-  button.onclick = () => button.replaceWith(reveal());
+  button.onclick = () => {
+    button.replaceWith(reveal());
+    markFound();
+  };
   return button;
 }
 
@@ -23,6 +29,7 @@ const count = (number, noun) => `${numberFormat.format(number)} ${noun}${number 
 const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 
 function duration(millis) {
+  /** @type {[string, number][]} */
   const units = [["d", 864e5], ["h", 36e5], ["min", 6e4], ["s", 1e3]];
   const [unit, size] = units.find(([, size]) => millis >= size) ?? ["ms", 1];
   return `${Number((Math.max(millis, 0) / size).toFixed(1))} ${unit}`;
@@ -36,11 +43,15 @@ function spending({ input_tokens, output_tokens, cost }) {
   return dotted(input_tokens + output_tokens > 0 && `tokens: ${tokens}`, cost > 0 && `cost ${Number(cost.toPrecision(3))}`);
 }
 
+/** The start of a long text, and the part of it where the search has found something. */
 function text(string) {
   if (string.length <= TEXT_SHOWN * 1.5) return el("span.text", string);
-  const start = string.slice(0, TEXT_SHOWN).replace(/[\ud800-\udbff]$/, "");
-  const rest = moreButton(`${numberFormat.format(string.length - start.length)} more`, () => string.slice(start.length));
-  return el("span.text", start, rest);
+  const whole = (at) => (/[\udc00-\udfff]/.test(string[at] ?? "") ? at - 1 : Math.min(at, string.length));
+  const more = (from, to) => from < to && moreButton(`${numberFormat.format(to - from)} more`, () => string.slice(from, to));
+  const [end, found] = [whole(TEXT_SHOWN), sought ? string.search(sought) : -1];
+  const isHidden = found > TEXT_SHOWN / 2;
+  const [from, to] = isHidden ? [Math.max(whole(found - 100), end), whole(found + TEXT_SHOWN / 2)] : [end, end];
+  return el("span.text", string.slice(0, end), more(end, from), string.slice(from, to), more(to, string.length));
 }
 
 /** Builds the items of a list a few at a time. */
@@ -52,7 +63,7 @@ function paged(length, build, from = 0, to = ITEMS_SHOWN) {
 }
 
 /** The folds that the reader has opened or closed, by path, so that they stay so from step to step. */
-const folds = new Map();
+let folds = new Map();
 
 /** A JSON value as a tree, with `depth` levels open. `path` names it in `folds`. */
 function tree(value, depth = 2, path = undefined) {
@@ -69,10 +80,12 @@ function leaf(value) {
 
 function entries(value, depth, path) {
   const keys = Array.isArray(value) ? undefined : Object.keys(value);
-  return paged((keys ?? value).length, (index) => {
+  const build = (index) => {
     const key = keys?.[index] ?? index;
     return entry(key, value[key], depth - 1, path && `${path}/${key}`);
-  });
+  };
+  const found = sought && !path ? Object.values(value).findIndex(holdsSought) : -1;
+  return paged((keys ?? value).length, build, 0, Math.max(found + 1, ITEMS_SHOWN));
 }
 
 /** An object's first strings, so that a closed message says who wrote what. */
@@ -86,15 +99,23 @@ function entry(key, value, depth, path) {
   const isFewNumbers = Array.isArray(value) && value.length <= 16 && value.every((item) => typeof item === "number");
   if (!hasEntries(value) || isFewNumbers) return el("div", label, leaf(value));
   const size = Array.isArray(value) ? count(value.length, "item") : count(Object.keys(value).length, "field");
-  const fold = el("details", el("summary", label, el("span.faint", size), el("span.preview", preview(value))));
-  const fill = () => fold.children[1] ?? fold.append(el("div", entries(value, depth, path)));
-  fold.open = folds.get(path) ?? (depth > 0 && !(value.length > ITEMS_SHOWN / 5));
-  if (fold.open) fill();
-  fold.firstChild.onclick = () => {
-    if (path) folds.set(path, !fold.open);
+  const summary = [label, el("span.faint", size), el("span.preview", preview(value))];
+  const isOpen = (depth > 0 && !(value.length > ITEMS_SHOWN / 5)) || (!path && holdsSought(value));
+  return fold(summary, () => entries(value, depth, path), folds.get(path) ?? isOpen, path);
+}
+
+/** A fold whose body is built when it is first opened. `path` names it in `folds`. */
+function fold(summary, build, isOpen, path = undefined) {
+  const details = el("details", el("summary", summary));
+  const fill = () => details.children[1] ?? details.append(el("div", build()));
+  details.open = isOpen;
+  if (isOpen) fill();
+  details.firstChild.onclick = () => {
+    if (path) folds.set(path, !details.open);
     fill();
+    markFound();
   };
-  return fold;
+  return details;
 }
 
 /** One change, which must have been applied, as what went and what came. */
@@ -119,6 +140,6 @@ function card(tone, title, aside, ...body) {
 }
 
 function section(title, ...body) {
-  const parts = body.flat().filter(Boolean);
+  const parts = body.flat(Infinity).filter(Boolean);
   return parts.length > 0 && el("section", el("h3", title), el("div.stack", parts));
 }

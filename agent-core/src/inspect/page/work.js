@@ -6,10 +6,6 @@ const CHOSEN_BY = {
   fallback: "the fallback, after the decision failed",
 };
 
-function failureText({ code, message, status }) {
-  return text(`${code}${status ? ` (${status})` : ""}: ${message}`);
-}
-
 function eventChips(tone, events) {
   return el("div.chips", paged(events.length, (index) => el(`span.chip.${tone}`, events[index])));
 }
@@ -18,27 +14,33 @@ function refusalView(event, reason) {
   return el("div.refused", el("span.chip.bad", event), " ", text(reason));
 }
 
-/** A tool's arguments are whatever the model wrote. */
-function argumentsView(json) {
-  try {
-    const value = parse(json);
-    return hasEntries(value) && tree(value);
-  } catch {
-    return text(json);
-  }
+function toolView({ name, label, arguments: json, outcome, elapsed: time }) {
+  const { tone, verdict, view } = outcomeOf(outcome);
+  const aside = dotted(verdict ?? "no result by this step", time && elapsed(time));
+  return card(tone, `Tool ${name}`, aside, label !== name && text(label), json && argumentsView(json), view && el("div.result", view));
 }
 
-function toolView({ name, label, arguments: json, outcome, elapsed: time }) {
-  const result = outcome && ("Ok" in outcome ? tree(outcome.Ok) : failureText(outcome.Err));
+/** A turn with no `spend` was dropped before it ended. */
+function turnView({ model, spend, elapsed: time, text: words, failure, asked, reply }) {
+  const answer = reply ? contentViews(reply) : words && text(words);
   return card(
-    outcome?.Err ? "bad" : "actor",
-    `Tool ${name}`,
-    outcome ? elapsed(time) : "no result by this step",
-    label !== name && text(label),
-    json && argumentsView(json),
-    result && [el("div.faint", outcome.Err ? "failed with" : "returned"), result],
+    failure ? "bad" : "plain",
+    spend ? dotted(`Model ${model}`, asked?.purpose === "summary" && "summarising") : "Model turn interrupted",
+    spend && dotted(spending(spend), spend.unmetered > 0 && "tokens not reported", elapsed(time)),
+    asked ? askedView(asked) : el("span.faint", "What it was asked was not stored."),
+    answer && [el("div.faint", "Answered"), answer],
+    failure && failureText(failure),
   );
 }
+
+/** What became of the run itself, which the conversation shows too. */
+const RUN_VIEWS = {
+  stopped: ({ reason }) => card("bad", "Stopped", "", text(reason)),
+  backoff: ({ until }) => card("plain", "Waiting to retry", `until ${moment(until)}`),
+  retried: () => card("plain", "Retried", "after the wait"),
+  resumed: () => card("host", "Resumed", "stopped work may run again"),
+  cancelled: () => card("host", "Cancelled", "by the host"),
+};
 
 const REPORT_VIEWS = {
   offered: ({ events, withheld }) =>
@@ -50,51 +52,46 @@ const REPORT_VIEWS = {
       withheld.length > 0 &&
         el("div.stack", paged(withheld.length, (index) => refusalView(withheld[index].event, withheld[index].reason))),
     ),
-  turn: (turn) =>
-    card(
-      turn.failure ? "bad" : "plain",
-      `Model ${turn.model}`,
-      dotted(spending(turn.spend), turn.spend.unmetered > 0 && "tokens not reported", elapsed(turn.elapsed)),
-      turn.text && text(turn.text),
-      turn.failure && failureText(turn.failure),
-    ),
+  ...RUN_VIEWS,
+  turn: turnView,
+  compacted: () => card("plain", "Summarised", "the model now reads a summary of the older messages"),
   rejected: ({ number, reply, problem }) =>
     card("bad", `Attempt ${number} rejected`, "", reply && el("span.code", text(reply)), failureText(problem)),
-  decided: ({ event, by }) => card("good", event ? `Decided ${event}` : "Declined to choose", CHOSEN_BY[by]),
+  decided: ({ event, by }) => (event ? card("good", `Decided ${event}`, CHOSEN_BY[by]) : card("good", "Replied in words", "and sent no event")),
   note: ({ message }) => card("plain", "Note", "", text(message)),
   tool_call: toolView,
   tool_result: toolView,
 };
 
-/** The reports of each actor's visit and of the decision, with each tool's result joined to its call. */
-function byWorker(reports) {
+/** The reports under each heading, with each tool's result joined to its call. */
+function byWorker(step) {
   const workers = new Map();
   const calls = new Map();
-  for (const report of reports) {
-    if (!workers.has(report.visit)) workers.set(report.visit, []);
-    const call = report.type === "tool_result" && calls.get(report.key);
+  for (const report of step.reports.filter((it) => it.type !== "request")) {
+    const title = workerTitle(step, report);
+    if (!workers.has(title)) workers.set(title, []);
+    const call = report.type === "tool_result" && calls.get(`${report.key} ${report.id}`);
     if (call) Object.assign(call, report);
-    else workers.get(report.visit).push({ ...report });
-    if (report.type === "tool_call") calls.set(report.key, workers.get(report.visit).at(-1));
+    else workers.get(title).push({ ...report });
+    if (report.type === "tool_call") calls.set(`${report.key} ${report.id}`, workers.get(title).at(-1));
   }
   return workers;
 }
 
-function workerTitle(step, visit) {
-  if (visit !== null) return dotted("Actor", visits.get(visit), `visit ${visit}`);
+function workerTitle(step, { type, visit, inside }) {
+  if (type in RUN_VIEWS) return "Stops and retries";
+  if (visits.has(visit)) return dotted("Actor", visits.get(visit), `visit ${visit}`);
+  if (visit !== null) return inside ? `Inside the call ${callNames.get(inside) ?? inside}` : "Model and tools";
   return step.isUnfinished || sourceOf(step) === "decision" ? "Decision" : "Decision · did not lead to this step";
 }
 
-function requestView({ key, label, arguments: value }) {
-  const answer = answers.get(key);
-  const [kind, detail] = isContainer(answer) ? Object.entries(answer)[0] : [answer];
-  const verdicts = { approve: "approved", edit: "approved with other arguments", deny: "denied", result: "given a result" };
-  return card("host", text(label), verdicts[kind] ?? "not answered", tree(value), detail !== undefined && [el("div.faint", "answer"), tree(detail)]);
-}
-
 function workViews(step) {
-  const workers = [...byWorker(step.reports)].map(([visit, reports]) =>
-    section(workerTitle(step, visit), paged(reports.length, (index) => REPORT_VIEWS[reports[index].type]?.(reports[index]) ?? tree(reports[index]))),
-  );
-  return [...workers, section("Asked of the host", (step.requests ?? []).map(requestView))];
+  const workers = [...byWorker(step)].map(([title, reports]) => {
+    const found = sought ? reports.findIndex((it) => holdsSought(toldWords(it))) : -1;
+    const view = (index) => REPORT_VIEWS[reports[index].type]?.(reports[index]) ?? tree(reports[index]);
+    return section(title, paged(reports.length, view, 0, Math.max(found + 1, ITEMS_SHOWN)));
+  });
+  // Those that are open lead the last step.
+  const requests = requestsOf(step).filter((it) => !it.is_open || step !== steps.at(-1));
+  return [...workers, section("Asked of the host", requests.map(requestView))];
 }

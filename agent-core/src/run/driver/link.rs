@@ -10,8 +10,8 @@ use tokio::sync::oneshot;
 
 use crate::Failure;
 use crate::invocation::{
-    Answer, Backend, Halt, HostRequest, Interest, Overspent, Progress, Purchase, Record, Spend,
-    lock,
+    Answer, Backend, Exchange, Halt, HostRequest, Interest, Overspent, Progress, Purchase, Purpose,
+    Record, Spend, lock,
 };
 use crate::machine::Input;
 use crate::run::clock;
@@ -30,6 +30,10 @@ pub trait Outbox<M: Runnable>: Send + Sync {
     fn is_observed(&self) -> bool;
     /// Gives observers a task's progress.
     fn show(&self, report: &Report);
+    /// Whether it takes a [`Note::Exchange`].
+    fn takes_exchanges(&self) -> bool {
+        false
+    }
 }
 
 impl<M: Runnable> Outbox<M> for Mailbox<M> {
@@ -43,6 +47,10 @@ impl<M: Runnable> Outbox<M> for Mailbox<M> {
 
     fn show(&self, report: &Report) {
         self.announce(|| Update::Progress(report.clone()));
+    }
+
+    fn takes_exchanges(&self) -> bool {
+        true
     }
 }
 
@@ -194,6 +202,24 @@ impl<M: Runnable> Backend for Link<M> {
         if self.outer.is_none() && self.records() && !report.progress.is_piece() {
             self.note(Note::Progress(report));
         }
+    }
+
+    fn keeps_exchanges(&self) -> bool {
+        match &self.outer {
+            Some(outer) => outer.keeps_exchanges(),
+            None => self.records() && self.outbox.takes_exchanges(),
+        }
+    }
+
+    fn keep_exchange(&self, mut exchange: Exchange) {
+        let Some(outer) = &self.outer else {
+            return self.note(Note::Exchange(self.visit, Box::new(exchange)));
+        };
+        // A child machine's steps are not its parent's.
+        if exchange.purpose == Purpose::State {
+            exchange.purpose = Purpose::Work;
+        }
+        outer.keep_exchange(exchange);
     }
 
     fn send(

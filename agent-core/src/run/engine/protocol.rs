@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::decide::{Decision, DecisionError};
 use crate::invocation::{
-    Answer, Budget, DecidedBy, HostRequest, Overspent, Progress, Purchase, Record, Spend,
+    Answer, Budget, DecidedBy, Exchange, HostRequest, Overspent, Progress, Purchase, Record, Spend,
 };
 use crate::machine::{Definition, Input, Move};
 use crate::run::error::{Error, SendError};
@@ -158,6 +158,9 @@ pub enum Note {
     Outage(#[serde(with = "as_stop")] Error),
     /// The task has ended with no result. If its work is still wanted, another is started.
     Gone,
+    /// For the history: a model turn of this visit. It never leaves its process.
+    #[serde(skip)]
+    Exchange(u64, Box<Exchange>),
 }
 
 impl<M: Definition> Signal<Payload<M>> {

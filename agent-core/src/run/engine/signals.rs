@@ -50,6 +50,12 @@ impl<M: Definition> Engine<M> {
                 // One that cannot be stored is no reason to stop the run.
                 let _ = self.try_note(Entry::Progress(report));
             }
+            (Signal::Note(Note::Exchange(visit, exchange)), _) => {
+                if let Some(storage) = &self.storage {
+                    let entry = storage.writer.exchange(visit, *exchange, &self.ledger);
+                    let _ = self.try_note(entry);
+                }
+            }
             (_, None) => {}
             (Signal::Step(input, role), Some(at)) => self.take_step(at, from, input, role, now),
             (Signal::Note(note), Some(at)) => self.take_note(at, from, note),
@@ -145,7 +151,7 @@ impl<M: Definition> Engine<M> {
                 self.stop(at, error, ticket);
             }
             Note::Gone => self.tasks[at].has_ended = true,
-            Note::Spent(_) | Note::Progress(_) => {}
+            Note::Spent(_) | Note::Progress(_) | Note::Exchange(..) => {}
         }
     }
 

@@ -131,7 +131,10 @@ impl Storage {
 
     pub fn add(&mut self, entry: &Entry) -> Result<(), SnapshotError> {
         self.writer.add(entry)?;
-        self.is_urgent |= !matches!(entry, Entry::Progress(_) | Entry::Suspended { .. });
+        self.is_urgent |= !matches!(
+            entry,
+            Entry::Progress(_) | Entry::Exchange(_) | Entry::Suspended { .. }
+        );
         Ok(())
     }
 
@@ -157,6 +160,7 @@ impl<M: Definition> Engine<M> {
         // Work that is under way has the keys of the run as it was.
         self.cancel_all();
         self.ledger.work.clear();
+        self.ledger.prompts = None;
         (self.has_begun, self.has_new_requests) = (false, true);
         self.storage = home.map(|home| Box::new(Storage::new(home)));
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::exchange::StoredExchange;
 use super::ledger::{DECISION, Ledger, Unfinished, is_default, sub_step_of};
 use super::patch::Patch;
 use super::quotes::{self, Quote};
@@ -110,6 +111,8 @@ pub(in crate::run) enum Entry {
         streak: u64,
     },
     Progress(Report),
+    /// What a model turn was asked, and what it answered.
+    Exchange(Box<StoredExchange>),
 }
 
 /// A verdict, for a sender in another process.
@@ -370,6 +373,7 @@ impl Entry {
                 progress: Progress::Turn { failure: None, .. },
                 ..
             }) => ledger.retries = 0,
+            Entry::Exchange(exchange) => exchange.apply(ledger),
             Entry::Spent { total, streak } => (ledger.spent, ledger.streak) = (total, streak),
             Entry::Base(_) | Entry::Messages(_) | Entry::Progress(_) | Entry::Verdict { .. } => {}
         }

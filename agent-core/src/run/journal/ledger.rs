@@ -10,6 +10,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use siphasher::sip128::{Hasher128, SipHasher13};
 
+use super::exchange::KnownPrompts;
 use crate::invocation::{Budget, HostRequest, Record, Spend};
 use crate::machine::{Definition, Machine, WorkId};
 use crate::run::error::Stop;
@@ -58,6 +59,9 @@ pub struct Ledger {
     /// Whether the host has ended the run.
     #[serde(skip_serializing_if = "is_default")]
     pub cancelled: bool,
+    /// What the journal has of the latest requests to models.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompts: Option<Box<KnownPrompts>>,
 }
 
 /// What an actor call or a decision has done so far.

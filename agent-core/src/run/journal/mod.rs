@@ -4,6 +4,7 @@
 mod cursor;
 pub(super) mod decision_tools;
 mod entry;
+pub(crate) mod exchange;
 mod ledger;
 mod migration;
 mod patch;

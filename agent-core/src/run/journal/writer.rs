@@ -6,11 +6,12 @@ use std::time::SystemTime;
 use serde_json::value::RawValue;
 
 use super::entry::{Base, Entry, FORMAT, arm_names};
+use super::exchange::StoredExchange;
 use super::ledger::Ledger;
 use super::patch::Patch;
 use super::resume::{Origin, Reader};
 use crate::conversation::Logs;
-use crate::invocation::Spend;
+use crate::invocation::{Exchange, Spend};
 use crate::machine::{Definition, Machine, Move, SnapshotError};
 use crate::model::Message;
 use crate::run::clock;
@@ -132,6 +133,13 @@ impl Writer {
             self.tags.push((self.unsaved.len() - 1, batch.log));
         }
         Ok(())
+    }
+
+    /// The entry for a model turn of `visit`, which refers to what the journal already has.
+    pub fn exchange(&self, visit: u64, exchange: Exchange, ledger: &Ledger) -> Entry {
+        Entry::Exchange(Box::new(StoredExchange::new(
+            visit, exchange, ledger, &self.logs,
+        )))
     }
 
     /// Notes that all that was unsaved is in the store, which then has this head, and gives that.
