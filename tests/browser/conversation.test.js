@@ -35,6 +35,7 @@ test("an actor's and a decision's messages are in the conversation, each once", 
   await assertInOrder(desk.locator("#talk"), "Actor research", expected.hostile, "Calls look_up", "Approved", "found </script>", "Decision", "500", "rejected", "40", "Close");
   for (const style of Object.keys(expected.sent).filter((it) => it !== "Formatted")) {
     const page = await open(t, path(`${style}.html`));
+    await page.click("button[data-pane=talk]");
     while (await page.isVisible("#talk > .more")) await page.click("#talk > .more");
     assert.equal(await page.locator("#talk .bubble", { hasText: "message number 00000" }).count(), 1, style);
   }
