@@ -11,7 +11,7 @@ use agent_core::run::engine::{
     Ticket, Verdict,
 };
 use agent_core::run::store::{Part, Status, StoreError, Stored};
-use agent_core::run::{Error, SendError, Source};
+use agent_core::run::{Error, SendError};
 
 use crate::database::{ID, LEASE};
 use crate::shop::migrate;
@@ -264,9 +264,6 @@ impl<M: Persist + Default> Process<M> {
                 }
             }
             Action::Requests(requests) => world.shown.extend(requests),
-            Action::Transition(step) if step.source == Source::Recovery => {
-                world.seen.insert("an unknown outcome");
-            }
             _ => {}
         }
     }

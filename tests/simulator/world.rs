@@ -186,8 +186,13 @@ impl World {
             .iter()
             .filter(|it| it.contains(r#""source":"timer""#));
         assert!(timers.count() <= 8, "missed periods were replayed");
-        if entries.iter().any(|it| it.contains(r#""ahead""#)) {
-            self.seen.insert("steering");
+        for (sign, case) in [
+            (r#""ahead""#, "steering"),
+            (r#""input":{"unknown""#, "an unknown outcome"),
+        ] {
+            if entries.iter().any(|it| it.contains(sign)) {
+                self.seen.insert(case);
+            }
         }
         for entry in entries.iter().filter(|it| it.starts_with(r#"{"record""#)) {
             let entry: Value = serde_json::from_str(entry).unwrap();
