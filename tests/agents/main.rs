@@ -10,6 +10,7 @@ mod nesting;
 mod puppet;
 mod random;
 mod repeats;
+mod replicas;
 #[path = "../support/server.rs"]
 mod server;
 mod shop;
