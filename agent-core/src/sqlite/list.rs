@@ -50,11 +50,8 @@ fn conditions(filter: &Filter) -> Vec<Condition> {
             time(filter.created_before),
             runs("created < ?"),
         ),
-        (
-            "+updated < ?",
-            time(filter.updated_before),
-            runs("updated < ?"),
-        ),
+        // An index would cost every commit a page.
+        ("updated < ?", time(filter.updated_before), None),
         ("+machine = ?", text(&filter.machine), None),
         ("+status = ?", text(&status), None),
         (

@@ -56,7 +56,6 @@ WHERE status <> 'finished' AND (
 );
 CREATE INDEX runs_by_due ON runs (machine, due) WHERE due IS NOT NULL;
 CREATE INDEX runs_by_created ON runs (created);
-CREATE INDEX runs_by_updated ON runs (updated);
 CREATE INDEX runs_stopped ON runs (id) WHERE status = 'stopped';
 CREATE INDEX runs_asking ON runs (id) WHERE requests IS NOT NULL;
 CREATE TABLE tags (

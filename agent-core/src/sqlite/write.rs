@@ -107,9 +107,14 @@ struct Batch<'a> {
 struct Existing {
     number: i64,
     head: Option<i64>,
+    /// `None` if it does not parse.
+    indexed: Option<Indexed>,
     /// Only what [`Commit::follows`] reads, and `letters`.
     summary: Summary,
 }
+
+/// The columns that have an index: `machine`, `status`, `deadline`, `due` and `requests`.
+type Indexed = (String, String, Option<i64>, Option<i64>, Option<String>);
 
 impl Batch<'_> {
     /// The inner error refuses this write before any of it is made; the outer spoils the transaction.
@@ -133,8 +138,8 @@ impl Batch<'_> {
     }
 
     fn find(&mut self, id: &str) -> rusqlite::Result<Option<Existing>> {
-        let sql = "SELECT owner, holder, lease_ends, number, head, created, length, epoch, letters \
-                   FROM runs WHERE id = ?";
+        let sql = "SELECT owner, holder, lease_ends, number, head, created, length, epoch, letters, \
+                   machine, status, deadline, due, requests FROM runs WHERE id = ?";
         let found = self.connection.prepare_cached(sql)?.query_row([id], |row| {
             let summary = Summary {
                 lease: self.leases.of(row)?.0,
@@ -144,7 +149,12 @@ impl Batch<'_> {
                 letters: row.get::<_, i64>(8)? as u64,
                 ..Summary::default()
             };
+            let indexed = || -> rusqlite::Result<Indexed> {
+                let (deadline, due) = (row.get(11)?, row.get(12)?);
+                Ok((row.get(9)?, row.get(10)?, deadline, due, row.get(13)?))
+            };
             Ok(Existing {
+                indexed: indexed().ok(),
                 number: row.get(3)?,
                 head: row.get(4)?,
                 summary,
@@ -177,9 +187,9 @@ impl Batch<'_> {
             let why = format!("a journal holds at most {} entries", u32::MAX);
             return Ok(Err(StoreError::backend(why)));
         };
-        let (number, head, letters) = match stored {
-            Some(stored) => (stored.number, stored.head, stored.summary.letters),
-            None => (self.insert_run(run)?, None, 0),
+        let (number, head, letters, was_indexed) = match stored {
+            Some(it) => (it.number, it.head, it.summary.letters, it.indexed),
+            None => (self.insert_run(run)?, None, 0, None),
         };
         let head = self.append(number, head, commit)?;
         if let Some(checkpoint) = &commit.checkpoint {
@@ -208,21 +218,15 @@ impl Batch<'_> {
             ),
             Lease::Lapsed => Some(0),
         };
-        let sql = "UPDATE runs SET machine = ?, version = ?, status = ?, states = ?, deadline = ?, \
-                   updated = ?, length = ?, head = ?, stop = ?, requests = ?, due = ?, epoch = ?, \
-                   owner = ?, holder = ?, lease_ends = ? WHERE number = ?";
+        let sql = "UPDATE runs SET version = ?, states = ?, updated = ?, length = ?, head = ?, stop = ?, \
+                   epoch = ?, owner = ?, holder = ?, lease_ends = ? WHERE number = ?";
         let values = params![
-            run.machine,
             run.version,
-            run.status.name(),
             serde_json::Value::from(run.states.as_slice()).to_string(),
-            run.deadline.map(nanos),
             nanos(run.updated),
             length,
             head,
             run.stop,
-            requests,
-            run.due.into_iter().chain(next_letter).min().map(nanos),
             run.epoch as i64,
             run.lease.owner().map(|owner| owner as i64),
             run.lease.owner().map(|_| self.holder),
@@ -232,6 +236,16 @@ impl Batch<'_> {
         self.execute(sql, values)?;
         self.note_sizes(commit.entries.iter().chain(&commit.checkpoint));
         self.note_sizes(requests.iter().chain(&run.stop));
+
+        // SQLite rewrites the index of each column that is set, even to the value that it has.
+        let due = run.due.into_iter().chain(next_letter).min().map(nanos);
+        let (machine, status) = (run.machine.clone(), run.status.name().to_owned());
+        let new = (machine, status, run.deadline.map(nanos), due, requests);
+        if was_indexed.as_ref() != Some(&new) {
+            let sql = "UPDATE runs SET machine = ?, status = ?, deadline = ?, due = ?, requests = ? \
+                       WHERE number = ?";
+            self.execute(sql, (new.0, new.1, new.2, new.3, new.4, number))?;
+        }
         Ok(Ok(Done::default()))
     }
 

@@ -17,15 +17,16 @@ impl<M: Runnable> Driver<M> {
     /// or the run is not ready.
     pub(super) async fn settle(&mut self) {
         let (mut has_moved, mut requests) = (false, Vec::new());
+        let mut now = self.shell.now();
         loop {
-            let now = self.shell.now();
             self.brief(now);
             let shell = &mut self.shell;
             let action = self.engine.next(now, &mut shell.tasks.asker(now));
-            if matches!(
+            let waits = matches!(
                 action,
                 None | Some(Action::Read(_) | Action::Commit(_) | Action::Post(..))
-            ) {
+            );
+            if waits {
                 shell.tasks.keep_to(&self.engine, now);
             }
             let Some(action) = action else {
@@ -96,6 +97,9 @@ impl<M: Runnable> Driver<M> {
                     self.report(error);
                 }
                 Action::Failed(error) => self.report(error),
+            }
+            if waits {
+                now = self.shell.now();
             }
         }
         for request in requests {

@@ -280,7 +280,7 @@ impl<M: Definition> Engine<M> {
         {
             self.ledger.streak = 0;
         }
-        let due = self.due(status, now);
+        let due = self.due(status, holds, now);
         // The timer's commit will do as well.
         let is_about_to_step = self.is_driven && self.timer_due().is_some_and(|at| at <= now);
         let storage = self.storage.as_mut()?;
@@ -333,11 +333,11 @@ impl<M: Definition> Engine<M> {
             .filter(|error| !matches!(error, Error::Store(_)))
     }
 
-    /// From when the run needs a process. One that is queued keeps its place until it has had a turn.
-    fn due(&self, status: Status, now: SystemTime) -> Option<SystemTime> {
+    /// From when the run needs a process. It keeps its place in the queue until it is let go after a turn.
+    fn due(&self, status: Status, holds: bool, now: SystemTime) -> Option<SystemTime> {
         let head = self.storage.as_ref().and_then(|it| it.writer.head);
-        let has_worked = self.tenure().is_some_and(|it| it.has_worked);
-        let queued_since = head.filter(|it| it.status == Status::Running && !has_worked);
+        let has_had_a_turn = !holds && self.tenure().is_some_and(|it| it.has_worked);
+        let queued_since = head.filter(|it| it.status == Status::Running && !has_had_a_turn);
         let due = match status {
             Status::Running => Some(
                 queued_since

@@ -3,9 +3,9 @@
 //! It works on text and not on JSON, so one rule covers a list that grows or slides, a string that
 //! is added to, and data that is moved or cloned to another field or to an actor's arguments.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 /// The older text is indexed in blocks of this size, so a shorter match may be missed.
