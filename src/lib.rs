@@ -32,6 +32,10 @@ mod durability {}
 #[cfg(doctest)]
 mod deploying {}
 
+#[doc = include_str!("../docs/ag-ui.md")]
+#[cfg(doctest)]
+mod ag_ui {}
+
 #[doc = include_str!("../docs/checks.md")]
 #[cfg(doctest)]
 mod checks {}

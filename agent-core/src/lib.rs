@@ -15,6 +15,7 @@
 //! | reach an OpenAI-compatible server | `OpenAi` | `openai`, the default |
 //! | reach Anthropic's Messages API | `Anthropic` | `anthropic` |
 //! | keep runs across crashes and days | `Run::durable`, `sqlite` | `sqlite` |
+//! | put a service behind a chat page | `ag_ui` | `ag-ui` |
 //! | use or serve tools over MCP | `mcp` | `mcp` |
 //! | step through a run in a browser | `inspect` | `inspect` |
 //! | test everything that a model could do | `testing` | `testing` |
@@ -24,6 +25,8 @@
 // Lets generated code name this crate from inside it.
 extern crate self as agent_core;
 
+#[cfg(feature = "ag-ui")]
+pub mod ag_ui;
 #[cfg(feature = "anthropic")]
 pub mod anthropic;
 #[cfg(feature = "run")]

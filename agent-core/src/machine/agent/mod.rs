@@ -12,6 +12,8 @@ mod input;
 mod offer;
 mod round;
 mod saved;
+#[cfg(feature = "ag-ui")]
+pub(crate) mod speaker;
 mod turn;
 mod work;
 
