@@ -34,11 +34,13 @@ pub enum Lint {
     ApprovalByModel,
     /// A tool or an actor can act with no approval after a stranger's text has come in.
     TaintedAction,
+    /// An actor that acts, and has no `#[only_after]`, is called both in a guarded state and outside all.
+    UnguardedCall,
 }
 
 impl Lint {
     /// Every check, with its name in `#[allow(..)]`.
-    pub const ALL: [(Lint, &'static str); 12] = [
+    pub const ALL: [(Lint, &'static str); 13] = [
         (Lint::UnreachableState, "unreachable_state"),
         (Lint::DeadEnd, "dead_end"),
         (Lint::CannotFinish, "cannot_finish"),
@@ -51,6 +53,7 @@ impl Lint {
         (Lint::ValueAfterApproval, "value_after_approval"),
         (Lint::ApprovalByModel, "approval_by_model"),
         (Lint::TaintedAction, "tainted_action"),
+        (Lint::UnguardedCall, "unguarded_call"),
     ];
 
     /// Its name in `#[allow(..)]`.

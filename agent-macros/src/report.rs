@@ -37,7 +37,10 @@ impl Loss {
     /// Whether the loss can make this check fail on a machine that is otherwise correct.
     fn upsets(self, lint: Lint) -> bool {
         match lint {
-            Lint::ModelAfterApproval | Lint::ValueAfterApproval | Lint::TaintedAction => true,
+            Lint::ModelAfterApproval
+            | Lint::ValueAfterApproval
+            | Lint::TaintedAction
+            | Lint::UnguardedCall => true,
             _ if self == Loss::Approval => false,
             Lint::HiddenArm => false,
             Lint::NeverDone => self == Loss::States,

@@ -6,6 +6,7 @@ use crate::{Chart, EventId, Lint, Outcome, StateId, Trigger, WaitKind};
 /// Returns the events that were reported as unfit to be an approval.
 pub(super) fn check(report: &mut Report) -> Vec<EventId> {
     check_actors(report);
+    check_unmarked_actors(report);
     check_tools(report);
     check_events(report)
 }
@@ -57,6 +58,41 @@ fn check_actors(report: &mut Report) {
                  note: an actor that was under way runs again when the run resumes\n\
                  help: add the arm `unknown!() => ..`, which is then taken instead\n\
                  help: or, if a second call with the same key has no further effect, mark `{name}` as `#[idempotent]`"
+            ));
+        }
+    }
+}
+
+/// An actor that a guarded state calls is likely to be what the guard is for, even with no mark.
+fn check_unmarked_actors(report: &mut Report) {
+    let (chart, lint) = (report.chart, Lint::UnguardedCall);
+    let mut guarded = vec![None; chart.actors.len()];
+    let mut others = Vec::new();
+    for (call, wait) in chart.waits.iter().enumerate() {
+        if let WaitKind::Actor(id) = wait.kind
+            && chart.actors[id].only_after.is_empty()
+            && !chart.actors[id].read_only
+        {
+            let mut events = chart
+                .lineage(wait.state)
+                .flat_map(|at| &chart.states[at].only_after);
+            match events.find(|&&it| chart.events[it].host) {
+                Some(&event) => guarded[id] = guarded[id].or(Some((wait.state, event))),
+                None => others.push((call, id)),
+            }
+        }
+    }
+    for (call, id) in others {
+        let is_allowed =
+            report.allows(Place::Call(call), lint) || report.allows(Place::Actor(id), lint);
+        if let Some((inside, event)) = guarded[id].take_if(|_| !is_allowed) {
+            let (name, event) = (&chart.actors[id].name, &chart.events[event].name);
+            let [inside, outside] =
+                [inside, chart.waits[call].state].map(|it| &chart.states[it].name);
+            report.liftable(Place::Call(call), (lint, Place::Actor(id)), &format!(
+                "`{outside}` calls `{name}` with no approval\n\
+                 note: `{inside}` calls it only after `{event}`, and this goes round that\n\
+                 help: send this path through a state that waits for `{event}`, and put `#[only_after({event})]` on `{name}`"
             ));
         }
     }

@@ -212,7 +212,8 @@ impl Page<'_> {
                 Lint::ModelAfterApproval
                 | Lint::ValueAfterApproval
                 | Lint::ApprovalByModel
-                | Lint::TaintedAction => continue,
+                | Lint::TaintedAction
+                | Lint::UnguardedCall => continue,
             };
             let mut top = chart.substates(ROOT);
             if !exceptions.is_empty() {

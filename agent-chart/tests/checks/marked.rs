@@ -129,7 +129,7 @@ fn chart(lines: &[String]) -> Chart {
         .iter()
         .map(|it| it.0)
         .take_while(|&it| it != Lint::ModelAfterApproval);
-    chart.states[ROOT].allow = graph.collect();
+    chart.states[ROOT].allow = graph.chain([Lint::UnguardedCall]).collect();
     chart
 }
 

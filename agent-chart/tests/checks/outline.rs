@@ -165,7 +165,9 @@ fn add_arm(chart: &mut Chart, state: StateId, words: &[&str]) {
     let arm = Arm {
         state,
         trigger,
-        pattern: words.contains(&"picks").then(|| "Ok(true)".into()),
+        pattern: words
+            .contains(&"picks")
+            .then(|| format!("Ok({})", chart.arms.len())),
         guard: words.contains(&"if").then(|| "ready".into()),
         raises: raised.map(|name| event(chart, name)).collect(),
         target: (words.contains(&">")).then(|| chart.state_named(words[words.len() - 1]).unwrap()),
@@ -206,6 +208,8 @@ fn event(chart: &mut Chart, word: &str) -> EventId {
 fn actor(chart: &mut Chart, name: &str) -> ActorId {
     let actor = Actor {
         name: name.into(),
+        // This one stands for a different actor in each state.
+        allow: Vec::from_iter((name == "call").then_some(Lint::UnguardedCall)),
         ..Actor::default()
     };
     intern(&mut chart.actors, actor, |one, other| {

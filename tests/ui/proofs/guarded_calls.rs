@@ -119,4 +119,18 @@ mod the_mark_names_no_event {
     );
 }
 
+mod an_unmarked_actor_is_called_with_and_without_the_approval {
+    use super::*;
+
+    machine!(
+        struct M;
+        enum MEvent { Quick, #[host] SignOff }
+        trait MActors { async fn pay(&self); } // twin: trait MActors { #[allow(unguarded_call)] async fn pay(&self); }
+        #[initial] fn Waiting() { match event { SignOff => Paying, Quick => Shortcut } }
+        #[only_after(SignOff)] fn Paying() { match pay().await { () => Paid } }
+        fn Shortcut() { match pay().await { () => Paid } }
+        #[terminal] fn Paid();
+    );
+}
+
 fn main() {}
