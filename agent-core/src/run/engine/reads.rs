@@ -293,8 +293,9 @@ impl<M: Definition> Engine<M> {
         }
         if storage.tenure.is_some() {
             check_id(&storage.id)?;
+            // Only in a store: a workflow comes here on each replay, and must stay the same run.
+            self.machine.begin_run(false);
         }
-        self.machine.begin_run(false);
         self.machine.start_timers(now);
         self.ledger.at = clock::nanos(now);
         storage.writer = Writer::default();
