@@ -166,6 +166,11 @@ impl Logs {
         digests
     }
 
+    /// Whether a conversation has been written since the last [`take_news`](Self::take_news).
+    pub fn were_referred_to(&self) -> bool {
+        !self.met.is_empty()
+    }
+
     /// Forgets what was written, since it will not be stored.
     pub fn discard(&mut self) {
         self.met.clear();

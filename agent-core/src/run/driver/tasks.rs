@@ -147,7 +147,11 @@ impl<M: Runnable> Tasks<M> {
         outbox: Arc<dyn Outbox<M>>,
     ) {
         (self.scope, self.are_polled) = (Scope::Stored(id.into()), true);
-        self.start(0, visit, run, outbox);
+        // The run may have moved on while the work waited for this process.
+        match run.bar(visit, crate::run::clock::now()) {
+            Some(input) => outbox.send(0, ending(input)),
+            None => self.start(0, visit, run, outbox),
+        }
     }
 
     pub(in crate::run) fn run_id(&self) -> String {

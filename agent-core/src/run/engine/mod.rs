@@ -87,6 +87,8 @@ struct Task {
     /// Whether the first thing that it asked for, a tool's cost, was refused.
     is_unpaid: bool,
     has_ended: bool,
+    /// Whether an earlier task of its visit may have had an effect that no record accounts for.
+    follows_a_loss: bool,
     /// For a turn of a state's model.
     streamed: Option<Streamed>,
     /// Whether what it streamed is in a conversation.
@@ -386,6 +388,7 @@ impl<M: Definition> Engine<M> {
         }
         self.last_task += 1;
         (self.tenure_mut().into_iter()).for_each(|it| it.has_worked = true);
+        let follows_a_loss = self.was_cut_off(visit);
         self.cleared.retain(|&other| other != visit);
         self.tasks.push(Task {
             id: self.last_task,
@@ -396,6 +399,7 @@ impl<M: Definition> Engine<M> {
             has_called_a_model: false,
             is_unpaid: false,
             has_ended: false,
+            follows_a_loss,
             streamed: (self.machine.lines_for(WorkId(visit))).map(|seen| Streamed {
                 seen,
                 text: String::new(),

@@ -10,7 +10,7 @@ use super::{Engine, Task};
 use crate::machine::agent::{ModelInput, Streamed};
 use crate::machine::{Definition, Input, WorkId};
 use crate::run::error::{Error, SendError, Stop};
-use crate::run::journal::{Entry, Source};
+use crate::run::journal::{Entry, Ledger, Source};
 
 impl<M: Definition> Engine<M> {
     /// Adds to what has arrived of the turn that `task` is taking. If the turn is interrupted, that
@@ -91,18 +91,33 @@ impl<M: Definition> Engine<M> {
         self.ledger.work.get(&visit).is_some_and(|work| work.began)
     }
 
+    /// For work that has no task: whether one began it.
+    pub(super) fn was_cut_off(&self, visit: u64) -> bool {
+        self.has_begun(visit) && !self.cleared.contains(&visit)
+    }
+
+    /// Makes `ledger` fit for another engine, which is to run `task` in place of this one's shell.
+    /// That must not have started it.
+    pub fn hand_over(&self, task: TaskId, ledger: &mut Ledger) {
+        if let Some(task) = self.tasks.iter().find(|it| it.id == task)
+            && self.has_begun(task.visit)
+        {
+            ledger.work.entry(task.visit).or_default().began = task.follows_a_loss;
+        }
+    }
+
     fn has_task(&self, visit: u64) -> bool {
         (self.tasks.iter()).any(|task| task.visit == visit && !task.has_ended)
     }
 
     /// The input that takes the place of starting the work of `visit`, if it must not start.
-    fn bar(&self, visit: u64, now: SystemTime) -> Option<Input<M>> {
+    pub(in crate::run) fn bar(&self, visit: u64, now: SystemTime) -> Option<Input<M>> {
         let id = WorkId(visit);
         if self.has_task(visit) {
             return None;
         }
         let has_records = (self.ledger.work.get(&visit)).is_some_and(|it| !it.records.is_empty());
-        let was_cut_off = self.has_begun(visit) && !self.cleared.contains(&visit);
+        let was_cut_off = self.was_cut_off(visit);
         if was_cut_off && self.runs_at_most_once(visit) {
             return Some(Input::Unknown(id));
         }

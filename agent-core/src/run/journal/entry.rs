@@ -289,6 +289,20 @@ pub struct Report {
     pub progress: Progress,
 }
 
+impl Report {
+    /// What the run itself has to say of the work with this key and visit.
+    #[doc(hidden)]
+    pub fn about(key: String, visit: u64, progress: Progress, at: SystemTime) -> Self {
+        Report {
+            at,
+            visit: Some(visit),
+            key,
+            parent_call: None,
+            progress,
+        }
+    }
+}
+
 /// The arms among `moves`, as a [`Step`] names them.
 pub(in crate::run) fn arm_names(chart: &Chart, moves: &[Move]) -> Vec<String> {
     let name = |each: &Move| match *each {

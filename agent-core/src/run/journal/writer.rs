@@ -161,7 +161,11 @@ impl Writer {
         machine: &Machine<M>,
         max_bytes: usize,
     ) -> Result<(String, Vec<Message>), SnapshotError> {
-        let text = self.logs.lend(|| text_of(machine, max_bytes));
+        let mut text = self.logs.lend(|| text_of(machine, max_bytes));
+        // A home with a limit passes the machine on whole, with its conversations.
+        if max_bytes < usize::MAX && self.logs.were_referred_to() {
+            text = text_of(machine, max_bytes).and(text);
+        }
         let text = text.inspect_err(|_| self.logs.discard())?;
         let mut messages = Vec::new();
         for batch in self.logs.take_news() {
