@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use agent_core::machine::Persist;
 use agent_core::run::engine::{Note, Signal};
-use agent_core::run::{FromTask, Runnable};
+use agent_core::run::{self, FromTask, Runnable};
 use futures::future::BoxFuture;
 use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
@@ -19,7 +19,9 @@ use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use tokio::time::sleep;
 
 use crate::definition::{Machines, Open, Workflow, find, restore};
+use crate::erased::Kind;
 use crate::execution::{execution, query};
+use crate::observer::Display;
 use crate::protocol::{Order, Page, Report};
 use crate::relay::{Lost, Outbox, Relay, stopped};
 use crate::workflow::MachineWorkflow;
@@ -85,6 +87,9 @@ impl Activities {
 
 /// A [`Workflow`] of any machine, as an activity needs it.
 pub(crate) trait Perform: Open {
+    /// Fails unless each model that the machine names is bound.
+    fn check_models(&self) -> Result<(), run::Error>;
+
     fn perform<'a>(
         &'a self,
         ctx: &'a ActivityContext,
@@ -93,6 +98,10 @@ pub(crate) trait Perform: Open {
 }
 
 impl<M: Runnable + Persist> Perform for Workflow<M> {
+    fn check_models(&self) -> Result<(), run::Error> {
+        self.tasks().check_models()
+    }
+
     fn perform<'a>(
         &'a self,
         ctx: &'a ActivityContext,
@@ -146,15 +155,22 @@ async fn perform<M: Runnable + Persist>(
         limits: workflow.limits.clone(),
         letters,
         spent: Default::default(),
+        display: None,
     };
     let copy = match restore::<M>(assignment.machine, assignment.ledger) {
         Ok(copy) => copy,
         Err(error) => return relay.finish(Ok(vec![stopped(error.into())])).await,
     };
+    let models_work = (Kind::of(copy.machine(), assignment.visit) == Kind::Model)
+        .then(|| (format!("{id}/{}", relay.order.task), assignment.visit));
+    relay.display = workflow
+        .observer
+        .clone()
+        .map(|it| Arc::new(Display::new(it, models_work)));
+    let observed = Outbox(outbox.clone(), relay.display.clone());
     let ended = {
         let mut listening = pin!(relay.listen(&copy));
         let mut tasks = workflow.tasks();
-        let observed = Outbox(outbox.clone(), workflow.observer.clone());
         tasks.start_remote(&id, assignment.visit, &copy, Arc::new(observed));
         tokio::select! {
             ended = tasks.alongside(&mut listening) => ended,

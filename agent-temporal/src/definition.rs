@@ -1,28 +1,30 @@
-//! A machine with its actors, its prompts and its limits, as a worker serves it.
+//! A machine with its actors, its models and its limits, as a worker serves it.
 
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
 use agent_core::invocation::{Budget, Progress};
-use agent_core::machine::{Bind, Definition, Persist, Snapshot, SnapshotError};
+use agent_core::machine::{Bind, Definition, ModelName, Persist, Snapshot, SnapshotError};
 use agent_core::model::{Model, SharedModel};
 use agent_core::run::engine::{Engine, Home, Ledger, Limits};
-use agent_core::run::{Runnable, Tasks};
+use agent_core::run::{Report, Runnable, Tasks};
 use agent_core::{Invocation, Machine, Prompt};
 
 use crate::erased::{AnyEngine, Typed};
+use crate::observer::Observer;
 use crate::protocol::LARGEST_VALUE;
 
 type Prompts<M> =
     Arc<dyn Fn(&Machine<M>) -> Option<Prompt<<M as Definition>::Event>> + Send + Sync>;
-pub(crate) type Observer = Arc<dyn Fn(&str, Progress) + Send + Sync>;
 
-/// A machine as a [`Worker`](crate::Worker) runs it: with the same actors, prompts and limits
+/// A machine as a [`Worker`](crate::Worker) runs it: with the same actors, models and limits
 /// that [`Run`](agent_core::Run) takes. One value serves all the runs of its machine.
 #[must_use]
 pub struct Workflow<M: Runnable + Persist> {
     actors: Box<dyn Fn() -> Tasks<M> + Send + Sync>,
+    /// By name. The usual one has none.
+    models: Vec<(Option<&'static str>, SharedModel)>,
     decider: Option<(SharedModel, Prompts<M>)>,
     pub(crate) limits: Limits,
     pub(crate) observer: Option<Observer>,
@@ -37,13 +39,27 @@ impl<M: Runnable + Persist> Workflow<M> {
         let actors = Arc::new(actors);
         Workflow {
             actors: Box::new(move || Tasks::new(actors.clone())),
+            models: Vec::new(),
             decider: None,
             limits: Limits::default(),
             observer: None,
         }
     }
 
-    /// Has `model` pick an event wherever `prompt` gives one. `None` waits for the host.
+    /// Gives the machine's [`model!`](agent_core::machine!)s their model, other than those that name one.
+    pub fn model(mut self, model: impl Model + 'static) -> Self {
+        self.models.push((None, model.shared()));
+        self
+    }
+
+    /// Binds a model that the machine names with `using = Name` or `compact_using = Name`.
+    pub fn model_for(mut self, name: impl ModelName<M>, model: impl Model + 'static) -> Self {
+        self.models.push((Some(name.name()), model.shared()));
+        self
+    }
+
+    /// For a machine with no `model!`: has `model` pick an event wherever `prompt` gives one. `None`
+    /// waits for the host.
     ///
     /// `prompt` is called more than once for a decision, and on replay. Whether it gives `Some`
     /// must depend on the machine alone.
@@ -68,15 +84,24 @@ impl<M: Runnable + Persist> Workflow<M> {
         self
     }
 
-    /// Shows `observer` the progress of the actors and decisions that run on this worker, streamed
-    /// text included, with the key of each, which begins with the run's id. It must not block.
-    pub fn observe(mut self, observer: impl Fn(&str, Progress) + Send + Sync + 'static) -> Self {
-        self.observer = Some(Arc::new(observer));
+    /// Shows `observer` the progress of the work that this worker does, streamed text included,
+    /// with the key of each piece of work, which begins with the run's id. It must not block.
+    pub fn observe(self, observer: impl Fn(&str, Progress) + Send + Sync + 'static) -> Self {
+        self.observe_reports(move |report| observer(&report.key, report.progress.clone()))
+    }
+
+    /// In place of [`observe`](Self::observe), with each whole report. Its `parent_call` tells a
+    /// sub-agent's text from its parent's.
+    pub fn observe_reports(mut self, observer: impl Fn(&Report) + Send + Sync + 'static) -> Self {
+        self.observer = Some(Observer(Arc::new(observer)));
         self
     }
 
     pub(crate) fn tasks(&self) -> Tasks<M> {
         let mut tasks = (self.actors)();
+        for (name, model) in &self.models {
+            tasks.bind(*name, model.clone());
+        }
         if let Some((model, prompt)) = self.decider.clone() {
             tasks.decide(model, Box::new(move |machine| prompt(machine)));
         }
@@ -106,6 +131,8 @@ pub(crate) trait Open: Send + Sync {
         ledger: Ledger,
         is_first_release: bool,
     ) -> Result<Box<dyn AnyEngine>, SnapshotError>;
+
+    fn observer(&self) -> Option<Observer>;
 }
 
 impl<M: Runnable + Persist> Open for Workflow<M> {
@@ -123,6 +150,10 @@ impl<M: Runnable + Persist> Open for Workflow<M> {
         let prompt = self.decider.as_ref().map(|(_, prompt)| prompt.clone());
         let asks = move |machine: &_| prompt.as_ref().is_some_and(|it| it(machine).is_some());
         Ok(Box::new(Typed(engine, asks)))
+    }
+
+    fn observer(&self) -> Option<Observer> {
+        self.observer.clone()
     }
 }
 

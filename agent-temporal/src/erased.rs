@@ -3,10 +3,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::SystemTime;
 
-use agent_core::invocation::Budget;
+use agent_core::invocation::{Budget, Progress};
 use agent_core::machine::{Persist, SnapshotError, WorkId};
 use agent_core::run::engine::{
-    Action, Command, Engine, Envelope, Ledger, Payload, Role, Signal, TaskId,
+    Action, Command, DECISION, Engine, Envelope, Ledger, Payload, Signal, TaskId,
 };
 use agent_core::run::{Error, SendError, Stop};
 use agent_core::{Event, Machine};
@@ -29,12 +29,53 @@ pub(crate) enum Effect {
         task: TaskId,
         visit: u64,
         name: String,
-        summary: &'static str,
+        kind: Kind,
     },
     Cancel(TaskId),
+    /// What this task has streamed is void.
+    Void(TaskId),
+    Progress(News),
     Verdict(Verdict),
-    /// The step of a result or of a timer cannot be taken.
+    /// Some work has stopped, other than by a model's failure.
+    Stopped(String),
+    /// The step of a timer cannot be taken.
     Failed(String),
+}
+
+/// What a task does.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Actor(&'static str),
+    Decision,
+    /// A turn, a request or a call of a state's model.
+    Model,
+}
+
+impl Kind {
+    pub fn of<M: Persist>(machine: &Machine<M>, visit: u64) -> Self {
+        match machine.work(WorkId(visit)) {
+            Some(work) => Kind::Actor(M::chart().wait_name(work.wait)),
+            None if visit == DECISION => Kind::Decision,
+            None => Kind::Model,
+        }
+    }
+
+    /// For Temporal's UI.
+    pub fn summary(self) -> &'static str {
+        match self {
+            Kind::Actor(name) => name,
+            Kind::Decision => "decision",
+            Kind::Model => "model",
+        }
+    }
+}
+
+/// Progress that the engine itself reports.
+pub(crate) struct News {
+    /// The work's key, less the run's id.
+    pub name: String,
+    pub visit: u64,
+    pub progress: Progress,
 }
 
 pub(crate) trait AnyEngine {
@@ -44,6 +85,8 @@ pub(crate) trait AnyEngine {
     fn accepted_events(&self) -> Vec<&'static str>;
     fn deadline(&self) -> Option<SystemTime>;
     fn is_finished(&self) -> bool;
+    /// As [`Engine::hand_over`].
+    fn hand_over(&self, task: TaskId, ledger: &mut Ledger);
     /// Says why the event would be refused `now`, as far as that is known without a step.
     fn check_event(&self, delivery: &Delivery, now: SystemTime) -> Result<(), String>;
     fn check_answer(&self, answered: &Answered) -> Result<(), String>;
@@ -96,6 +139,10 @@ impl<M: Persist, F: Fn(&Machine<M>) -> bool> AnyEngine for Typed<M, F> {
         self.0.machine().is_finished()
     }
 
+    fn hand_over(&self, task: TaskId, ledger: &mut Ledger) {
+        self.0.hand_over(task, ledger);
+    }
+
     fn check_event(&self, delivery: &Delivery, now: SystemTime) -> Result<(), String> {
         let event = read_event::<M>(delivery)?;
         let is_new = (delivery.key.as_ref()).map_or(Ok(true), |key| self.0.is_new_key(key));
@@ -115,7 +162,7 @@ impl<M: Persist, F: Fn(&Machine<M>) -> bool> AnyEngine for Typed<M, F> {
     fn take(&mut self, input: Input, at: SystemTime, now: SystemTime) -> Vec<Effect> {
         let Typed(engine, is_models_turn) = self;
         // Each input is settled before the next, so its verdict needs no ticket.
-        let (mut effects, mut is_a_result, ticket) = (Vec::new(), false, 0);
+        let (mut effects, ticket) = (Vec::new(), 0);
         let mut command = |command| engine.command(command, ticket, at, now);
         match input {
             Input::Send(delivery) => match read_event::<M>(&delivery) {
@@ -125,7 +172,6 @@ impl<M: Persist, F: Fn(&Machine<M>) -> bool> AnyEngine for Typed<M, F> {
             Input::Answer(it) => command(Command::Answer(it.key, Box::new(it.answer), None)),
             Input::Resume(budget) => command(Command::Resume(budget.map(Box::new))),
             Input::Signal(task, signal) => {
-                is_a_result = matches!(signal, Signal::Step(_, Role::Returned | Role::Decided(_)));
                 let signal = match signal {
                     Signal::Step(json, role) => Signal::Step(Payload::Json(json), role),
                     Signal::Note(note) => Signal::Note(note),
@@ -145,13 +191,12 @@ impl<M: Persist, F: Fn(&Machine<M>) -> bool> AnyEngine for Typed<M, F> {
                 Action::Read(_) => engine.read(Ok(None), now),
                 Action::Commit(_) => engine.committed(Ok(())),
                 Action::Start(task, visit) => {
-                    let work = engine.machine().work(WorkId(visit));
                     let (state, number) = engine.name_of(visit);
                     effects.push(Effect::Start {
                         task,
                         visit,
                         name: format!("{state}/{number}"),
-                        summary: work.map_or("decision", |work| M::chart().wait_name(work.wait)),
+                        kind: Kind::of(engine.machine(), visit),
                     });
                 }
                 Action::Cancel(task) => effects.push(Effect::Cancel(task)),
@@ -161,16 +206,19 @@ impl<M: Persist, F: Fn(&Machine<M>) -> bool> AnyEngine for Typed<M, F> {
                         error => Stop::Value(clip(error)),
                     })));
                 }
-                Action::Stopped(_) if !is_a_result => {}
-                Action::Stopped(error) | Action::Failed(error) => {
-                    effects.push(Effect::Failed(error.to_string()));
-                }
+                Action::Void(task) => effects.push(Effect::Void(task)),
+                Action::Progress(state, visit, progress) => effects.push(Effect::Progress(News {
+                    name: format!("{state}/{visit}"),
+                    visit,
+                    progress: *progress,
+                })),
+                Action::Stopped(Error::Model { .. }) => {}
+                Action::Stopped(error) => effects.push(Effect::Stopped(error.to_string())),
+                Action::Failed(error) => effects.push(Effect::Failed(error.to_string())),
                 Action::Transition(_)
                 | Action::Post(..)
                 | Action::Appended(_)
-                | Action::Requests(_)
-                | Action::Void(_)
-                | Action::Progress(..) => {}
+                | Action::Requests(_) => {}
             }
         }
         effects

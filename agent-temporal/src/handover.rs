@@ -9,7 +9,7 @@ use crate::shell::Shell;
 /// The run, with as many of its event keys as a payload has room for.
 pub(crate) fn save(shell: &Shell) -> Result<(View, Ledger), SnapshotError> {
     let view = shell.engine.view()?;
-    let mut ledger = shell.portable(shell.engine.ledger().clone());
+    let mut ledger = shell.ledger_to_go_on();
     let mut keys = std::mem::take(&mut ledger.keys);
     // Where the rest cannot fit either, the ledger is fetched and takes no room.
     let (machine, rest) = (size_of(&view.machine), size_of(&ledger));

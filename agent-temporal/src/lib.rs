@@ -1,7 +1,7 @@
 //! Runs [`agent_core`] machines as [Temporal](https://temporal.io) workflows, unchanged.
 //!
 //! A [`Worker`] serves the machines that it is given, each a [`Workflow`] with its actors and its
-//! prompts. Any process starts a run through [`Temporal`], and reaches it through a [`RunHandle`].
+//! models. Any process starts a run through [`Temporal`], and reaches it through a [`RunHandle`].
 //!
 //! ```no_run
 //! use agent_temporal::{Temporal, Workflow};
@@ -44,6 +44,7 @@ mod execution;
 mod first_release;
 mod handle;
 mod handover;
+mod observer;
 mod outstanding;
 mod protocol;
 mod relay;

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use agent_core::invocation::{Answer, HostRequest, Spend};
 use agent_core::machine::{Snapshot, SnapshotError};
 use agent_core::run::Stop;
-use agent_core::run::engine::{Ack, EventKeys, Ledger, Signal};
+use agent_core::run::engine::{Ack, EventKeys, Ledger, Note, Signal};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use temporalio_common::ActivityDefinition;
@@ -151,7 +151,7 @@ pub(crate) struct Order {
 pub(crate) struct Assignment {
     pub machine: Snapshot,
     pub visit: u64,
-    /// Without its keys and its unfinished work.
+    /// Without its keys, its requests and its sub-steps.
     pub ledger: Ledger,
     /// How many finished sub-steps the `records` query has to give.
     pub records: usize,
@@ -172,6 +172,13 @@ pub(crate) struct Report {
     /// By the clock of the task's worker.
     pub at: SystemTime,
     pub signals: Vec<Signal<Value>>,
+}
+
+impl Report {
+    /// Whether its task has ended.
+    pub fn is_last(&self) -> bool {
+        matches!(self.signals.last(), Some(Signal::Note(Note::Gone)))
+    }
 }
 
 /// What became of an input.

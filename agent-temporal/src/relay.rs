@@ -4,6 +4,7 @@
 //! that dies. One update at a time keeps a fan-out under the server's limit on those in flight.
 
 use std::mem::take;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use agent_core::invocation::Spend;
@@ -15,12 +16,12 @@ use temporalio_client::errors::WorkflowUpdateError;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
 
-use crate::definition::Observer;
 use crate::execution::{Execution, backoff, execution, is_paused, update};
+use crate::observer::Display;
 use crate::protocol::{LARGEST_UNRESERVED, NO_ROOM, Order, Report, Verdict, check_size, size_of};
 use crate::workflow::MachineWorkflow;
 
-pub(crate) struct Outbox<M: Runnable>(pub UnboundedSender<FromTask<M>>, pub Option<Observer>);
+pub(crate) struct Outbox<M: Runnable>(pub UnboundedSender<FromTask<M>>, pub Option<Arc<Display>>);
 
 impl<M: Runnable> run::Outbox<M> for Outbox<M> {
     fn send(&self, _: TaskId, letter: FromTask<M>) {
@@ -32,7 +33,7 @@ impl<M: Runnable> run::Outbox<M> for Outbox<M> {
     }
 
     fn show(&self, report: &run::Report) {
-        (self.1.iter()).for_each(|observer| observer(&report.key, report.progress.clone()));
+        (self.1.iter()).for_each(|display| display.show(report));
     }
 }
 
@@ -43,6 +44,7 @@ pub(crate) struct Relay<M: Runnable> {
     pub letters: UnboundedReceiver<FromTask<M>>,
     /// What was spent since the last report.
     pub spent: Spend,
+    pub display: Option<Arc<Display>>,
 }
 
 /// Why a task ends with nothing to say. If its work is still wanted, the engine starts another.
@@ -124,20 +126,24 @@ impl<M: Runnable> Relay<M> {
         let result = match ended {
             // The server takes a result of any size at any time, and hides it from a workflow that
             // has cancelled the activity. So what is large, or must be counted, goes by update.
-            // So does all that a worker of the first release, which could not read it, asked for.
+            // So does all that a worker of the first release, which could not read it, asked for,
+            // and a turn that was streamed, whose observer must learn if it came too late.
             Ok(mut signals)
                 if size_of(&signals) > LARGEST_UNRESERVED
                     || self.spent != Spend::default()
-                    || self.order.number.is_none() =>
+                    || self.order.number.is_none()
+                    || self.display.as_ref().is_some_and(|it| it.has_streamed()) =>
             {
                 signals.push(Signal::Note(Note::Gone));
                 let what = format!("the result of `{}`", self.order.task);
-                self.report(&what, signals)
-                    .await
-                    .map(|verdict| match verdict {
-                        Some(Err(stop)) => vec![stopped(stop)],
-                        _ => Vec::new(),
-                    })
+                let reported = self.report(&what, signals).await;
+                if let (Ok(Some(_)), Some(display)) = (&reported, &self.display) {
+                    display.hand_over();
+                }
+                reported.map(|verdict| match verdict {
+                    Some(Err(stop)) => vec![stopped(stop)],
+                    _ => Vec::new(),
+                })
             }
             ended => ended,
         };

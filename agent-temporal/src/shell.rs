@@ -3,14 +3,14 @@
 use std::cell::Cell;
 use std::time::{Duration, SystemTime};
 
-use agent_core::invocation::Record;
+use agent_core::invocation::{Progress, Record};
 use agent_core::machine::SnapshotError;
 use agent_core::run::Stop;
-use agent_core::run::engine::{DECISION, Ledger, Note, Signal, TaskId};
+use agent_core::run::engine::{Ack, DECISION, Ledger, Note, Role, Signal, TaskId};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::erased::{AnyEngine, Effect, Input};
+use crate::erased::{AnyEngine, Effect, Input, Kind, News};
 use crate::first_release::{self, Decisions};
 use crate::protocol::{
     Assignment, MOST_UNFINISHED, NO_ROOM, Order, Page, Report, Verdict, size_of,
@@ -27,6 +27,8 @@ pub(crate) struct Shell {
     pub broken: Option<String>,
     /// Present in a history that the first release began.
     pub first_release: Option<Decisions>,
+    /// For the observer.
+    pub news: Vec<News>,
     tasks: Vec<Task>,
     activities: u64,
     /// The latest time that an input was taken at.
@@ -40,7 +42,7 @@ struct Task {
     visit: u64,
     /// It has a number once its activity is scheduled.
     order: Order,
-    summary: &'static str,
+    kind: Kind,
     not_before: SystemTime,
     /// How many tasks of this visit were lost just before it.
     losses: u32,
@@ -60,6 +62,7 @@ impl Shell {
             engine,
             broken: None,
             first_release: first,
+            news: Vec::new(),
             tasks: Vec::new(),
             activities: 0,
             now,
@@ -82,6 +85,13 @@ impl Shell {
         }
         self.now = self.now.max(now);
         let mut verdict = None;
+        // A reset can take such a result again. A model's work stops instead, so that its chat stays open.
+        let must_be_taken = match &input {
+            Input::Signal(id, Signal::Step(_, Role::Returned | Role::Decided(_))) => {
+                self.with_id(*id).is_some_and(|it| it.kind != Kind::Model)
+            }
+            _ => false,
+        };
         for effect in self.engine.take(input, at, now) {
             match (effect, &mut self.first_release) {
                 (Effect::ModelsTurn, Some(decisions)) => decisions.due(self.engine.ledger()),
@@ -91,7 +101,7 @@ impl Shell {
                         task,
                         visit,
                         name,
-                        summary,
+                        kind,
                     },
                     decisions,
                 ) => {
@@ -105,7 +115,7 @@ impl Shell {
                         id: task,
                         visit,
                         order,
-                        summary,
+                        kind,
                         not_before: now,
                         losses: 0,
                         is_ending: false,
@@ -113,10 +123,24 @@ impl Shell {
                 }
                 (Effect::Cancel(id), _) => self.tasks.retain(|it| it.id != id || it.is_ending),
                 (Effect::Verdict(given), _) => verdict = Some(given),
-                (Effect::Failed(reason), _) => self.broken = Some(reason),
+                (Effect::Void(id), _) => {
+                    let news = self.with_id(id).map(|task| News {
+                        name: task.order.task.clone(),
+                        visit: task.visit,
+                        progress: Progress::Void,
+                    });
+                    self.news.extend(news);
+                }
+                (Effect::Progress(news), _) => self.news.push(news),
+                (Effect::Stopped(_), _) if !must_be_taken => {}
+                (Effect::Stopped(reason) | Effect::Failed(reason), _) => self.broken = Some(reason),
             }
         }
         verdict
+    }
+
+    fn with_id(&self, id: TaskId) -> Option<&Task> {
+        self.tasks.iter().find(|task| task.id == id)
     }
 
     fn task(&self, order: &Order) -> Option<&Task> {
@@ -132,11 +156,12 @@ impl Shell {
         let task = self.tasks.iter_mut().find(|it| it.is_run_by(&report.order));
         // No task has the id 0, so of such a report only the spending counts.
         let (id, at) = task.map_or((0, now), |task| {
-            task.is_ending |= matches!(report.signals.last(), Some(Signal::Note(Note::Gone)));
+            task.is_ending |= report.is_last();
             (task.id, report.at.max(task.not_before).min(now))
         });
+        let receipt = (id != 0 && report.is_last()).then_some(Ok(Ack::Done));
         let signals = report.signals.into_iter();
-        signals.fold(None, |_, it| self.take(Input::Signal(id, it), at, now))
+        receipt.or(signals.fold(None, |_, it| self.take(Input::Signal(id, it), at, now)))
     }
 
     /// Reads how an activity ended: with a result, by being lost, or by an operator's hand.
@@ -194,7 +219,7 @@ impl Shell {
                 self.activities += 1;
                 let task = &mut self.tasks[at];
                 task.order.number = Some(self.activities);
-                orders.push((task.order.clone(), task.summary));
+                orders.push((task.order.clone(), task.kind.summary()));
             }
         }
         orders
@@ -213,12 +238,13 @@ impl Shell {
             return Ok(None);
         };
         let whole = self.engine.ledger();
-        let ledger = Ledger {
+        let mut ledger = Ledger {
             steps: whole.steps,
             undecided: whole.undecided,
             spent: whole.spent,
             ..Ledger::default()
         };
+        self.engine.hand_over(task.id, &mut ledger);
         Ok(Some(Assignment {
             machine: self.engine.view()?.machine,
             visit: task.visit,
@@ -240,8 +266,17 @@ impl Shell {
         records.skip(*skip).take_while(fits).cloned().collect()
     }
 
+    /// The ledger for the next history, in which a call that was never scheduled has yet to begin.
+    pub fn ledger_to_go_on(&self) -> Ledger {
+        let mut ledger = self.engine.ledger().clone();
+        for task in self.tasks.iter().filter(|it| it.order.number.is_none()) {
+            self.engine.hand_over(task.id, &mut ledger);
+        }
+        self.portable(ledger)
+    }
+
     /// `ledger` as another engine must have it.
-    pub fn portable(&self, mut ledger: Ledger) -> Ledger {
+    fn portable(&self, mut ledger: Ledger) -> Ledger {
         (self.first_release.iter()).for_each(|decisions| decisions.renumber(&mut ledger));
         ledger
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::machine::Persist;
-use agent_core::run::Runnable;
+use agent_core::run::{self, Runnable};
 use temporalio_client::Client;
 use temporalio_sdk::{Runtime, WorkerOptions};
 
@@ -69,6 +69,11 @@ impl Worker {
     pub async fn run_until<T>(mut self, done: impl Future<Output = T>) -> Result<T, Error> {
         let mut machines = HashMap::new();
         for (name, machine) in self.machines {
+            if let Err(run::Error::Unbound { state, binding }) = machine.check_models() {
+                return Err(Error::Setup(format!(
+                    "{state} of {name} needs a model; call `.{binding}` on its `Workflow`"
+                )));
+            }
             if machines.insert(name, machine).is_some() {
                 return Err(Error::Setup(format!(
                     "two machines are named {name}; rename one, or give it another task queue"

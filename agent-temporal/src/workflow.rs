@@ -1,12 +1,14 @@
 //! The one workflow type that runs every machine: its updates, its queries, and its histories.
 
 use std::cell::Cell;
+use std::mem::take;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
 use agent_core::invocation::{Budget, Record};
+use agent_core::run;
 use agent_core::run::engine::{Ack, Ledger, Note, Signal};
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -20,6 +22,7 @@ use crate::definition::{Machines, Open, find};
 use crate::erased::Input;
 use crate::first_release::{self, Decisions};
 use crate::handover::{save, split};
+use crate::observer::Observer;
 use crate::outstanding::Outstanding;
 use crate::protocol::{
     Answered, Assignment, BUSY, Delivery, Ending, Handover, LARGEST_PAYLOAD, LARGEST_UNRESERVED,
@@ -45,6 +48,7 @@ pub(crate) struct MachineWorkflow {
     heartbeat_timeout: Duration,
     /// `None` until `run` has its input, which may be after the first updates arrive.
     shell: Option<Shell>,
+    observer: Option<Observer>,
     max_updates: u32,
     updates: u32,
     /// Raised by each update that needs a turn of [`drive`].
@@ -133,8 +137,9 @@ impl MachineWorkflow {
         // The work goes on in the next history, which is where its next call counts.
         let is_full = is_full(ctx);
         (report.signals).retain(|it| !(is_full && matches!(it, Signal::Note(Note::Admit(..)))));
+        let must_end = is_full && !report.is_last();
         let verdict = change(ctx, |shell, now| shell.hear(report, now));
-        Ok(verdict.filter(|_| !is_full))
+        Ok(verdict.filter(|_| !must_end))
     }
 
     /// What the first release's activities sent in place of `report`.
@@ -269,7 +274,21 @@ fn read<T>(ctx: &Context, look: impl FnOnce(&Shell) -> T) -> T {
 
 fn change<T>(ctx: &Context, change: impl FnOnce(&mut Shell, SystemTime) -> T) -> T {
     let now = now(ctx);
-    ctx.state_mut(|run| change(run.shell.as_mut().expect("the run has started"), now))
+    let (changed, news, observer) = ctx.state_mut(|run| {
+        let shell = run.shell.as_mut().expect("the run has started");
+        (
+            change(shell, now),
+            take(&mut shell.news),
+            run.observer.clone(),
+        )
+    });
+    if let Some(observer) = observer.filter(|_| !ctx.is_replaying()) {
+        for it in news {
+            let key = format!("{}/{}", ctx.workflow_id(), it.name);
+            observer.show(&run::Report::about(key, it.visit, it.progress, now));
+        }
+    }
+    changed
 }
 
 /// Waits for the run to have started, and counts an update against its history.
@@ -319,6 +338,7 @@ async fn open(ctx: &Context, start: Start) -> WorkflowResult<Result<()>> {
         let decisions = is_first_release.then(|| Decisions::new(ledger.as_ref()));
         let machine = find(&run.machines, &start.machine.machine)?;
         let engine = machine.open(start.machine, ledger.unwrap_or_default(), is_first_release)?;
+        run.observer = machine.observer();
         run.shell = Some(Shell::new(engine, decisions, now));
         Ok(())
     }))

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use agent_core::machine::{Snapshot, SnapshotError};
-use agent_core::run::engine::{Ack, Ledger};
+use agent_core::run::engine::{Ack, Ledger, TaskId};
 use serde_json::Value;
 use temporalio_client::WorkflowHistory;
 use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
@@ -16,6 +16,7 @@ use temporalio_sdk::workflow_replayer::{WorkflowReplayer, WorkflowReplayerOption
 use crate::Workflow;
 use crate::definition::Open;
 use crate::erased::{AnyEngine, Effect, Input};
+use crate::observer::Observer;
 use crate::protocol::{Answered, Delivery, Ending, View};
 use crate::shell::Shell;
 use crate::workflow::MachineWorkflow;
@@ -37,6 +38,10 @@ impl Open for Spy<Workflow<desk::Desk>> {
             self.0.open(machine, ledger, is_old)?,
             self.1.clone(),
         )))
+    }
+
+    fn observer(&self) -> Option<Observer> {
+        self.0.observer()
     }
 }
 
@@ -63,6 +68,10 @@ impl AnyEngine for Spy<Box<dyn AnyEngine>> {
 
     fn is_finished(&self) -> bool {
         self.0.is_finished()
+    }
+
+    fn hand_over(&self, task: TaskId, ledger: &mut Ledger) {
+        self.0.hand_over(task, ledger);
     }
 
     fn check_event(&self, delivery: &Delivery, now: SystemTime) -> Result<(), String> {

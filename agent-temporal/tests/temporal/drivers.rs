@@ -1,18 +1,19 @@
 //! What a scenario can do to a run, and how each driver does it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use agent_core::invocation::{Answer, Budget, HostRequest, Spend};
-use agent_core::machine::{Bind, Job, Persist, WorkId};
+use agent_core::machine::{Bind, Job, ModelName, Persist, WorkId};
 use agent_core::model::{Model, SharedModel};
-use agent_core::run::engine::{Engine, Home, Ledger};
+use agent_core::run::engine::{DEFAULT_LEASE, Engine, Home, Ledger, Owner};
 use agent_core::run::store::{MemoryStore, Part, Store};
-use agent_core::run::{self, DEFAULT_CALL_LIMIT, Runnable, Service, Stop};
+use agent_core::run::{self, DEFAULT_CALL_LIMIT, Report, Runnable, Service, Stop, Update};
 use agent_core::{Invocation, Machine, Prompt, Run};
 use agent_temporal::{Error, Status, Temporal, Workflow};
 use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::server::{Queue, connect, patiently};
@@ -74,6 +75,8 @@ pub struct Setup<M: Runnable + Persist> {
     decider: Option<(SharedModel, Prompts<M>)>,
     budget: Budget,
     call_limit: u64,
+    /// What observers have been shown, if there are any.
+    seen: Option<Arc<Mutex<Vec<Report>>>>,
 }
 
 impl<M: Runnable + Persist> Setup<M> {
@@ -88,7 +91,35 @@ impl<M: Runnable + Persist> Setup<M> {
             decider: None,
             budget: Budget::new(),
             call_limit: DEFAULT_CALL_LIMIT,
+            seen: None,
         }
+    }
+
+    pub fn model(self, model: impl Model + Clone + 'static) -> Self {
+        let (run, workflow, same) = (self.run, self.workflow, model.clone());
+        Setup {
+            run: Box::new(move |machine| run(machine).model(same.clone())),
+            workflow: Box::new(move || workflow().model(model.clone())),
+            ..self
+        }
+    }
+
+    pub fn model_for(
+        self,
+        name: impl ModelName<M> + Send + Sync + 'static,
+        model: impl Model + Clone + 'static,
+    ) -> Self {
+        let (run, workflow, same) = (self.run, self.workflow, model.clone());
+        Setup {
+            run: Box::new(move |machine| run(machine).model_for(name, same.clone())),
+            workflow: Box::new(move || workflow().model_for(name, model.clone())),
+            ..self
+        }
+    }
+
+    /// Adds an observer, and gives what it will have been shown.
+    pub fn observe(&mut self) -> Arc<Mutex<Vec<Report>>> {
+        self.seen.insert(Arc::default()).clone()
     }
 
     pub fn decide(self, model: impl Model + 'static, prompt: Prompts<M>) -> Self {
@@ -113,7 +144,10 @@ impl<M: Runnable + Persist> Setup<M> {
     }
 
     pub fn workflow(&self) -> Workflow<M> {
-        let workflow = (self.workflow)().budget(self.budget.clone());
+        let mut workflow = (self.workflow)().budget(self.budget.clone());
+        if let Some(seen) = self.seen.clone() {
+            workflow = workflow.observe_reports(move |it| seen.lock().unwrap().push(it.clone()));
+        }
         let decider = self.decider.clone().into_iter();
         decider.fold(workflow.call_limit(self.call_limit), |run, it| {
             run.decide(it.0, it.1)
@@ -125,13 +159,29 @@ impl<M: Runnable + Persist> Setup<M> {
 pub struct OnTokio<M: Runnable + Persist> {
     store: MemoryStore,
     setup: Arc<Setup<M>>,
-    process: Option<(Service<M>, run::RunHandle<M>)>,
+    process: Option<(JoinSet<()>, run::RunHandle<M>)>,
 }
 
 impl<M: Runnable + Persist> OnTokio<M> {
     fn service(&self) -> Service<M> {
         let setup = self.setup.clone();
         Service::new(self.store.clone(), move |_, machine| setup.run(machine))
+    }
+
+    fn adopt(&mut self, service: Service<M>, handle: run::RunHandle<M>) {
+        if let Some(seen) = self.setup.seen.clone() {
+            let mut observer = handle.observe();
+            tokio::spawn(async move {
+                while let Some(update) = observer.recv().await {
+                    if let Update::Progress(report) = update {
+                        seen.lock().unwrap().push(report);
+                    }
+                }
+            });
+        }
+        let mut serving = JoinSet::new();
+        serving.spawn(async move { match service.serve().await.unwrap() {} });
+        self.process = Some((serving, handle));
     }
 
     fn handle(&self) -> &run::RunHandle<M> {
@@ -150,7 +200,7 @@ impl<M: Runnable + Persist> Driver<M> for OnTokio<M> {
         };
         let service = driver.service();
         let handle = service.start("run", machine).await.unwrap();
-        driver.process = Some((service, handle));
+        driver.adopt(service, handle);
         driver
     }
 
@@ -170,7 +220,15 @@ impl<M: Runnable + Persist> Driver<M> for OnTokio<M> {
     async fn view(&self) -> View<M> {
         let snapshot = self.handle().read(|machine| machine.snapshot().unwrap());
         let machine = Machine::restore(snapshot.await.unwrap()).unwrap();
-        let mut copy = Engine::durable(machine, Ledger::default(), Home::Store("run".into()));
+        let reader = Owner {
+            id: 0,
+            lease_time: DEFAULT_LEASE,
+        };
+        let mut copy = Engine::durable(
+            machine,
+            Ledger::default(),
+            Home::Store("run".into(), reader),
+        );
         copy.read(
             self.store.read("run", Part::Latest).await,
             std::time::UNIX_EPOCH,
@@ -204,7 +262,7 @@ impl<M: Runnable + Persist> Driver<M> for OnTokio<M> {
         sleep(downtime + Duration::from_millis(1)).await;
         let service = self.service();
         let handle = service.get("run").await.unwrap();
-        self.process = Some((service, handle));
+        self.adopt(service, handle);
     }
 }
 

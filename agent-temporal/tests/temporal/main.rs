@@ -5,6 +5,8 @@
     reason = "the scenarios are compiled once for each driver"
 )]
 
+mod agents;
+mod bank;
 mod clients;
 mod costs;
 mod crash;

@@ -225,3 +225,48 @@ async fn a_child_machine_asks_through_its_parent_and_repeats_nothing() {
     assert_eq!(output(&run.finished().await.machine), "paid by the child");
     assert_eq!(log.lines(), ["quote"]);
 }
+
+agent_core::machine!(
+    pub struct Launch {}
+
+    pub trait LaunchActors {
+        async fn launch(&self);
+    }
+
+    #[initial]
+    fn Launching() {
+        match launch().await {
+            () => Launched,
+            unknown!() => InDoubt,
+        }
+    }
+
+    #[terminal]
+    fn Launched();
+
+    #[terminal]
+    fn InDoubt();
+);
+
+#[derive(Clone, Default)]
+struct Pad(crate::machines::Log);
+
+impl LaunchActors for Pad {
+    async fn launch(&self) {
+        self.0.add("launch");
+        std::future::pending().await
+    }
+}
+
+#[tokio::test]
+async fn an_actor_with_an_arm_for_an_unknown_outcome_does_not_run_again() {
+    let pad = Pad::default();
+    let mut run = Driven::start(Launch {}.start(), super::Setup::new(pad.clone())).await;
+    eventually(|| !pad.0.lines().is_empty()).await;
+    run.restart(Duration::ZERO).await;
+    assert!(matches!(
+        run.finished().await.machine.state(),
+        LaunchState::InDoubt
+    ));
+    assert_eq!(pad.0.lines(), ["launch"]);
+}

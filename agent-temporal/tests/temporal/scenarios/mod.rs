@@ -2,6 +2,7 @@
 //! workflow on Temporal. To add one, write a test that starts a `Driven` and uses [`Driver`].
 
 mod actors;
+mod agents;
 mod decisions;
 mod events;
 mod examples;
