@@ -161,6 +161,9 @@ async fn perform<M: Runnable + Persist>(
         Ok(copy) => copy,
         Err(error) => return relay.finish(Ok(vec![stopped(error.into())])).await,
     };
+    if copy.runs_at_most_once(assignment.visit) {
+        relay.open().await?;
+    }
     let models_work = (Kind::of(copy.machine(), assignment.visit) == Kind::Model)
         .then(|| (format!("{id}/{}", relay.order.task), assignment.visit));
     relay.display = workflow

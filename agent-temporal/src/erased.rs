@@ -30,6 +30,7 @@ pub(crate) enum Effect {
         visit: u64,
         name: String,
         kind: Kind,
+        runs_once: bool,
     },
     Cancel(TaskId),
     /// What this task has streamed is void.
@@ -197,6 +198,7 @@ impl<M: Persist, F: Fn(&Machine<M>) -> bool> AnyEngine for Typed<M, F> {
                         visit,
                         name: format!("{state}/{number}"),
                         kind: Kind::of(engine.machine(), visit),
+                        runs_once: engine.runs_at_most_once(visit),
                     });
                 }
                 Action::Cancel(task) => effects.push(Effect::Cancel(task)),

@@ -175,6 +175,11 @@ pub(crate) struct Report {
 }
 
 impl Report {
+    /// Whether it asks to begin work that runs at most once.
+    pub fn is_opening(&self) -> bool {
+        matches!(self.signals[..], [Signal::Note(Note::Woke)])
+    }
+
     /// Whether its task has ended.
     pub fn is_last(&self) -> bool {
         matches!(self.signals.last(), Some(Signal::Note(Note::Gone)))

@@ -101,6 +101,14 @@ impl<M: Runnable> Relay<M> {
         Err("the activity was cancelled".to_owned())
     }
 
+    /// Asks to begin work that runs at most once. If it is lost before this, it can start again.
+    pub async fn open(&mut self) -> Result<(), Lost> {
+        match self.report("it", vec![Signal::Note(Note::Woke)]).await? {
+            Some(Ok(_)) => Ok(()),
+            _ => Err("the run no longer wants this try".to_owned()),
+        }
+    }
+
     async fn pass_on(
         &mut self,
         signal: Result<Signal<Value>, Stop>,

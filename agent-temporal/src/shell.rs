@@ -48,6 +48,8 @@ struct Task {
     losses: u32,
     /// It has made its last report by update, and its activity is about to end.
     is_ending: bool,
+    /// It runs at most once, and its activity has not asked to begin.
+    is_unopened: bool,
 }
 
 impl Task {
@@ -102,6 +104,7 @@ impl Shell {
                         visit,
                         name,
                         kind,
+                        runs_once,
                     },
                     decisions,
                 ) => {
@@ -119,6 +122,7 @@ impl Shell {
                         not_before: now,
                         losses: 0,
                         is_ending: false,
+                        is_unopened: runs_once,
                     });
                 }
                 (Effect::Cancel(id), _) => self.tasks.retain(|it| it.id != id || it.is_ending),
@@ -154,6 +158,10 @@ impl Shell {
     /// Gives the verdict of the last signal. A task that is no longer wanted gets none.
     pub fn hear(&mut self, report: Report, now: SystemTime) -> Option<Verdict> {
         let task = self.tasks.iter_mut().find(|it| it.is_run_by(&report.order));
+        if report.is_opening() {
+            let was_unopened = std::mem::take(&mut task?.is_unopened);
+            return was_unopened.then_some(Ok(Ack::Done));
+        }
         // No task has the id 0, so of such a report only the spending counts.
         let (id, at) = task.map_or((0, now), |task| {
             task.is_ending |= report.is_last();
@@ -195,7 +203,11 @@ impl Shell {
         let order = report.order.clone();
         let task = self.task(&order);
         let lost = task.filter(|task| report.signals.is_empty() && !task.is_ending);
+        let unbegun = lost.is_some_and(|task| task.is_unopened);
         let lost = lost.map(|task| task.losses);
+        report
+            .signals
+            .extend(unbegun.then_some(Signal::Note(Note::Unbegun)));
         report.signals.push(Signal::Note(Note::Gone));
         self.hear(report, now);
         self.tasks.retain(|task| !task.is_run_by(&order));

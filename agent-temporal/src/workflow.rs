@@ -136,6 +136,9 @@ impl MachineWorkflow {
         count(ctx, &report).await?;
         // The work goes on in the next history, which is where its next call counts.
         let is_full = is_full(ctx);
+        if is_full && report.is_opening() {
+            return Ok(None);
+        }
         (report.signals).retain(|it| !(is_full && matches!(it, Signal::Note(Note::Admit(..)))));
         let must_end = is_full && !report.is_last();
         let verdict = change(ctx, |shell, now| shell.hear(report, now));

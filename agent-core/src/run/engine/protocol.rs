@@ -158,6 +158,8 @@ pub enum Note {
     Outage(#[serde(with = "as_stop")] Error),
     /// The task has ended with no result. If its work is still wanted, another is started.
     Gone,
+    /// As `Gone`, for a task that is known to have done nothing.
+    Unbegun,
     /// For the history: a model turn of this visit. It never leaves its process.
     #[serde(skip)]
     Exchange(u64, Box<Exchange>),

@@ -151,6 +151,12 @@ impl<M: Definition> Engine<M> {
                 self.stop(at, error, ticket);
             }
             Note::Gone => self.tasks[at].has_ended = true,
+            Note::Unbegun => {
+                self.tasks[at].has_ended = true;
+                if !self.tasks[at].follows_a_loss {
+                    self.note(Entry::Unbegun { visit });
+                }
+            }
             Note::Spent(_) | Note::Progress(_) | Note::Exchange(..) => {}
         }
     }
