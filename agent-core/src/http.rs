@@ -4,9 +4,8 @@ use std::net::IpAddr;
 
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::{ClientBuilder, Url};
-use rustls::crypto::{CryptoProvider, ring};
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
+
+use crate::tls::{self, Trust};
 
 /// Shorter values, such as the placeholder key `none`, are ordinary words that errors need.
 const SHORTEST_SECRET: usize = 8;
@@ -45,11 +44,12 @@ pub(crate) fn client_for(url: &Url) -> Result<ClientBuilder, String> {
         || host
             .parse()
             .is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified());
+    let tls = |trust| tls::client(trust, &["h2", "http/1.1"]);
     let tls = match (url.scheme(), is_local) {
         // Loading the system's certificates takes longer than a turn.
-        ("http", true) => tls(Trust::Nobody),
+        ("http", true) => tls(Trust::nobody()),
         // Only a proxy could need them, and a small container has none.
-        ("http", false) => tls(Trust::System).or_else(|_| tls(Trust::Nobody)),
+        ("http", false) => tls(Trust::System).or_else(|_| tls(Trust::nobody())),
         _ => tls(Trust::System),
     };
     let tls = tls.map_err(|error| {
@@ -64,31 +64,6 @@ pub(crate) fn client_for(url: &Url) -> Result<ClientBuilder, String> {
     } else {
         builder
     })
-}
-
-enum Trust {
-    System,
-    Nobody,
-}
-
-/// Uses the program's own crypto provider if it has installed one. Installing ours would make its attempt fail.
-fn tls(trust: Trust) -> Result<ClientConfig, rustls::Error> {
-    #[allow(
-        deprecated,
-        reason = "it lacks post-quantum key exchange, but builds in a fraction of aws-lc's time"
-    )]
-    let provider = CryptoProvider::get_default()
-        .cloned()
-        .unwrap_or_else(|| ring::default_provider().into());
-    let builder =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let mut config = match trust {
-        Trust::System => builder.with_platform_verifier()?,
-        Trust::Nobody => builder.with_root_certificates(RootCertStore::empty()),
-    }
-    .with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-    Ok(config)
 }
 
 /// Values to blank, since some servers quote them back. It has no `Debug`, so that nothing which holds it can show

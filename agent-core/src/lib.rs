@@ -16,6 +16,7 @@
 //! | reach Anthropic's Messages API | `Anthropic` | `anthropic` |
 //! | keep runs across crashes and days | `Run::durable`, `sqlite` | `sqlite` |
 //! | put a service behind a chat page | `ag_ui` | `ag-ui` |
+//! | share runs between computers | `postgres` | `postgres` |
 //! | use or serve tools over MCP | `mcp` | `mcp` |
 //! | step through a run in a browser | `inspect` | `inspect` |
 //! | test everything that a model could do | `testing` | `testing` |
@@ -44,6 +45,8 @@ pub mod mcp;
 pub mod model;
 #[cfg(feature = "openai")]
 pub mod openai;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 #[cfg(feature = "run")]
 pub mod run;
 pub mod schema;
@@ -58,7 +61,7 @@ pub mod tool_loop;
 
 #[cfg(feature = "run")]
 mod conversation;
-#[cfg(feature = "sqlite")]
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod database;
 mod declare;
 mod exact;
@@ -71,6 +74,8 @@ mod http;
 pub mod invocation;
 #[cfg(feature = "terminal")]
 mod terminal;
+#[cfg(feature = "_tls")]
+mod tls;
 #[cfg(feature = "_transport")]
 mod transport;
 
