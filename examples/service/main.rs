@@ -8,11 +8,16 @@
 //! cargo run --example service -- chats.db ada --inspect ada.html
 //! ```
 //!
+//! In place of a SQLite file it takes a `postgres://` URL, with `--features postgres`. Any number of
+//! processes can serve the same one.
+//!
 //! Set `OPENAI_API_KEY` or `OPENAI_BASE_URL` to use a real model.
 
 pub mod machine;
 
 use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
 
 use agent_core::invocation::Progress;
 use agent_core::model::{Scripted, SharedModel, Turn};
@@ -31,7 +36,7 @@ use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
 const USAGE: &str =
-    "usage: WEBHOOK_TOKEN=TOKEN service FILE [PORT], or service FILE CHAT --inspect PAGE";
+    "usage: WEBHOOK_TOKEN=TOKEN service FILE|URL [PORT], or service FILE|URL CHAT --inspect PAGE";
 
 pub fn chats(store: impl Store, model: SharedModel) -> Service<Chat> {
     Service::new(store, move |_id, machine| {
@@ -123,33 +128,69 @@ async fn notify(
     Ok(if is_new { "taken" } else { "already taken" })
 }
 
+fn is_url(place: &str) -> bool {
+    place.contains("://")
+}
+
+async fn open(place: &str) -> Result<Arc<dyn Store>, Box<dyn std::error::Error>> {
+    if !is_url(place) {
+        return Ok(Arc::new(SqliteStore::open(place).await?));
+    }
+    cfg_select! {
+        feature = "postgres" => Ok(Arc::new(agent_core::postgres::PostgresStore::connect(place).await?)),
+        _ => Err("to use a PostgreSQL URL, run this with `--features postgres`".into()),
+    }
+}
+
+/// Ctrl-C, or the signal that a deploy sends.
+async fn asked_to_stop() -> std::io::Result<()> {
+    cfg_select! {
+        unix => {
+            use tokio::signal::unix::{SignalKind, signal};
+            let mut terminate = signal(SignalKind::terminate())?;
+            tokio::select! {
+                _ = terminate.recv() => Ok(()),
+                pressed = tokio::signal::ctrl_c() => pressed,
+            }
+        }
+        _ => tokio::signal::ctrl_c().await,
+    }
+}
+
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     tracing_subscriber::fmt().init();
     let mut arguments = pico_args::Arguments::from_env();
     let page: Option<String> = arguments.opt_value_from_str("--inspect")?;
-    let file: String = arguments.opt_free_from_str()?.ok_or(USAGE)?;
+    let place: String = arguments.opt_free_from_str()?.ok_or(USAGE)?;
     if let Some(page) = page {
         let id: String = arguments.opt_free_from_str()?.ok_or(USAGE)?;
-        std::fs::metadata(&file).map_err(|error| format!("{file}: {error}"))?;
-        return Ok(inspect::save::<Chat>(&SqliteStore::open(file).await?, &id, page).await?);
+        if !is_url(&place) {
+            std::fs::metadata(&place).map_err(|error| format!("{place}: {error}"))?;
+        }
+        return Ok(inspect::save::<Chat>(&open(&place).await?, &id, page).await?);
     }
     let token = std::env::var("WEBHOOK_TOKEN").unwrap_or_default();
     let port: u16 = arguments
         .opt_free_from_str()
         .or(Err(USAGE))?
         .unwrap_or(3000);
-    if token.trim().is_empty() || file.starts_with('-') || !arguments.finish().is_empty() {
+    if token.trim().is_empty() || place.starts_with('-') || !arguments.finish().is_empty() {
         return Err(USAGE.into());
     }
     let model = OpenAi::from_env_or(Scripted::from_fn(|_| {
         Ok(Turn::text("Thank you. I will look into it."))
     }))?;
-    let chats = chats(SqliteStore::open(file).await?, model);
+    let chats = chats(open(&place).await?, model);
     let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await?;
     println!("Listening on http://{}", listener.local_addr()?);
     tokio::select! {
         Err(error) = chats.serve() => Err(error.into()),
         served = axum::serve(listener, routes(chats.clone(), token.trim())) => Ok(served?),
+        asked = asked_to_stop() => {
+            // Replies that are under way get this long to finish.
+            chats.shutdown(Duration::from_secs(20)).await;
+            Ok(asked?)
+        }
     }
 }
