@@ -36,6 +36,10 @@ mod deploying {}
 #[cfg(doctest)]
 mod ag_ui {}
 
+#[doc = include_str!("../docs/stores.md")]
+#[cfg(doctest)]
+mod stores {}
+
 #[doc = include_str!("../docs/checks.md")]
 #[cfg(doctest)]
 mod checks {}

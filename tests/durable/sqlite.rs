@@ -7,6 +7,8 @@ use std::time::Duration;
 use agent_core::run::Service;
 use agent_core::run::store::*;
 use agent_core::sqlite::SqliteStore;
+#[cfg(unix)]
+use futures::future::try_join_all;
 use rusqlite::Connection;
 
 use crate::errand::Log;
@@ -67,6 +69,28 @@ async fn no_file_holds_any_text_of_a_deleted_run() {
         assert!(store.delete(&id).await.unwrap());
         assert!(!holds(folder.path(), &id), "{id} can still be read");
     }
+}
+
+/// SQLite moves small rows from page to page as their neighbours come and go.
+#[cfg(unix)]
+#[tokio::test]
+async fn no_copy_is_left_of_rows_that_had_moved() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(5));
+    let store = SqliteStore::open(folder.path().join("runs.db")).await;
+    let store = store.unwrap();
+    let id = |number: usize| format!("{number:04}-{}", ["kept", "secret", "secret"][number % 3]);
+    let mut ids = Vec::from_iter((0..1500).map(id));
+    for position in 0..6 {
+        random.shuffle(&mut ids);
+        let commits = (ids.iter())
+            .map(|id| store.commit(commit(id, position, &id.repeat(random.usize(1..30)))));
+        try_join_all(Vec::from_iter(commits)).await.unwrap();
+    }
+    ids.retain(|id| id.ends_with("secret"));
+    try_join_all(ids.iter().map(|id| store.delete(id)))
+        .await
+        .unwrap();
+    assert!(holds(folder.path(), "kept") && !holds(folder.path(), "secret"));
 }
 
 #[tokio::test]
