@@ -29,7 +29,7 @@ pub enum StoreError {
         supported: u32,
     },
     /// The file or database holds something else.
-    #[error("{place} is not a store of runs, and was left as it is; choose another path")]
+    #[error("{place} is not a store of runs, and was left as it is; choose another")]
     NotAStore {
         /// What was opened.
         place: String,
