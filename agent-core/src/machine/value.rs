@@ -292,10 +292,9 @@ impl<M: Definition> Machine<M> {
         let mut ask = |at: StateId| {
             let reason = AssertUnwindSafe(|| M::reason(self.context(), self.state(), at, cue));
             // A reason that is filled in could quote what a quarantine has read.
-            let chart = M::chart();
             let is_sealed = M::TABLE.quarantines
-                && chart.quarantine_of(at).is_some()
-                && !chart.events[cue.signal].host;
+                && M::chart().quarantine_of(at).is_some()
+                && !M::chart().events[cue.signal].host;
             let can_leave =
                 |reason: &Cow<'_, str>| !is_sealed || matches!(reason, Cow::Borrowed(_));
             refusal.reason = catch_unwind(reason).ok().flatten().filter(can_leave);
