@@ -9,7 +9,7 @@ use agent_core::run::engine::{
     Action, Command, DECISION, Engine, Envelope, Ledger, Payload, Signal, TaskId,
 };
 use agent_core::run::{Error, SendError, Stop};
-use agent_core::{Event, Machine};
+use agent_core::{Event, Machine, Seen};
 use serde_json::Value;
 
 use crate::protocol::{Answered, Delivery, Verdict, View, clip};
@@ -84,6 +84,7 @@ pub(crate) trait AnyEngine {
     fn ledger(&self) -> &Ledger;
     fn view(&self) -> Result<View, SnapshotError>;
     fn accepted_events(&self) -> Vec<&'static str>;
+    fn seen(&self) -> Seen;
     fn deadline(&self) -> Option<SystemTime>;
     fn is_finished(&self) -> bool;
     /// As [`Engine::hand_over`].
@@ -132,6 +133,10 @@ impl<M: Persist, F: Fn(&Machine<M>) -> bool> AnyEngine for Typed<M, F> {
         self.0.machine().accepted_events().collect()
     }
 
+    fn seen(&self) -> Seen {
+        self.0.machine().seen()
+    }
+
     fn deadline(&self) -> Option<SystemTime> {
         self.0.wake_at()
     }
@@ -148,7 +153,9 @@ impl<M: Persist, F: Fn(&Machine<M>) -> bool> AnyEngine for Typed<M, F> {
         let event = read_event::<M>(delivery)?;
         let is_new = (delivery.key.as_ref()).map_or(Ok(true), |key| self.0.is_new_key(key));
         // After a timer that is due the answer may differ, and only the handler can fire it.
-        if is_new.map_err(|error| error.to_string())? && self.deadline().is_none_or(|at| at > now) {
+        // An approval must hold now as well: a replay of the first release's takes one with no `Seen`.
+        let is_known = event.seen().is_some() || self.deadline().is_none_or(|at| at > now);
+        if is_new.map_err(|error| error.to_string())? && is_known {
             let verdict = self.0.machine().as_of(now).check(&event);
             verdict.map_err(|refusal| refusal.to_string())?;
         }

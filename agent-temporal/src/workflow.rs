@@ -204,6 +204,11 @@ impl MachineWorkflow {
     }
 
     #[query]
+    fn seen(&self, _: &WorkflowContextView) -> Result<agent_core::Seen> {
+        Ok(self.shell()?.engine.seen())
+    }
+
+    #[query]
     pub(crate) fn assignment(
         &self,
         _: &WorkflowContextView,

@@ -62,6 +62,10 @@ impl AnyEngine for Spy<Box<dyn AnyEngine>> {
         self.0.accepted_events()
     }
 
+    fn seen(&self) -> agent_core::Seen {
+        self.0.seen()
+    }
+
     fn deadline(&self) -> Option<SystemTime> {
         self.0.deadline()
     }

@@ -6,7 +6,9 @@ use std::time::{Duration, SystemTime};
 use agent_temporal::{Error, RunHandle, Workflow};
 use serde_json::{Value, json};
 
-use crate::machines::{Errand, ErrandEvent, HOUR, IS_MENDED, Till, TillEvent, TillState, errand};
+use crate::machines::{
+    Errand, ErrandEvent, HOUR, IS_MENDED, Invoice, Till, TillEvent, TillState, errand,
+};
 use crate::server::{Queue, eventually, patiently};
 
 pub async fn open(queue: &Queue, open_for: Duration) -> RunHandle<Till> {
@@ -266,4 +268,17 @@ async fn a_sub_step_that_ends_during_a_pause_is_kept() {
     };
     queue.serve(workflow, test).await;
     assert_eq!(log.lines(), ["pay", "paused"]);
+}
+
+#[tokio::test]
+async fn the_command_line_reads_the_same_seen_as_a_handle() {
+    let queue = Queue::new().await;
+    let run = queue.start(Invoice::default().start()).await;
+    let test = async {
+        let seen = run.idle().await.unwrap().seen();
+        let query = ["workflow", "query", "-w", run.id(), "--name", "seen"];
+        let answer = queue.command(&query).await.unwrap();
+        assert_eq!(answer["queryResult"][0], seen.to_string());
+    };
+    queue.serve(Workflow::<Invoice>::new(()), test).await;
 }

@@ -333,3 +333,32 @@ pub fn judged_by(model: impl Model + 'static) -> Setup<Review> {
 pub fn choose(event: &str) -> Turn {
     Turn::call(format!("send_event_{event}"), "{}")
 }
+
+machine!(
+    #[derive(Clone, Default)]
+    pub struct Invoice {
+        pub cents: u32,
+    }
+
+    pub enum InvoiceEvent {
+        Amend {
+            to: u32,
+        },
+        #[host]
+        SignOff {
+            seen: agent_core::Seen,
+        },
+    }
+
+    #[initial]
+    fn Unsigned() {
+        match event {
+            Amend { to } => ctx.cents = to,
+            SignOff => Signed,
+        }
+    }
+
+    #[terminal]
+    #[only_after(SignOff)]
+    fn Signed();
+);

@@ -3,6 +3,7 @@
 
 mod actors;
 mod agents;
+mod approvals;
 mod decisions;
 mod events;
 mod examples;
