@@ -18,7 +18,7 @@ const SAMPLE: &str = r#"
     pub enum DeskEvent {
         /// Propose.
         Propose { cents: u32, note: Note },
-        #[host] SignOff,
+        #[host] SignOff { seen: Seen },
         #[serde(rename = "PAUSE", alias = "HOLD")] Pause,
         Resume,
         #[allow(unused_event)] Spare,
