@@ -278,7 +278,7 @@ pub enum Trigger {
     /// The completion of its state: `done!()`.
     Done,
     /// The result of this actor call.
-    Actor(WaitId, Outcome),
+    Actor(WaitId, ResultPattern),
     /// This timer.
     Timer(WaitId),
     /// A call of this tool by the state's own model. The arm offers the tool, and its guard is tried
@@ -287,7 +287,7 @@ pub enum Trigger {
     /// The same in `match tool`, for each model in the state or inside it.
     SharedTool(ToolId),
     /// The result of a call that this arm offered: an arm of its `match run!()`.
-    Returned(ArmId, Outcome),
+    Returned(ArmId, ResultPattern),
     /// A reply in words from the state's model: `said!(..)`.
     Said,
     /// The state's model cannot go on: `failed!(..)`.
@@ -298,7 +298,7 @@ pub enum Trigger {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Outcome {
+pub enum ResultPattern {
     /// `Ok(..)`.
     Ok,
     /// `Err(..)`.

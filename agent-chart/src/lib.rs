@@ -14,8 +14,8 @@ mod tree;
 pub use access::Access;
 pub use agent::{Agent, Approval, Tool, ToolId};
 pub use chart::{
-    Actor, ActorId, Arm, ArmId, Chart, Event, EventId, Field, Kind, Outcome, ROOT, State, StateId,
-    Trigger, Wait, WaitId, WaitKind,
+    Actor, ActorId, Arm, ArmId, Chart, Event, EventId, Field, Kind, ROOT, ResultPattern, State,
+    StateId, Trigger, Wait, WaitId, WaitKind,
 };
 pub use check::{Finding, Place, check};
 pub use draw::rustdoc;

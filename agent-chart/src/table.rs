@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::{ArmId, Chart, Kind, Outcome, Scope, StateId, Trigger};
+use crate::{ArmId, Chart, Kind, ResultPattern, Scope, StateId, Trigger};
 
 const ROW: usize = 6;
 
@@ -68,13 +68,13 @@ impl Trigger {
             Trigger::Event(event) => event,
             Trigger::Always => signal::ALWAYS,
             Trigger::Done => signal::DONE,
-            Trigger::Actor(wait, Outcome::Unknown) => 0x2_0000 + wait,
+            Trigger::Actor(wait, ResultPattern::Unknown) => 0x2_0000 + wait,
             Trigger::Actor(wait, _) | Trigger::Timer(wait) => signal::wait(wait),
             Trigger::Said => signal::SAID,
             Trigger::Failed => signal::FAILED,
             Trigger::Tool(tool) => 0x3_0000 + tool,
             Trigger::SharedTool(tool) => 0x4_0000 + tool,
-            Trigger::Returned(offer, Outcome::Unknown) => 0x5_0000 + offer,
+            Trigger::Returned(offer, ResultPattern::Unknown) => 0x5_0000 + offer,
             Trigger::Returned(offer, _) => 0x6_0000 + offer,
         }
     }

@@ -1,6 +1,6 @@
 //! Questions about a chart's nesting: what contains what, and what an arm leaves.
 
-use crate::{ArmId, Chart, Kind, Outcome, ROOT, StateId, Trigger, WaitId, WaitKind};
+use crate::{ArmId, Chart, Kind, ROOT, ResultPattern, StateId, Trigger, WaitId, WaitKind};
 
 /// The part of the active states that an arm replaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,7 +110,7 @@ impl Chart {
             Trigger::Event(event) => self.events[event].name.clone(),
             Trigger::Always => "always".to_owned(),
             Trigger::Done => "done".to_owned(),
-            Trigger::Timer(wait) | Trigger::Actor(wait, Outcome::Any) => {
+            Trigger::Timer(wait) | Trigger::Actor(wait, ResultPattern::Any) => {
                 self.wait_name(wait).to_owned()
             }
             Trigger::Actor(wait, outcome) => format!("{}: {outcome:?}", self.wait_name(wait)),
@@ -118,7 +118,7 @@ impl Chart {
             Trigger::Returned(offer, outcome) => {
                 let tool = self.trigger_name(self.arms[offer].trigger);
                 match outcome {
-                    Outcome::Any => tool,
+                    ResultPattern::Any => tool,
                     outcome => format!("{tool}: {outcome:?}"),
                 }
             }

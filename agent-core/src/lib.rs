@@ -23,6 +23,8 @@
 //!
 //! The manual is the `docs` folder of the repository.
 
+#![warn(missing_debug_implementations)]
+
 // Lets generated code name this crate from inside it.
 extern crate self as agent_core;
 
@@ -100,14 +102,17 @@ pub use tool_loop::ToolLoop;
 /// The declaration of a machine as data.
 pub mod chart {
     pub use agent_chart::{
-        Access, Actor, ActorId, Agent, Allow, Approval, Arm, ArmId, Chart, Event, EventId, Field,
-        Kind, Lint, Outcome, ROOT, State, StateId, Tool, ToolId, Trigger, Wait, WaitId, WaitKind,
+        Actor, ActorId, Agent, Allow, Approval, Arm, ArmId, Chart, Event, EventId, Field, Kind,
+        Lint, ROOT, ResultPattern, State, StateId, Tool, ToolId, Trigger, Wait, WaitId, WaitKind,
     };
+
+    #[doc(hidden)]
+    #[deprecated = "renamed to `ResultPattern`"]
+    pub type Outcome = ResultPattern;
 }
 
 #[doc(hidden)]
 pub mod __private {
-
     pub use agent_macros::{draw, machine};
     pub use {schemars, serde, serde_json};
 }

@@ -39,7 +39,7 @@ pub struct RunHandle<M: Runnable + Persist> {
 
 /// A run at one moment. It derefs to a copy of its [`Machine`], for the state, the context and the
 /// events that it accepts.
-pub struct Status<M: Runnable + Persist> {
+pub struct WorkflowStatus<M: Runnable + Persist> {
     machine: Machine<M>,
     /// Whether no actor or decision is running.
     pub is_idle: bool,
@@ -55,9 +55,9 @@ pub struct Status<M: Runnable + Persist> {
     pub spent: Spend,
 }
 
-impl<M: Runnable + Persist> Status<M> {
+impl<M: Runnable + Persist> WorkflowStatus<M> {
     fn read(view: View) -> Result<Self, Error> {
-        Ok(Status {
+        Ok(WorkflowStatus {
             machine: Machine::restore(view.machine)?,
             is_idle: view.is_idle,
             deadline: view.deadline,
@@ -74,7 +74,7 @@ impl<M: Runnable + Persist> Status<M> {
     }
 }
 
-impl<M: Runnable + Persist> Deref for Status<M> {
+impl<M: Runnable + Persist> Deref for WorkflowStatus<M> {
     type Target = Machine<M>;
 
     fn deref(&self) -> &Machine<M> {
@@ -160,13 +160,13 @@ impl<M: Runnable + Persist> RunHandle<M> {
     }
 
     /// The run as it is now.
-    pub async fn status(&self) -> Result<Status<M>, Error> {
+    pub async fn status(&self) -> Result<WorkflowStatus<M>, Error> {
         let status = self.look().await?;
         status.ok_or_else(|| self.unserved("read", "no worker answered"))
     }
 
     /// Gives `None` if no worker answered in time.
-    async fn look(&self) -> Result<Option<Status<M>>, Error> {
+    async fn look(&self) -> Result<Option<WorkflowStatus<M>>, Error> {
         // To query a closed workflow would take a worker, and a replay of its history.
         let options =
             WorkflowQueryOptions::builder().reject_condition(QueryRejectCondition::NotOpen);
@@ -193,12 +193,12 @@ impl<M: Runnable + Persist> RunHandle<M> {
                 Err(error) => return Err(self.unserved("read", error)),
             }
         };
-        Status::read(view).map(Some)
+        WorkflowStatus::read(view).map(Some)
     }
 
     /// Waits until no actor or decision is running: the machine has finished, or waits for a
     /// timer, an event or an answer. If some work has stopped, it gives that as an error.
-    pub async fn idle(&self) -> Result<Status<M>, Error> {
+    pub async fn idle(&self) -> Result<WorkflowStatus<M>, Error> {
         self.watch(|status| status.is_idle && status.stopped.is_none())
             .await
     }
@@ -208,18 +208,21 @@ impl<M: Runnable + Persist> RunHandle<M> {
     pub async fn wait_for(
         &self,
         mut holds: impl FnMut(&Machine<M>) -> bool,
-    ) -> Result<Status<M>, Error> {
+    ) -> Result<WorkflowStatus<M>, Error> {
         self.watch(|status| holds(&status.machine)).await
     }
 
     /// Waits until the machine has finished, through timers and events from elsewhere. If some
     /// work has stopped, it gives that as an error.
-    pub async fn until_finished(&self) -> Result<Status<M>, Error> {
+    pub async fn until_finished(&self) -> Result<WorkflowStatus<M>, Error> {
         self.wait_for(Machine::is_finished).await
     }
 
     /// Queries are billed, so this makes one only when the history shows that the run has moved.
-    async fn watch(&self, mut holds: impl FnMut(&Status<M>) -> bool) -> Result<Status<M>, Error> {
+    async fn watch(
+        &self,
+        mut holds: impl FnMut(&WorkflowStatus<M>) -> bool,
+    ) -> Result<WorkflowStatus<M>, Error> {
         let failed = |error| self.unreached("wait for", error);
         let (mut pauses, mut retries) = (backoff(2).build(), backoff(60).build());
         let mut followed: Option<(String, WorkflowHistory)> = None;
@@ -341,9 +344,9 @@ impl<M: Runnable + Persist> fmt::Debug for RunHandle<M> {
     }
 }
 
-impl<M: Runnable + Persist> fmt::Debug for Status<M> {
+impl<M: Runnable + Persist> fmt::Debug for WorkflowStatus<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Status")
+        f.debug_struct("WorkflowStatus")
             .field("machine", &self.machine)
             .field("is_idle", &self.is_idle)
             .field("deadline", &self.deadline)

@@ -56,7 +56,7 @@ pub use agent_core::run::Stop;
 pub use client::Temporal;
 pub use definition::Workflow;
 pub use error::Error;
-pub use handle::{RunHandle, Status};
+pub use handle::{RunHandle, WorkflowStatus};
 pub use worker::Worker;
 pub use {temporalio_client, temporalio_sdk};
 
@@ -67,3 +67,7 @@ mod manual {}
 #[cfg(test)]
 #[path = "../tests/first_release/replay.rs"]
 mod replay;
+
+#[doc(hidden)]
+#[deprecated = "renamed to `WorkflowStatus`"]
+pub type Status<M> = WorkflowStatus<M>;

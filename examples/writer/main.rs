@@ -8,7 +8,7 @@ pub mod machine;
 use agent_core::invocation::DecidedBy::OnlyChoice;
 use agent_core::model::{Message, Scripted, SharedModel, Turn};
 use agent_core::run::store::MemoryStore;
-use agent_core::run::{History, Source, Step};
+use agent_core::run::{History, Source, StoredStep};
 use agent_core::{Failure, Invocation, OpenAi, Prompt, Run, generate, inspect};
 use machine::{MAX_REVISIONS, Writer, WriterActors, WriterState};
 
@@ -52,7 +52,7 @@ pub fn report(history: &History<Writer>) -> Result<String, Failure> {
     if let WriterState::Failed { error } = state {
         return Err(error);
     }
-    let decision = |step: &Step| match step.source {
+    let decision = |step: &StoredStep| match step.source {
         Source::Decision(OnlyChoice) => Some(format!("{} (the only choice)", step.event()?)),
         _ => step.event().map(String::from),
     };

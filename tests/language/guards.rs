@@ -1,7 +1,7 @@
 //! Guards, their reasons, and which events they leave on offer.
 
 use agent_core::machine;
-use agent_core::machine::SendError;
+use agent_core::machine::TransitionError;
 
 use crate::accepted;
 
@@ -61,7 +61,7 @@ fn a_refusal_says_why_hands_the_event_back_and_changes_nothing() {
         cents: 70,
         note: "n".into(),
     };
-    let Err(SendError::Refused {
+    let Err(TransitionError::Refused {
         refusal,
         event: back,
     }) = machine.send(event())
@@ -125,7 +125,7 @@ fn a_guard_that_panics_on_a_payload_only_refuses_it() {
     assert!(!machine.can(&TillEvent::Pick { index: 9 }));
     assert!(matches!(
         machine.send(TillEvent::Pick { index: 9 }),
-        Err(SendError::Refused { .. })
+        Err(TransitionError::Refused { .. })
     ));
     machine.send(TillEvent::Pick { index: 0 }).unwrap();
 }

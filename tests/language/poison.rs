@@ -1,7 +1,7 @@
 //! Steps that do not finish.
 
 use agent_core::machine;
-use agent_core::machine::{Poison, SETTLE_LIMIT, SendError, SnapshotError};
+use agent_core::machine::{Poison, SETTLE_LIMIT, SnapshotError, TransitionError};
 
 use crate::accepted;
 
@@ -45,7 +45,7 @@ fn a_panic_in_an_action_poisons_the_machine_and_later_calls_say_so() {
     let poison = Poison::Panicked("attempt to divide by zero".into());
     for by in [0, 1] {
         let sent = machine.send(FragileEvent::Divide { by });
-        assert!(matches!(sent, Err(SendError::Poisoned(cause)) if cause == poison));
+        assert!(matches!(sent, Err(TransitionError::Poisoned(cause)) if cause == poison));
     }
     assert_eq!(machine.snapshot(), Err(SnapshotError::Poisoned(poison)));
     assert!(machine.is_poisoned() && !machine.is_finished() && !machine.can(&FragileEvent::Echo));
@@ -62,9 +62,11 @@ fn a_step_settles_within_the_limit_or_poisons_the_machine() {
     assert!(spin(SETTLE_LIMIT - 1).is_ok());
     assert!(matches!(
         spin(SETTLE_LIMIT),
-        Err(SendError::Poisoned(Poison::Unsettled(_)))
+        Err(TransitionError::Poisoned(Poison::Unsettled(_)))
     ));
 
     let echo = Fragile::default().start().send(FragileEvent::Echo);
-    assert!(matches!(echo, Err(SendError::Poisoned(Poison::Unsettled(state))) if state == "Ready"));
+    assert!(
+        matches!(echo, Err(TransitionError::Poisoned(Poison::Unsettled(state))) if state == "Ready")
+    );
 }

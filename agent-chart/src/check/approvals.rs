@@ -1,7 +1,7 @@
 //! `#[only_after]` on actors and tools, and the events that it may name.
 
 use super::{Place, Report};
-use crate::{Chart, EventId, Lint, Outcome, StateId, Trigger, WaitKind};
+use crate::{Chart, EventId, Lint, ResultPattern, StateId, Trigger, WaitKind};
 
 /// Returns the events that were reported as unfit to be an approval.
 pub(super) fn check(report: &mut Report) -> Vec<EventId> {
@@ -49,7 +49,7 @@ fn check_actors(report: &mut Report) {
             continue;
         }
         let mut arms = chart.arms[chart.arms_of(wait.state)].iter();
-        let runs_once = arms.any(|arm| arm.trigger == Trigger::Actor(id, Outcome::Unknown));
+        let runs_once = arms.any(|arm| arm.trigger == Trigger::Actor(id, ResultPattern::Unknown));
         let is_safe = runs_once || actor.idempotent || actor.read_only;
         if !is_safe && !std::mem::replace(&mut is_reported[index], true) {
             let event = &chart.events[event].name;

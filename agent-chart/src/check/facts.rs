@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::{ArmId, Chart, Kind, Outcome, ROOT, Scope, StateId, Trigger};
+use crate::{ArmId, Chart, Kind, ROOT, ResultPattern, Scope, StateId, Trigger};
 
 /// Why an arm is never taken.
 #[derive(Clone, Copy, PartialEq)]
@@ -150,9 +150,11 @@ impl<'a> Facts<'a> {
                 _ => taker(Trigger::Returned(result, outcome)),
             };
             let earlier = taker(arm.trigger).or_else(|| match outcome? {
-                Outcome::Any => Some(taker_of(Outcome::Ok)?.max(taker_of(Outcome::Err)?)),
-                Outcome::Ok | Outcome::Err => taker_of(Outcome::Any),
-                Outcome::Unknown => None,
+                ResultPattern::Any => {
+                    Some(taker_of(ResultPattern::Ok)?.max(taker_of(ResultPattern::Err)?))
+                }
+                ResultPattern::Ok | ResultPattern::Err => taker_of(ResultPattern::Any),
+                ResultPattern::Unknown => None,
             });
             let earlier = earlier.or_else(|| key.1.and_then(|_| takers.get(&key).copied()));
             self.dead[id] = match (earlier, self.hurried[state]) {

@@ -5,7 +5,7 @@ use super::facts::Facts;
 use super::flow::Flow;
 use super::search::Found;
 use super::{Place, Report};
-use crate::{Arm, ArmId, Kind, Lint, Outcome, StateId, Trigger, WaitId, WaitKind};
+use crate::{Arm, ArmId, Kind, Lint, ResultPattern, StateId, Trigger, WaitId, WaitKind};
 
 /// Reports each arm that stays with nothing left to wait for. `dead_ends` have a finding of their own.
 pub(super) fn check(flow: &Flow, reach: &Found, dead_ends: &[StateId], report: &mut Report) {
@@ -57,8 +57,8 @@ fn is_sure(facts: &Facts, id: ArmId) -> bool {
     let arms = &facts.chart.arms;
     let arm = &arms[id];
     let overlaps = |other: &Arm| match (arm.trigger, other.trigger) {
-        (Trigger::Actor(one, Outcome::Any), Trigger::Actor(two, _))
-        | (Trigger::Actor(one, _), Trigger::Actor(two, Outcome::Any)) => one == two,
+        (Trigger::Actor(one, ResultPattern::Any), Trigger::Actor(two, _))
+        | (Trigger::Actor(one, _), Trigger::Actor(two, ResultPattern::Any)) => one == two,
         (one, two) => one == two,
     };
     let mut earlier = arms[facts.arms[arm.state].start..id].iter();

@@ -1,7 +1,7 @@
 //! The words of a diagram, and the room that they need.
 
 use crate::check::Exposure;
-use crate::{Approval, Arm, ArmId, Chart, Kind, Outcome, StateId, Trigger, WaitKind};
+use crate::{Approval, Arm, ArmId, Chart, Kind, ResultPattern, StateId, Trigger, WaitKind};
 
 /// Text is set in a 12px monospace font, whose columns are at most this wide.
 const COLUMN: f64 = 7.3;
@@ -194,9 +194,9 @@ pub(super) fn trigger(chart: &Chart, arm: &Arm) -> String {
             WaitKind::Actor(actor) => {
                 let result = pattern.unwrap_or_else(|| {
                     match arm.trigger {
-                        Trigger::Actor(_, Outcome::Ok) => "Ok",
-                        Trigger::Actor(_, Outcome::Err) => "Err",
-                        Trigger::Actor(_, Outcome::Unknown) => "unknown",
+                        Trigger::Actor(_, ResultPattern::Ok) => "Ok",
+                        Trigger::Actor(_, ResultPattern::Err) => "Err",
+                        Trigger::Actor(_, ResultPattern::Unknown) => "unknown",
                         _ => "result",
                     }
                     .to_owned()

@@ -221,7 +221,8 @@ impl Search<'_> {
                 WaitKind::Timer(_) => inputs.push((Trigger::Timer(id), own)),
                 WaitKind::Actor(_) => {
                     inputs.extend(
-                        [Outcome::Ok, Outcome::Err].map(|it| (Trigger::Actor(id, it), own)),
+                        [ResultPattern::Ok, ResultPattern::Err]
+                            .map(|it| (Trigger::Actor(id, it), own)),
                     );
                 }
                 _ => {
@@ -236,7 +237,7 @@ impl Search<'_> {
                     inputs.extend([(Trigger::Said, own), (Trigger::Failed, own)]);
                     let results = chart
                         .offers(wait.state)
-                        .map(|it| Trigger::Returned(it.0, Outcome::Any));
+                        .map(|it| Trigger::Returned(it.0, ResultPattern::Any));
                     inputs.extend(results.map(|it| (it, Set::MAX)));
                 }
             }
@@ -249,7 +250,7 @@ impl Search<'_> {
         let chart = self.chart;
         let fits = |arm: &Arm| match (signal, arm.trigger) {
             (Signal::Done(state), trigger) => trigger == Trigger::Done && arm.state == state,
-            (Signal::Any(Trigger::Actor(one, _)), Trigger::Actor(other, Outcome::Any)) => {
+            (Signal::Any(Trigger::Actor(one, _)), Trigger::Actor(other, ResultPattern::Any)) => {
                 one == other
             }
             (Signal::Any(one), other) => one == other,

@@ -143,7 +143,7 @@ fn add_arm(chart: &mut Chart, state: StateId, words: &[&str]) {
     let trigger = match word {
         "tool" => Trigger::Tool(tool(chart, callee)),
         "shared" => Trigger::SharedTool(tool(chart, callee)),
-        "returned" => Trigger::Returned(chart.arms.len() - 1, Outcome::Any),
+        "returned" => Trigger::Returned(chart.arms.len() - 1, ResultPattern::Any),
         "said" => Trigger::Said,
         "failed" => Trigger::Failed,
         "always" => Trigger::Always,
@@ -152,10 +152,10 @@ fn add_arm(chart: &mut Chart, state: StateId, words: &[&str]) {
         "ok" | "err" | "any" | "unknown" => {
             let kind = WaitKind::Actor(actor(chart, callee));
             let outcome = match word {
-                "ok" => Outcome::Ok,
-                "err" => Outcome::Err,
-                "any" => Outcome::Any,
-                _ => Outcome::Unknown,
+                "ok" => ResultPattern::Ok,
+                "err" => ResultPattern::Err,
+                "any" => ResultPattern::Any,
+                _ => ResultPattern::Unknown,
             };
             Trigger::Actor(wait(chart, state, kind), outcome)
         }

@@ -30,14 +30,14 @@ struct Message {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Resume {
     pub interrupt_id: String,
-    pub status: Status,
+    pub status: ResumeStatus,
     #[serde(default)]
     pub payload: Value,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Status {
+pub(super) enum ResumeStatus {
     Resolved,
     Cancelled,
 }

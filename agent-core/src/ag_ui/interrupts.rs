@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::access::MayAnswer;
-use super::input::{Resume, Status};
+use super::input::{Resume, ResumeStatus};
 use super::problem::Problem;
 use crate::invocation::{Answer, HostRequest, Needs, digest};
 use crate::model::ToolCall;
@@ -56,8 +56,8 @@ pub(super) fn resume(
         let key = request.key.clone();
         match (may_answer(request), entry.status) {
             (true, _) => resumed.answers.push((key, answer(entry, request.needs)?)),
-            (false, Status::Cancelled) => resumed.awaited.push(key),
-            (false, Status::Resolved) => {
+            (false, ResumeStatus::Cancelled) => resumed.awaited.push(key),
+            (false, ResumeStatus::Resolved) => {
                 let message = "That request is for someone else to answer.";
                 return Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", message));
             }
@@ -68,9 +68,9 @@ pub(super) fn resume(
 
 fn answer(entry: &Resume, needs: Needs) -> Result<Answer, Problem> {
     Ok(match (entry.status, needs) {
-        (Status::Cancelled, _) => Answer::Deny(DECLINED.into()),
-        (Status::Resolved, Needs::Result) => Answer::Result(Ok(entry.payload.clone())),
-        (Status::Resolved, Needs::Approval) => match Approval::deserialize(&entry.payload) {
+        (ResumeStatus::Cancelled, _) => Answer::Deny(DECLINED.into()),
+        (ResumeStatus::Resolved, Needs::Result) => Answer::Result(Ok(entry.payload.clone())),
+        (ResumeStatus::Resolved, Needs::Approval) => match Approval::deserialize(&entry.payload) {
             Ok(Approval { approved: true, .. }) => Answer::Approve,
             Ok(Approval { reason, .. }) => Answer::Deny(match reason {
                 Some(reason) if !reason.trim().is_empty() => format!("{DECLINED}: {reason}"),

@@ -55,8 +55,8 @@ impl Conversation {
         }
         prompt.splice(..0, lead);
         // A host can push anything, and a copy can have been made among a turn's calls.
-        if !history::is_sound(&prompt) {
-            history::mend(&mut prompt);
+        if !history::is_well_formed(&prompt) {
+            history::repair(&mut prompt);
         }
         let (mut bridged, mut previous) = (Vec::with_capacity(prompt.len()), Role::Assistant);
         for message in prompt {

@@ -1,12 +1,11 @@
 //! The decision executor: a model picks one of the events that a machine can take.
-//!
-//! [`decide`] does it on a machine that you hold. A driver whose machine moves on meanwhile uses a [`Question`].
 
 mod offer;
 mod prompt;
 mod question;
 
 pub use prompt::Prompt;
+#[doc(hidden)]
 pub use question::Question;
 use serde::{Deserialize, Serialize};
 

@@ -38,7 +38,7 @@ impl<E: Event + Send> Question<E> {
         Self { prompt, menu }
     }
 
-    /// Whether there is nothing to ask: no event to offer, no fallback, and no leave to answer in words.
+    /// Whether there is nothing to ask: no event to offer, no fallback, and no permission to answer in words.
     pub fn is_empty(&self) -> bool {
         self.menu.as_ref().is_ok_and(|menu| menu.tools.is_empty())
             && self.prompt.fallback.is_none()
@@ -115,8 +115,16 @@ impl<E: Event + Send> Question<E> {
             event: PhantomData,
         };
         let ended = match &own_model {
-            Some(model) => settings.pursue(goal, model, start, scope.clone()).await,
-            None => settings.pursue(goal, model, start, scope.clone()).await,
+            Some(model) => {
+                settings
+                    .run_to_goal(goal, model, start, scope.clone())
+                    .await
+            }
+            None => {
+                settings
+                    .run_to_goal(goal, model, start, scope.clone())
+                    .await
+            }
         };
         match ended {
             Ok((event, transcript)) => decided(event, DecidedBy::Model, transcript),

@@ -22,6 +22,7 @@ const GRACE: Duration = Duration::from_millis(500);
 
 /// How a program ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Output {
     /// Its exit code, or `None` if a signal ended it.
     pub code: Option<i32>,

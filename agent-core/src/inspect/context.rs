@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::diff::{Change, Differ};
 use super::glance::{STEADY, glance, read};
 use crate::machine::Persist;
-use crate::run::{Replay, Step};
+use crate::run::{Replay, StoredStep};
 
 /// Whole readings are spaced so that they cost about this many items a step, however long the run.
 const ITEMS_A_STEP: usize = 16;
@@ -49,12 +49,12 @@ impl<'a, M: Persist + Serialize> Follower<'a, M> {
         }
     }
 
-    fn trusts(&self, step: &Step) -> bool {
+    fn trusts(&self, step: &StoredStep) -> bool {
         self.record.get(&*step.arms).is_some_and(|&it| it >= STEADY)
     }
 
     /// Takes the context that `step` left. `next` is the step after it.
-    pub fn see(&mut self, context: &M, step: &'a Step, next: Option<&Step>) {
+    pub fn see(&mut self, context: &M, step: &'a StoredStep, next: Option<&StoredStep>) {
         self.differ.unread = 0;
         glance(&mut self.differ, &mut self.shown, context);
         let mut changes = self.differ.take();

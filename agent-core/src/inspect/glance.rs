@@ -37,7 +37,7 @@ impl ser::Error for ReadWhole {
     }
 }
 
-type Seen<T = ()> = Result<T, ReadWhole>;
+type Scanned<T = ()> = Result<T, ReadWhole>;
 
 struct Glance<'a> {
     differ: &'a mut Differ,
@@ -45,7 +45,7 @@ struct Glance<'a> {
 }
 
 impl<'a> Glance<'a> {
-    fn fields(self) -> Seen<Fields<'a>> {
+    fn fields(self) -> Scanned<Fields<'a>> {
         Ok(Fields {
             differ: self.differ,
             shown: self.shown.as_object_mut().ok_or(ReadWhole)?,
@@ -57,7 +57,7 @@ impl<'a> Glance<'a> {
 
 macro_rules! read_whole {
     ($($method:ident($($parameter:ty),*) $(-> $compound:ident)?;)*) => {$(
-        fn $method(self $(, _: $parameter)*) -> Seen<$(Self::$compound)?> {
+        fn $method(self $(, _: $parameter)*) -> Scanned<$(Self::$compound)?> {
             Err(ReadWhole)
         }
     )*};
@@ -75,7 +75,7 @@ impl<'a> Serializer for Glance<'a> {
     type SerializeStructVariant = Impossible<(), ReadWhole>;
 
     /// Lists come here with their iterator, which for a `Vec` or `VecDeque` skips at no cost.
-    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Seen {
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Scanned {
         let is_steady = self.differ.growth() >= STEADY;
         let shown = self.shown.as_array_mut().filter(|_| is_steady);
         let shown = shown.ok_or(ReadWhole)?;
@@ -91,7 +91,7 @@ impl<'a> Serializer for Glance<'a> {
         Ok(())
     }
 
-    fn serialize_str(self, now: &str) -> Seen {
+    fn serialize_str(self, now: &str) -> Scanned {
         let Value::String(shown) = self.shown else {
             return Err(ReadWhole);
         };
@@ -107,11 +107,15 @@ impl<'a> Serializer for Glance<'a> {
         Ok(())
     }
 
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Seen {
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Scanned {
         value.serialize(self)
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Seen {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        _: &'static str,
+        value: &T,
+    ) -> Scanned {
         value.serialize(self)
     }
 
@@ -121,15 +125,15 @@ impl<'a> Serializer for Glance<'a> {
         _: u32,
         variant: &'static str,
         value: &T,
-    ) -> Seen {
+    ) -> Scanned {
         self.collect_map([(variant, value)])
     }
 
-    fn serialize_map(self, _: Option<usize>) -> Seen<Fields<'a>> {
+    fn serialize_map(self, _: Option<usize>) -> Scanned<Fields<'a>> {
         self.fields()
     }
 
-    fn serialize_struct(self, name: &'static str, _: usize) -> Seen<Fields<'a>> {
+    fn serialize_struct(self, name: &'static str, _: usize) -> Scanned<Fields<'a>> {
         // Raw values and long numbers pose as structs, which only serde_json sees through.
         if name.starts_with("$serde_json") {
             return Err(ReadWhole);
@@ -174,7 +178,7 @@ impl ser::SerializeMap for Fields<'_> {
     type Ok = ();
     type Error = ReadWhole;
 
-    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Seen {
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Scanned {
         self.key = match read(key) {
             Value::String(name) => name,
             Value::Number(number) if !number.is_f64() => number.to_string(),
@@ -183,7 +187,7 @@ impl ser::SerializeMap for Fields<'_> {
         Ok(())
     }
 
-    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Seen {
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Scanned {
         let (shown, name) = (&mut *self.shown, std::mem::take(&mut self.key));
         self.seen += 1;
         let key = Key::Field(name.clone());
@@ -196,7 +200,7 @@ impl ser::SerializeMap for Fields<'_> {
     }
 
     /// Only a whole reading finds the fields that have gone.
-    fn end(self) -> Seen {
+    fn end(self) -> Scanned {
         let has_all = self.seen == self.shown.len();
         has_all.then_some(()).ok_or(ReadWhole)
     }
@@ -206,11 +210,11 @@ impl ser::SerializeStruct for Fields<'_> {
     type Ok = ();
     type Error = ReadWhole;
 
-    fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Seen {
+    fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Scanned {
         ser::SerializeMap::serialize_entry(self, name, value)
     }
 
-    fn end(self) -> Seen {
+    fn end(self) -> Scanned {
         ser::SerializeMap::end(self)
     }
 }

@@ -91,6 +91,7 @@ pub enum Error {
         /// The file.
         file: PathBuf,
         /// What the system said.
+        #[source]
         cause: io::Error,
     },
 }

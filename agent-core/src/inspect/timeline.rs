@@ -31,7 +31,7 @@ struct Timeline<'a> {
     /// Why some of its work cannot go on.
     stop: Option<&'a str>,
     /// Each distinct footing, for steps to refer to.
-    footings: Vec<Footing>,
+    footings: Vec<Configuration>,
     /// Why the replay ended before the run did.
     problem: Option<String>,
     updated: i64,
@@ -70,7 +70,7 @@ struct Replayed {
 
 /// Where a machine stands, and what it would take there.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-struct Footing {
+struct Configuration {
     active: Vec<StateId>,
     accepted: Vec<&'static str>,
     refused: Vec<(&'static str, String)>,
@@ -96,7 +96,7 @@ pub(super) fn to_json<M: Persist + Serialize>(history: &History<M>) -> String {
             replayed: None,
         });
     }
-    let mut scribe = Scribe::default();
+    let mut scribe = Annotator::default();
     let problem = scribe.replay(history, &mut steps).err();
     let since = reader.before(steps.len() as u64);
     let (requests, prompts) = reader.finish();
@@ -123,14 +123,14 @@ pub(super) fn millis(time: SystemTime) -> i64 {
 
 /// Adds what only a replay can tell.
 #[derive(Default)]
-struct Scribe {
-    footings: Vec<Footing>,
-    known: HashMap<Footing, usize>,
+struct Annotator {
+    footings: Vec<Configuration>,
+    known: HashMap<Configuration, usize>,
     differ: Differ,
     data: Value,
 }
 
-impl Scribe {
+impl Annotator {
     fn replay<M: Persist + Serialize>(
         &mut self,
         history: &History<M>,
@@ -188,7 +188,7 @@ impl Scribe {
 
     fn footing<M: Persist>(&mut self, machine: &Machine<M>) -> usize {
         let refused = machine.offer().withheld.into_iter();
-        let footing = Footing {
+        let footing = Configuration {
             active: machine.active(),
             accepted: machine.accepted_events().collect(),
             refused: refused.map(|it| (it.event(), it.to_string())).collect(),

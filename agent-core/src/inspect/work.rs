@@ -19,7 +19,7 @@ use crate::run::{Happening, History};
 pub(super) struct Work<'a> {
     /// In order, each with its visit, its key and the tool call that it is inside.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    reports: Vec<(Option<u64>, &'a str, Told<'a>, Option<&'a str>)>,
+    reports: Vec<(Option<u64>, &'a str, WorkItem<'a>, Option<&'a str>)>,
     /// What the step added to conversations: the log, the message and its kind.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     lines: Vec<(u64, usize, Kind)>,
@@ -27,7 +27,7 @@ pub(super) struct Work<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Told<'a> {
+enum WorkItem<'a> {
     Exchange(Asked),
     Request {
         request: usize,
@@ -94,11 +94,11 @@ impl<'a, M: Persist> Reader<'a, M> {
                     continue;
                 }
                 Happening::Report(it) => {
-                    let told = Told::Progress(&it.progress);
+                    let told = WorkItem::Progress(&it.progress);
                     (it.visit, &*it.key, told, it.parent_call.as_deref())
                 }
                 Happening::Exchange(it) => {
-                    let told = Told::Exchange(self.prompts.read(it));
+                    let told = WorkItem::Exchange(self.prompts.read(it));
                     (of(it.visit), &*it.key, told, it.parent_call.as_deref())
                 }
                 Happening::Asked {
@@ -106,7 +106,7 @@ impl<'a, M: Persist> Reader<'a, M> {
                     key,
                     request,
                 } => {
-                    let told = Told::Request {
+                    let told = WorkItem::Request {
                         request: self.requests.len(),
                     };
                     self.unsettled.insert(key, self.requests.len());
@@ -139,19 +139,19 @@ impl<'a, M: Persist> Reader<'a, M> {
                 }
                 Happening::Stopped { visit, stop } => {
                     let reason = stop.to_string();
-                    (of(visit), "", Told::Stopped { reason }, None)
+                    (of(visit), "", WorkItem::Stopped { reason }, None)
                 }
                 Happening::Backoff { until } => (
                     None,
                     "",
-                    Told::Backoff {
+                    WorkItem::Backoff {
                         until: millis(until),
                     },
                     None,
                 ),
-                Happening::Retried => (None, "", Told::Retried, None),
-                Happening::Resumed => (None, "", Told::Resumed, None),
-                Happening::Cancelled => (None, "", Told::Cancelled, None),
+                Happening::Retried => (None, "", WorkItem::Retried, None),
+                Happening::Resumed => (None, "", WorkItem::Resumed, None),
+                Happening::Cancelled => (None, "", WorkItem::Cancelled, None),
             };
             work.reports.push((visit, key, told, inside));
         }

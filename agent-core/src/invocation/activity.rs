@@ -62,7 +62,7 @@ impl Activity {
     }
 
     /// Resolves once any sub-step or wait begins or ends.
-    pub(super) fn stirred(&self) -> impl Future<Output = ()> + use<> {
+    pub(super) fn next_change(&self) -> impl Future<Output = ()> + use<> {
         let mut working = self.working.subscribe();
         async move {
             working.changed().await.ok();

@@ -135,3 +135,9 @@ where
         })
     }
 }
+
+impl<I, T, W> std::fmt::Debug for FanOut<'_, I, T, W> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("FanOut").finish_non_exhaustive()
+    }
+}

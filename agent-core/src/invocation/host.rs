@@ -127,10 +127,10 @@ impl Invocation {
                 if !self.can_suspend() {
                     return Err(Halt::Suspended);
                 }
-                let stirred = activity.stirred();
+                let next_change = activity.next_change();
                 tokio::select! {
                     biased;
-                    () = stirred => Ok(()),
+                    () = next_change => Ok(()),
                     never = async { backend.halt(Halt::Suspended).await; std::future::pending().await } => never,
                 }
             };

@@ -85,7 +85,7 @@ impl Invocation {
     }
 
     /// Lets this sub-step go unrecorded, and says whether it may: not in a run.
-    pub(super) fn forgo_record(&self) -> bool {
+    pub(super) fn skip_record(&self) -> bool {
         let note = |nest: &Arc<Nest>| lock(&nest.unrecorded).push(self.key().to_owned());
         self.work.nest.as_ref().map(note).is_some()
     }
@@ -97,7 +97,7 @@ impl Invocation {
 
     /// This scope for a child machine, which only a run records.
     pub(crate) fn for_machine(self) -> Self {
-        let Some(nest) = self.work.nest.as_ref().filter(|_| self.forgo_record()) else {
+        let Some(nest) = self.work.nest.as_ref().filter(|_| self.skip_record()) else {
             return self;
         };
         let outer = nest.outer.work.budgets.clone();

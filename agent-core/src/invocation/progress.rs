@@ -135,6 +135,7 @@ impl Progress {
 
 /// An event that a model was not offered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Withheld {
     /// The event's type, or a candidate's JSON.
     pub event: String,
@@ -144,6 +145,7 @@ pub struct Withheld {
 
 /// A reply that was rejected.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Attempt {
     /// Counts from 1.
     pub number: u32,
@@ -157,6 +159,7 @@ pub struct Attempt {
 /// Who made a decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum DecidedBy {
     /// The model.
     Model,

@@ -107,7 +107,7 @@ impl Invocation {
                     .record(self.record(digest, json, meter.spent()))
                     .await
             }
-            Err(_) if self.forgo_record() => Ok(()),
+            Err(_) if self.skip_record() => Ok(()),
             Err(error) => Err(format!("its result does not read back from JSON: {error}")),
         };
         match kept {

@@ -25,7 +25,7 @@ pub(super) struct Backlog {
 struct Unread {
     items: VecDeque<Progress>,
     /// Whether the work has been woken since it was last polled.
-    stirred: bool,
+    is_woken: bool,
     /// Set only while the reader waits. Waking a task from inside its own poll makes tokio rouse a second thread.
     reader: Option<Waker>,
 }
@@ -59,7 +59,7 @@ impl Backlog {
 /// The work has a waker of its own, so that reading an item does not poll it for nothing.
 impl Wake for Backlog {
     fn wake(self: Arc<Self>) {
-        self.tell_reader(|unread| unread.stirred = true);
+        self.tell_reader(|unread| unread.is_woken = true);
     }
 }
 
@@ -92,7 +92,7 @@ impl Invocation {
         let backlog = Arc::new(Backlog {
             unread: Mutex::new(Some(Unread {
                 items: VecDeque::new(),
-                stirred: true,
+                is_woken: true,
                 reader: None,
             })),
             drained: Notify::new(),
@@ -155,7 +155,7 @@ impl<F: Future> Stream for ProgressStream<F> {
             if !matches!(**work, MaybeDone::Future(_)) {
                 return Poll::Ready(None);
             }
-            if !unread.stirred {
+            if !unread.is_woken {
                 unread.reader = Some(context.waker().clone());
                 return Poll::Pending;
             }
@@ -164,7 +164,7 @@ impl<F: Future> Stream for ProgressStream<F> {
                 context.waker().wake_by_ref();
                 return Poll::Pending;
             }
-            (unread.stirred, polled) = (false, true);
+            (unread.is_woken, polled) = (false, true);
             drop(guard);
             let _ = work.as_mut().poll(&mut Context::from_waker(waker));
         }
@@ -175,5 +175,11 @@ impl<F: Future> Drop for ProgressStream<F> {
     fn drop(&mut self) {
         *lock(&self.backlog.unread) = None;
         self.backlog.drained.notify_waiters();
+    }
+}
+
+impl<F: Future> std::fmt::Debug for ProgressStream<F> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ProgressStream").finish_non_exhaustive()
     }
 }

@@ -60,6 +60,7 @@ impl<M: Definition> Machine<M> {
 
     /// Asks the same questions of a [`step`](Self::step) that is stamped `now`, and not of the
     /// system clock. It does not fire the timers that are due by then.
+    #[doc(hidden)]
     pub fn as_of(&self, now: SystemTime) -> AsOf<'_, M> {
         let (machine, now) = (self, Some(now));
         AsOf { machine, now }
@@ -142,5 +143,14 @@ impl<M: Definition> Copy for AsOf<'_, M> {}
 impl<M: Definition> fmt::Debug for AsOf<'_, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "AsOf({:?}, {:?})", self.machine, self.now)
+    }
+}
+
+impl<E> fmt::Debug for Offer<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Offer")
+            .field("tools", &self.tools)
+            .field("withheld", &self.withheld)
+            .finish()
     }
 }

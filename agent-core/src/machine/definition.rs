@@ -15,7 +15,7 @@ use super::codec::{Loader, Saver};
 use super::event::Event;
 use super::snapshot::SnapshotError;
 #[cfg(feature = "run")]
-use super::support::{Tools, astray};
+use super::support::{Tools, impossible_state};
 use super::work::Agenda;
 #[cfg(feature = "run")]
 use crate::{Conversation, Failure, Invocation, Tool};
@@ -60,11 +60,16 @@ pub trait Definition: Sized + 'static {
 
     /// Tries the arms that the active state `at` has for the input.
     #[doc(hidden)]
-    fn select(context: &Self, state: &Self::State, at: StateId, on: &Cue<'_, Self>) -> Choice;
+    fn select(
+        context: &Self,
+        state: &Self::State,
+        at: StateId,
+        on: &GuardInput<'_, Self>,
+    ) -> Choice;
 
     /// Runs an arm's body, and puts its target in place.
     #[doc(hidden)]
-    fn act(parts: &mut Parts<Self>, arm: ArmId, cargo: &mut Cargo<Self>);
+    fn act(parts: &mut Parts<Self>, arm: ArmId, cargo: &mut ActionInput<Self>);
 
     #[doc(hidden)]
     fn enter(_: &mut Parts<Self>, _: StateId) {}
@@ -78,7 +83,7 @@ pub trait Definition: Sized + 'static {
         _: &Self,
         _: &Self::State,
         _: StateId,
-        _: &Cue<'_, Self>,
+        _: &GuardInput<'_, Self>,
     ) -> Option<Cow<'static, str>> {
         None
     }
@@ -143,13 +148,14 @@ pub trait Definition: Sized + 'static {
 
     #[doc(hidden)]
     #[cfg(feature = "run")]
-    fn instructions(_: &Self, _: &Self::State, _: StateId, _: &Cue<'_, Self>) -> String {
-        astray()
+    fn instructions(_: &Self, _: &Self::State, _: StateId, _: &GuardInput<'_, Self>) -> String {
+        impossible_state()
     }
 
     #[doc(hidden)]
     #[cfg(feature = "run")]
-    fn settings(_: &Self, _: &Self::State, _: StateId, _: &Cue<'_, Self>, _: &mut Settings) {}
+    fn settings(_: &Self, _: &Self::State, _: StateId, _: &GuardInput<'_, Self>, _: &mut Settings) {
+    }
 
     /// The `#[reason]` on this state's `match model!`.
     #[doc(hidden)]
@@ -158,7 +164,7 @@ pub trait Definition: Sized + 'static {
         _: &Self,
         _: &Self::State,
         _: StateId,
-        _: &Cue<'_, Self>,
+        _: &GuardInput<'_, Self>,
     ) -> Option<Cow<'static, str>> {
         None
     }
@@ -167,14 +173,14 @@ pub trait Definition: Sized + 'static {
     #[doc(hidden)]
     #[cfg(feature = "run")]
     fn said(_: String) -> Self::Reply {
-        astray()
+        impossible_state()
     }
 
     /// What a `failed!` arm is given.
     #[doc(hidden)]
     #[cfg(feature = "run")]
     fn failed(_: Failure) -> Self::Reply {
-        astray()
+        impossible_state()
     }
 
     /// Each tool that is not a group, with its id, in order.
@@ -188,28 +194,28 @@ pub trait Definition: Sized + 'static {
     #[doc(hidden)]
     #[cfg(feature = "run")]
     fn tool(_: ToolId, _: &Value) -> Result<Tool, SnapshotError> {
-        astray()
+        impossible_state()
     }
 
     /// The values of the `#[state]` parameters of the tool that this arm offers.
     #[doc(hidden)]
     #[cfg(feature = "run")]
     fn tool_state(_: &Self, _: &Self::State, _: ArmId) -> Result<Value, SnapshotError> {
-        astray()
+        impossible_state()
     }
 
     /// What a tool's arm is given, from the arguments.
     #[doc(hidden)]
     #[cfg(feature = "run")]
     fn read_call(_: ToolId, _: &Value) -> Fallible<Self::Reply> {
-        astray()
+        impossible_state()
     }
 
     /// What the arms of `match run!()` are given, from the arguments and the result.
     #[doc(hidden)]
     #[cfg(feature = "run")]
     fn read_result(_: ToolId, _: &Value, _: &Returned) -> Fallible<Self::Reply> {
-        astray()
+        impossible_state()
     }
 }
 
@@ -250,14 +256,14 @@ pub trait Bind<A, I>: Definition {
         _: (&Value, &Value),
         _: &Invocation,
     ) -> impl Future<Output = Fallible<Returned>> + Send {
-        async { astray() }
+        async { impossible_state() }
     }
 
     /// The tools of a `#[tools]` group, and what gives one of them the group's options.
     #[doc(hidden)]
     #[cfg(feature = "run")]
     fn tool_group(_: &A, _: ToolId) -> (ToolSet, fn(Tool) -> Tool) {
-        astray()
+        impossible_state()
     }
 }
 
@@ -273,7 +279,7 @@ pub struct Parts<M: Definition> {
 
 /// An input as guards see it.
 #[doc(hidden)]
-pub struct Cue<'a, M: Definition> {
+pub struct GuardInput<'a, M: Definition> {
     /// See [`agent_chart::table::signal`].
     pub signal: usize,
     /// `None` for an event asks whether any payload could be taken.
@@ -284,7 +290,7 @@ pub struct Cue<'a, M: Definition> {
 
 /// An input as actions see it. An arm that binds part of it takes it.
 #[doc(hidden)]
-pub struct Cargo<M: Definition> {
+pub struct ActionInput<M: Definition> {
     pub event: Option<M::Event>,
     pub reply: Option<M::Reply>,
 }

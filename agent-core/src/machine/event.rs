@@ -104,7 +104,7 @@ pub trait Event: Sized + 'static {
 pub enum EventError {
     /// The text is not JSON.
     #[error("the event is not JSON: {0}")]
-    NotJson(serde_json::Error),
+    NotJson(#[source] serde_json::Error),
     /// The JSON is not an object with a `"type"`.
     #[error(r#"an event is an object that names its type, as in {{"type": "NAME"}}"#)]
     NoType,
@@ -128,6 +128,7 @@ pub enum EventError {
         /// The event's type.
         event: &'static str,
         /// What does not fit, and where.
+        #[source]
         error: ParseError,
     },
     /// This `#[host]` event belongs to a `#[machine(serde = false)]` machine.

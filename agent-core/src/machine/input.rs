@@ -4,11 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, SystemTime};
 
 use agent_chart::table::uses;
-use agent_chart::{Outcome, Trigger};
+use agent_chart::{ResultPattern, Trigger};
 
-use super::definition::{Cargo, Cue, Definition, Parts};
+use super::definition::{ActionInput, Definition, GuardInput, Parts};
 use super::event::Event;
-use super::refusal::{Cause, Poison, SendError, StepError};
+use super::refusal::{Cause, Poison, StepError, TransitionError};
 use super::select::{Many, One, Selection, Selector};
 use super::stepper::{Stepper, Trace, Unsettled};
 use super::value::Machine;
@@ -68,7 +68,7 @@ impl<M: Definition> Machine<M> {
     /// # Errors
     /// A refusal says why and hands the event back. Nothing has changed then.
     #[inline]
-    pub fn send(&mut self, event: M::Event) -> Result<(), SendError<M::Event>> {
+    pub fn send(&mut self, event: M::Event) -> Result<(), TransitionError<M::Event>> {
         if M::TABLE.parallel {
             self.take_event::<Many>(event, Self::clock(), &mut ())
         } else {
@@ -150,24 +150,24 @@ impl<M: Definition> Machine<M> {
         event: M::Event,
         now: Option<SystemTime>,
         trace: &mut impl Trace,
-    ) -> Result<(), SendError<M::Event>> {
+    ) -> Result<(), TransitionError<M::Event>> {
         let cue = Self::cue(event.index(), Some(&event), now);
         let selection = match self.select::<S>(&cue) {
             Ok(selection) => selection,
-            Err((Cause::Poisoned, _)) => return Err(SendError::Poisoned(self.poisoned())),
+            Err((Cause::Poisoned, _)) => return Err(TransitionError::Poisoned(self.poisoned())),
             Err(miss) => {
                 let refusal = self.refusal(miss, &cue);
-                return Err(SendError::Refused { refusal, event });
+                return Err(TransitionError::Refused { refusal, event });
             }
         };
-        let cargo = Cargo {
+        let cargo = ActionInput {
             event: Some(event),
             reply: None,
         };
         self.advance(now, trace, |stepper| {
             stepper.run::<S>(selection.arms(), cargo)
         })
-        .map_err(SendError::Poisoned)
+        .map_err(TransitionError::Poisoned)
     }
 
     #[cfg(feature = "run")]
@@ -206,16 +206,18 @@ impl<M: Definition> Machine<M> {
         let work = self.work(id).ok_or(StepError::Stale(id))?;
         let (trigger, reply) = match (&work.job, ending) {
             (Job::Actor(_), Ending::Reply(reply)) => {
-                (Trigger::Actor(work.wait, Outcome::Any), Some(reply))
+                (Trigger::Actor(work.wait, ResultPattern::Any), Some(reply))
             }
-            (Job::Actor(_), Ending::Unknown) => (Trigger::Actor(work.wait, Outcome::Unknown), None),
+            (Job::Actor(_), Ending::Unknown) => {
+                (Trigger::Actor(work.wait, ResultPattern::Unknown), None)
+            }
             (Job::Timer { .. }, Ending::Due) => (Trigger::Timer(work.wait), None),
             _ => return Err(StepError::Stale(id)),
         };
         let (at, signal) = (work.state, trigger.signal());
         let mut fits = true;
         self.advance(Some(now), trace, |stepper| {
-            let cue = Cue {
+            let cue = GuardInput {
                 signal,
                 event: None,
                 reply: reply.as_ref(),
@@ -233,7 +235,7 @@ impl<M: Definition> Machine<M> {
                 return Ok(());
             }
             stepper.parts.agenda.work.retain(|work| work.id != id);
-            stepper.run::<S>(selection.arms(), Cargo { event: None, reply })
+            stepper.run::<S>(selection.arms(), ActionInput { event: None, reply })
         })
         .map_err(StepError::Poisoned)?;
         fits.then_some(()).ok_or(StepError::Stale(id))
@@ -265,14 +267,14 @@ impl<M: Definition> Machine<M> {
                 Ok(())
             }
             Ok(Err(Unsettled(at))) => {
-                Err(self.spoil(Poison::Unsettled(M::chart().states[at].name.clone())))
+                Err(self.set_poison(Poison::Unsettled(M::chart().states[at].name.clone())))
             }
-            Err(panic) => Err(self.spoil(Poison::Panicked(panic_message(&*panic)))),
+            Err(panic) => Err(self.set_poison(Poison::Panicked(panic_message(&*panic)))),
         }
     }
 
     #[cold]
-    fn spoil(&mut self, poison: Poison) -> Poison {
+    fn set_poison(&mut self, poison: Poison) -> Poison {
         self.parts.state = None;
         self.parts.agenda.work.clear();
         self.parts.agenda.queue.clear();

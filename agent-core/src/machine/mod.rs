@@ -7,15 +7,19 @@ mod accepted;
 #[cfg(feature = "run")]
 pub(crate) mod agent;
 mod closed;
+#[allow(missing_debug_implementations)] // Its types are for generated code.
 mod codec;
 mod constant;
+#[allow(missing_debug_implementations)] // Its types are for generated code.
 mod definition;
 mod event;
+#[allow(missing_debug_implementations)] // Its types are for generated code.
 mod handle;
 mod input;
 mod input_json;
 mod page;
 mod refusal;
+#[allow(missing_debug_implementations)] // Its types are for generated code.
 mod rules;
 mod saved_work;
 mod seen;
@@ -27,17 +31,26 @@ pub mod support;
 mod value;
 mod work;
 
-pub use accepted::{AsOf, Offer};
+#[doc(hidden)]
+pub use accepted::AsOf;
+pub use accepted::Offer;
 pub use closed::Closed;
 pub use definition::{Bind, Definition, ModelName, Persist};
 pub use event::{Event, EventError};
+#[doc(hidden)]
 pub use handle::Handle;
 #[cfg(feature = "run")]
 pub(crate) use refusal::SavedRefusal;
-pub use refusal::{Poison, Refusal, SendError, StepError};
+pub use refusal::{Poison, Refusal, StepError, TransitionError};
 pub use saved_work::{SavedJob, SavedWork};
-pub use seen::{ParseSeenError, Revision, Seen};
+#[doc(hidden)]
+pub use seen::Revision;
+pub use seen::Seen;
 pub use snapshot::{Snapshot, SnapshotError};
 pub use stepper::SETTLE_LIMIT;
 pub use value::Machine;
 pub use work::{Effect, Input, Job, Move, Step, Work, WorkId};
+
+#[doc(hidden)]
+#[deprecated = "renamed to `TransitionError`"]
+pub type SendError<E> = TransitionError<E>;

@@ -180,7 +180,7 @@ pub enum Poison {
 
 /// Why [`Machine::send`](super::Machine::send) failed.
 #[derive(thiserror::Error)]
-pub enum SendError<E> {
+pub enum TransitionError<E> {
     /// The event was not taken, and nothing changed.
     #[error("{refusal}")]
     Refused {
@@ -196,6 +196,7 @@ pub enum SendError<E> {
 
 /// Why [`Machine::step`](super::Machine::step) failed.
 #[derive(thiserror::Error)]
+#[non_exhaustive]
 pub enum StepError<M: Definition> {
     /// The event was not taken, and nothing changed.
     #[error("{refusal}")]
@@ -213,19 +214,21 @@ pub enum StepError<M: Definition> {
     Poisoned(Poison),
 }
 
-impl<M: Definition> From<SendError<M::Event>> for StepError<M> {
-    fn from(error: SendError<M::Event>) -> Self {
+impl<M: Definition> From<TransitionError<M::Event>> for StepError<M> {
+    fn from(error: TransitionError<M::Event>) -> Self {
         match error {
-            SendError::Refused { refusal, event } => StepError::Refused { refusal, event },
-            SendError::Poisoned(poison) => StepError::Poisoned(poison),
+            TransitionError::Refused { refusal, event } => StepError::Refused { refusal, event },
+            TransitionError::Poisoned(poison) => StepError::Poisoned(poison),
         }
     }
 }
 
 // By hand, so that `?` and `unwrap` work on events that are not `Debug`.
-impl<E> fmt::Debug for SendError<E> {
+impl<E> fmt::Debug for TransitionError<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("SendError").field(&self.to_string()).finish()
+        f.debug_tuple("TransitionError")
+            .field(&self.to_string())
+            .finish()
     }
 }
 
@@ -235,11 +238,11 @@ impl<M: Definition> fmt::Debug for StepError<M> {
     }
 }
 
-impl<E> From<SendError<E>> for Failure {
-    fn from(error: SendError<E>) -> Self {
+impl<E> From<TransitionError<E>> for Failure {
+    fn from(error: TransitionError<E>) -> Self {
         match error {
-            SendError::Refused { .. } => Failure::new("refused", error),
-            SendError::Poisoned(_) => Failure::new("poisoned", error),
+            TransitionError::Refused { .. } => Failure::new("refused", error),
+            TransitionError::Poisoned(_) => Failure::new("poisoned", error),
         }
     }
 }

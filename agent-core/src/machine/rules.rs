@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::codec::{Loader, Saveable, Saver, save_event};
 use super::event::{Event, payload};
-use super::support::{Never, Parsed, Saved, astray};
+use super::support::{Never, Parsed, Saved, impossible_state};
 use super::{Closed, Seen};
 use crate::schema::ToolDefinition;
 
@@ -168,23 +168,23 @@ impl<T: JsonSchema> IfAble<T> {
 /// Reached only in a program that does not compile.
 pub trait Unable<T> {
     fn save_context(_: &mut Saver, _: &T) -> Saved<()> {
-        astray()
+        impossible_state()
     }
 
     fn save_event(_: &T) -> Saved<Value> {
-        astray()
+        impossible_state()
     }
 
     fn load_context(_: &Loader<'_>) -> Saved<T> {
-        astray()
+        impossible_state()
     }
 
     fn payload<E: Event>(_: EventId, _: &Value) -> Parsed<T> {
-        astray()
+        impossible_state()
     }
 
     fn tool(_: String, _: &str) -> ToolDefinition {
-        astray()
+        impossible_state()
     }
 }
 

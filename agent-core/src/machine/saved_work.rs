@@ -54,7 +54,11 @@ pub enum SavedJob {
 }
 
 /// The waits of `state` that go by `name`, which [`SavedWork::nth`] counts.
-fn namesakes<'a>(chart: &'a Chart, state: StateId, name: &'a str) -> impl Iterator<Item = WaitId> {
+fn waits_named<'a>(
+    chart: &'a Chart,
+    state: StateId,
+    name: &'a str,
+) -> impl Iterator<Item = WaitId> {
     let waits = chart.waits_of(state);
     waits.filter(move |&wait| chart.wait_name(wait) == name)
 }
@@ -76,7 +80,7 @@ impl SavedWork {
     /// The wait of `state` that this is. Position alone would hand a deadline to another timer
     /// once one is added or moved, so it only breaks ties.
     fn find(&self, chart: &Chart, state: StateId, name: &str) -> Option<WaitId> {
-        let ranked = namesakes(chart, state, name)
+        let ranked = waits_named(chart, state, name)
             .enumerate()
             .map(|(nth, wait)| {
                 let same_targets = targets(chart, wait).eq(&self.targets);
@@ -92,7 +96,7 @@ impl<M: Definition> Machine<M> {
     pub(super) fn save_work(work: &Work<M>) -> Result<SavedWork, SnapshotError> {
         let chart = M::chart();
         let name = chart.wait_name(work.wait);
-        let earlier = namesakes(chart, work.state, name).take_while(|&wait| wait != work.wait);
+        let earlier = waits_named(chart, work.state, name).take_while(|&wait| wait != work.wait);
         Ok(SavedWork {
             id: work.id,
             state: chart.states[work.state].name.clone(),

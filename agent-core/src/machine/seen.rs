@@ -16,6 +16,7 @@ use super::value::Machine;
 use super::work::Move;
 #[cfg(feature = "run")]
 use super::{Event, Input};
+use crate::Failure;
 
 /// Stands for what a machine held when the host read it. A `#[host]` event with a field of this type
 /// is refused once that is out of date.
@@ -77,19 +78,14 @@ impl fmt::Debug for Seen {
     }
 }
 
-/// The text is not one that a [`Seen`] was written as.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a `Seen` is the 16 letters and digits that `machine.seen()` gave")]
-#[non_exhaustive]
-pub struct ParseSeenError;
-
 impl FromStr for Seen {
-    type Err = ParseSeenError;
+    type Err = Failure;
 
-    fn from_str(text: &str) -> Result<Self, ParseSeenError> {
+    fn from_str(text: &str) -> Result<Self, Failure> {
         let digits = Some(text.trim()).filter(|it| it.len() == 16);
         let number = digits.and_then(|it| u64::from_str_radix(it, 16).ok());
-        number.map(Seen).ok_or(ParseSeenError)
+        let expected = "a `Seen` is the 16 letters and digits that `machine.seen()` gave";
+        (number.map(Seen)).ok_or_else(|| Failure::new("invalid_seen", expected))
     }
 }
 
@@ -102,7 +98,10 @@ impl Serialize for Seen {
 impl<'de> Deserialize<'de> for Seen {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let text = Option::<String>::deserialize(from)?;
-        text.map_or(Ok(Seen::ABSENT), |it| it.parse().map_err(D::Error::custom))
+        text.map_or(Ok(Seen::ABSENT), |it| {
+            it.parse()
+                .map_err(|error: Failure| D::Error::custom(error.message))
+        })
     }
 }
 
@@ -260,7 +259,7 @@ impl<M: Definition> Machine<M> {
     /// Gives `input` the current [`Seen`], if it has a field for one. For a replay, since the
     /// approval was checked when it was first taken.
     #[cfg(feature = "run")]
-    pub(crate) fn vouch_for(&self, input: &mut Input<M>) {
+    pub(crate) fn refresh_seen(&self, input: &mut Input<M>) {
         if let Input::Event(event) = input
             && let Some(seen) = event.seen_mut()
         {

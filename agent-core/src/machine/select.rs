@@ -7,7 +7,7 @@ use agent_chart::{ArmId, Kind, ROOT, StateId};
 use arrayvec::ArrayVec;
 
 use super::constant::as_constant;
-use super::definition::{Choice, Cue, Definition};
+use super::definition::{Choice, Definition, GuardInput};
 
 /// The arms that one input takes, in the order that their bodies run.
 pub(super) trait Selection: Default {
@@ -148,7 +148,7 @@ pub(super) fn is_complete<M: Definition>(state: &M::State, at: StateId) -> bool 
 pub(super) struct Selector<'a, M: Definition, S> {
     context: &'a M,
     state: &'a M::State,
-    cue: &'a Cue<'a, M>,
+    cue: &'a GuardInput<'a, M>,
     pub(super) selection: S,
     /// The first state that had arms for the input and took none.
     pub(super) refuser: Option<StateId>,
@@ -156,7 +156,7 @@ pub(super) struct Selector<'a, M: Definition, S> {
 
 impl<'a, M: Definition, S: Selection> Selector<'a, M, S> {
     #[inline(always)]
-    pub(super) fn new(context: &'a M, state: &'a M::State, cue: &'a Cue<'a, M>) -> Self {
+    pub(super) fn new(context: &'a M, state: &'a M::State, cue: &'a GuardInput<'a, M>) -> Self {
         Selector {
             context,
             state,

@@ -7,7 +7,7 @@ use agent_chart::{ArmId, Kind, ROOT, Scope, StateId};
 use arrayvec::ArrayVec;
 
 use super::constant::as_constant;
-use super::definition::{Cargo, Cue, Definition, Parts};
+use super::definition::{ActionInput, Definition, GuardInput, Parts};
 use super::event::Event;
 use super::select::{Selection, Selector, any_active, child_toward, is_complete, tip};
 use super::work::{Move, Queued};
@@ -75,14 +75,14 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
         self.parts.state = Some(M::initial(self.parts));
         self.enter_inside(ROOT);
         self.settle::<S>()?;
-        self.attend_to_models::<S>()
+        self.advance_models::<S>()
     }
 
     #[inline(always)]
-    fn attend_to_models<S: Selection>(&mut self) -> Result<(), Unsettled> {
+    fn advance_models<S: Selection>(&mut self) -> Result<(), Unsettled> {
         #[cfg(feature = "run")]
         if const { M::TABLE.models } {
-            return self.attend::<S>();
+            return self.advance_agents::<S>();
         }
         Ok(())
     }
@@ -92,17 +92,17 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
     pub(super) fn run<S: Selection>(
         &mut self,
         arms: &[ArmId],
-        cargo: Cargo<M>,
+        cargo: ActionInput<M>,
     ) -> Result<(), Unsettled> {
         self.take_and_settle::<S>(arms, cargo)?;
-        self.attend_to_models::<S>()
+        self.advance_models::<S>()
     }
 
     #[inline(always)]
     pub(super) fn take_and_settle<S: Selection>(
         &mut self,
         arms: &[ArmId],
-        cargo: Cargo<M>,
+        cargo: ActionInput<M>,
     ) -> Result<(), Unsettled> {
         match *arms {
             [arm] if !M::TABLE.parallel => as_constant::<M, _>(
@@ -144,7 +144,7 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
         event: Option<M::Event>,
         to: To,
     ) -> bool {
-        let cue = Cue {
+        let cue = GuardInput {
             signal,
             event: event.as_ref(),
             reply: None,
@@ -158,13 +158,13 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
         let selection = selector.selection;
         let fired = !selection.arms().is_empty();
         if fired {
-            self.take(selection.arms(), Cargo { event, reply: None });
+            self.take(selection.arms(), ActionInput { event, reply: None });
         }
         fired
     }
 
     #[inline(always)]
-    fn take(&mut self, arms: &[ArmId], mut cargo: Cargo<M>) {
+    fn take(&mut self, arms: &[ArmId], mut cargo: ActionInput<M>) {
         if Self::EXITS {
             for &arm in arms.iter().rev() {
                 match M::TABLE.scope(arm) {
@@ -234,7 +234,7 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
         // First, so that `exit` and history find the conversation with no call open.
         #[cfg(feature = "run")]
         if const { M::TABLE.models } && M::TABLE.state_uses(at, uses::WAITS) {
-            self.parts.dismiss(at);
+            self.parts.end_agent(at);
         }
         if M::TABLE.uses(uses::EXIT) {
             M::exit(self.parts, at);

@@ -20,7 +20,7 @@ pub use super::agent::{
 };
 pub use super::codec::{Loader, Saveable, Saver, codec};
 pub use super::definition::Choice::{Pass, Refuse, Take};
-pub use super::definition::{Cargo, Choice, Cue, Parts};
+pub use super::definition::{ActionInput, Choice, GuardInput, Parts};
 pub use super::event::Event;
 use super::event::TOOL_PREFIX;
 
@@ -29,7 +29,7 @@ pub use super::rules::*;
 use super::select::any_active;
 pub use super::work::Agenda;
 pub use super::{
-    Bind, Definition, EventError, Handle, Machine, Persist, Seen, SendError, SnapshotError,
+    Bind, Definition, EventError, Handle, Machine, Persist, Seen, SnapshotError, TransitionError,
 };
 
 pub use crate::schema::ToolDefinition;
@@ -121,7 +121,7 @@ pub fn now(stamp: Option<SystemTime>) -> SystemTime {
 
 /// Ends code that the stepper runs only in the state, and on the input, that it was written for.
 #[cold]
-pub fn astray() -> ! {
+pub fn impossible_state() -> ! {
     unreachable!("the stepper ran code of a state that is not active")
 }
 

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use agent_chart::table::uses;
 use agent_chart::{EventId, ROOT, StateId};
 
-use super::definition::{Cue, Definition, Parts};
+use super::definition::{Definition, GuardInput, Parts};
 use super::event::Event;
 use super::refusal::{Cause, Poison, Refusal};
 use super::seen::Seen;
@@ -211,8 +211,8 @@ impl<M: Definition> Machine<M> {
         signal: EventId,
         event: Option<&M::Event>,
         now: Option<SystemTime>,
-    ) -> Cue<'_, M> {
-        Cue {
+    ) -> GuardInput<'_, M> {
+        GuardInput {
             signal,
             event,
             reply: None,
@@ -223,14 +223,14 @@ impl<M: Definition> Machine<M> {
     /// The arms that an event from outside takes. Its payload is untrusted, so a guard that
     /// panics only refuses it.
     #[inline(always)]
-    pub(super) fn select<S: Selection>(&self, cue: &Cue<'_, M>) -> Result<S, Miss> {
+    pub(super) fn select<S: Selection>(&self, cue: &GuardInput<'_, M>) -> Result<S, Miss> {
         let Some(state) = &self.parts.state else {
             return Err((Cause::Poisoned, ROOT));
         };
         let search = AssertUnwindSafe(|| {
             let mut selector = Selector::<M, S>::new(&self.parts.context, state, cue);
-            let confinement =
-                const { M::TABLE.quarantines }.then(|| self.confine(&mut selector, cue.signal));
+            let confinement = const { M::TABLE.quarantines }
+                .then(|| self.offer_to_quarantines(&mut selector, cue.signal));
             let (is_taken, otherwise) = match confinement.flatten() {
                 Some((is_taken, quarantine)) => (is_taken, (Cause::Quarantined, quarantine)),
                 None => (selector.search(ROOT), (Cause::NoArm, M::tip(state, ROOT))),
@@ -246,7 +246,7 @@ impl<M: Definition> Machine<M> {
 
     /// Whoever sends an event that is not `#[host]` may have read what a quarantine holds. So while
     /// one is active, this offers it to the quarantines alone, and gives the verdict and one of them.
-    fn confine<S: Selection>(
+    fn offer_to_quarantines<S: Selection>(
         &self,
         selector: &mut Selector<'_, M, S>,
         event: EventId,
@@ -262,7 +262,7 @@ impl<M: Definition> Machine<M> {
     }
 
     #[inline(always)]
-    fn check_seen(&self, cue: &Cue<'_, M>) -> Result<(), Miss> {
+    fn check_seen(&self, cue: &GuardInput<'_, M>) -> Result<(), Miss> {
         match cue.event.filter(|_| M::TABLE.seen).and_then(Event::seen) {
             Some(&Seen::ABSENT) => Err((Cause::Unseen, ROOT)),
             Some(&seen) if seen != self.seen() => Err((Cause::OutOfDate, ROOT)),
@@ -271,7 +271,7 @@ impl<M: Definition> Machine<M> {
     }
 
     #[inline(always)]
-    pub(super) fn refusal(&self, (cause, at): Miss, cue: &Cue<'_, M>) -> Refusal {
+    pub(super) fn refusal(&self, (cause, at): Miss, cue: &GuardInput<'_, M>) -> Refusal {
         let explained = M::TABLE.uses(uses::REASON) && cause == Cause::Guard;
         let mut refusal = Refusal {
             chart: M::chart,
@@ -287,7 +287,7 @@ impl<M: Definition> Machine<M> {
     }
 
     /// Finds a `#[reason]`: the refusing state's, or else that of any other active state.
-    fn explain(&self, refusal: &mut Refusal, cue: &Cue<'_, M>) {
+    fn explain(&self, refusal: &mut Refusal, cue: &GuardInput<'_, M>) {
         let refuser = refusal.state.into();
         let mut ask = |at: StateId| {
             let reason = AssertUnwindSafe(|| M::reason(self.context(), self.state(), at, cue));

@@ -9,6 +9,7 @@ use agent_chart::{ArmId, StateId, WaitId};
 use serde::{Deserialize, Serialize};
 
 use super::definition::Definition;
+use super::event::Event;
 use super::seen::{Changes, Revision};
 
 /// Longer timers are cut to this, so that every deadline can be stored and slept on.
@@ -93,6 +94,43 @@ pub enum Input<M: Definition> {
     Model(WorkId, Box<super::agent::ModelInput>),
 }
 
+// These are by hand, since events and actors' values need not be `Debug`.
+impl<M: Definition> fmt::Debug for Work<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Work")
+            .field("id", &self.id)
+            .field("state", &M::chart().states[self.state].name)
+            .field("job", &self.job)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<M: Definition> fmt::Debug for Job<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Job::Actor(_) => f.debug_tuple("Actor").finish_non_exhaustive(),
+            Job::Timer { after, deadline } => f
+                .debug_struct("Timer")
+                .field("after", after)
+                .field("deadline", deadline)
+                .finish(),
+        }
+    }
+}
+
+impl<M: Definition> fmt::Debug for Input<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Input::Event(event) => write!(f, "Event({})", event.type_name()),
+            Input::Reply(id, _) => write!(f, "Reply({id}, ..)"),
+            Input::Timer(id) => write!(f, "Timer({id})"),
+            Input::Unknown(id) => write!(f, "Unknown({id})"),
+            #[cfg(feature = "run")]
+            Input::Model(id, _) => write!(f, "Model({id}, ..)"),
+        }
+    }
+}
+
 /// What one input did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -142,6 +180,7 @@ pub(super) enum Queued<E> {
 
 /// What actions have asked for: pending work, and raised events.
 #[doc(hidden)]
+#[allow(missing_debug_implementations)]
 pub struct Agenda<M: Definition> {
     /// The stamp of the input in hand.
     pub now: Option<SystemTime>,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::child::Program;
-use super::handshake::{self, Greeting};
+use super::handshake::{self, FirstRequest};
 use super::session::Rules;
 use super::{Error, RemoteTool, link, web};
 use crate::http::Secrets;
@@ -138,7 +138,7 @@ impl Client {
             Target::Http(url) => {
                 let web = web::Web::new(&url, &headers, &mut rules.secrets)
                     .map_err(|message| wrong(&message))?;
-                handshake::open(|| Ok(Some(web.transport())), Greeting::Probe, rules).await
+                handshake::open(|| Ok(Some(web.transport())), FirstRequest::Probe, rules).await
             }
             _ if !headers.is_empty() => Err(wrong(
                 "only HTTP has headers; give a child its key with `Command::env`",
@@ -150,11 +150,11 @@ impl Client {
                     Ok(Some(link::over_lines(output, input)))
                 };
                 // Older Python servers hang and then die on a request that they do not know.
-                handshake::open(start, Greeting::Initialize, rules).await
+                handshake::open(start, FirstRequest::Initialize, rules).await
             }
             Target::Pipe(reader, writer) => {
                 let mut transport = Some(link::over_lines(reader, writer));
-                handshake::open(|| Ok(transport.take()), Greeting::Probe, rules).await
+                handshake::open(|| Ok(transport.take()), FirstRequest::Probe, rules).await
             }
         }
     }

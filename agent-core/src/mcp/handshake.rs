@@ -9,13 +9,13 @@ use rmcp::transport::Transport;
 use tokio::time::timeout;
 
 use super::Error;
-use super::link::{Link, News};
+use super::link::{Link, Notifications};
 use super::session::{self, Rules};
 use crate::tool::ToolSet;
 
 /// What a server is sent first. If that fails, it gets the other on a new connection.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Greeting {
+pub(super) enum FirstRequest {
     /// `server/discover`, and on the same connection `initialize` if that is unknown.
     Probe,
     Initialize,
@@ -24,7 +24,7 @@ pub(super) enum Greeting {
 /// `connect` gives a new connection each time, or `None` if there cannot be another.
 pub(super) async fn open<T: Transport<RoleClient> + 'static>(
     mut connect: impl FnMut() -> Result<Option<T>, Error>,
-    first: Greeting,
+    first: FirstRequest,
     rules: Rules,
 ) -> Result<ToolSet, Error> {
     let (server, limit, secrets) = (rules.server.clone(), rules.timeout, rules.secrets.clone());
@@ -38,21 +38,25 @@ pub(super) async fn open<T: Transport<RoleClient> + 'static>(
         legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
     };
     let mut lifecycles = [probe, ClientLifecycleMode::Initialize];
-    if first == Greeting::Initialize {
+    if first == FirstRequest::Initialize {
         lifecycles.reverse();
     }
     let opening = async {
         let mut why = String::new();
         for lifecycle in lifecycles {
             let Some(transport) = connect()? else { break };
-            let news = Arc::new(News::default());
+            let notifications = Arc::new(Notifications::default());
             let link = Link {
                 transport,
-                news: news.clone(),
+                notifications: notifications.clone(),
                 secrets: secrets.clone(),
             };
             match identity().serve_with_lifecycle(link, lifecycle).await {
-                Ok(service) => return session::begin(service, news, rules).await.map_err(failed),
+                Ok(service) => {
+                    return session::begin(service, notifications, rules)
+                        .await
+                        .map_err(failed);
+                }
                 Err(error) if error.is_authorization_required() => {
                     why = "it wants credentials; give them with `Client::header`".into();
                     break;

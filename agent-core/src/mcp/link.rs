@@ -21,20 +21,23 @@ use crate::http::Secrets;
 
 /// What the server has announced.
 #[derive(Default)]
-pub(super) struct News {
+pub(super) struct Notifications {
     /// How often its list of tools has changed.
     pub changes: watch::Sender<u64>,
     listeners: Mutex<HashMap<ProgressToken, Invocation>>,
 }
 
-impl News {
+impl Notifications {
     /// Sends progress under a fresh token to `call`, until the guard is dropped.
     pub fn listen(&self, call: Invocation) -> Listening<'_> {
         let token = ProgressToken(NumberOrString::String(
             uuid::Uuid::new_v4().to_string().into(),
         ));
         self.listeners().insert(token.clone(), call);
-        Listening { news: self, token }
+        Listening {
+            notifications: self,
+            token,
+        }
     }
 
     fn listeners(&self) -> MutexGuard<'_, HashMap<ProgressToken, Invocation>> {
@@ -56,13 +59,13 @@ impl News {
 }
 
 pub(super) struct Listening<'a> {
-    news: &'a News,
+    notifications: &'a Notifications,
     pub token: ProgressToken,
 }
 
 impl Drop for Listening<'_> {
     fn drop(&mut self) {
-        self.news.listeners().remove(&self.token);
+        self.notifications.listeners().remove(&self.token);
     }
 }
 
@@ -71,12 +74,12 @@ pub(super) fn over_lines(
     reader: impl AsyncRead + Send + Unpin + 'static,
     writer: impl AsyncWrite + Send + Unpin + 'static,
 ) -> impl Transport<RoleClient> + 'static {
-    AsyncRwTransport::new_client(super::mend::lines(reader), writer)
+    AsyncRwTransport::new_client(super::repair::lines(reader), writer)
 }
 
 pub(super) struct Link<T> {
     pub transport: T,
-    pub news: Arc<News>,
+    pub notifications: Arc<Notifications>,
     pub secrets: Secrets,
 }
 
@@ -110,10 +113,10 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Link<T> {
         if let ServerJsonRpcMessage::Notification(envelope) = &message {
             match &envelope.notification {
                 ServerNotification::ToolListChangedNotification(_) => {
-                    self.news.changes.send_modify(|count| *count += 1)
+                    self.notifications.changes.send_modify(|count| *count += 1)
                 }
                 ServerNotification::ProgressNotification(progress) => {
-                    self.news.progress(&progress.params)
+                    self.notifications.progress(&progress.params)
                 }
                 _ => {}
             }

@@ -8,11 +8,11 @@ mod client;
 mod handshake;
 mod legacy;
 mod link;
-mod mend;
+mod overview;
 mod remote;
+mod repair;
 mod server;
 mod session;
-mod status;
 mod web;
 
 pub use client::Client;
@@ -32,11 +32,12 @@ pub enum Error {
         message: String,
     },
     /// The server's program did not start.
-    #[error("`{program}` did not start ({cause}); check that it is installed and on the PATH")]
+    #[error("`{program}` did not start; check that it is installed and on the PATH: {cause}")]
     Start {
         /// The program.
         program: String,
         /// What the system said.
+        #[source]
         cause: std::io::Error,
     },
     /// The server did not finish the handshake, or did not list its tools.

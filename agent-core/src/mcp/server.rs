@@ -18,7 +18,7 @@ use tokio::sync::{Mutex, watch};
 
 use super::Error;
 use super::legacy::WithoutDiscovery;
-use super::status::Status;
+use super::overview::Overview;
 use crate::chart::ROOT;
 use crate::machine::{Event, Machine};
 use crate::run::{RunHandle, Runnable};
@@ -113,7 +113,7 @@ impl<M: Runnable> Server<M> {
             server: self,
             instructions,
             changes,
-            audience: Mutex::default(),
+            subscriber: Mutex::default(),
         });
         let (reader, writer) = tokio::io::split(stream);
         let transport = WithoutDiscovery(AsyncRwTransport::new_server(reader, writer));
@@ -129,10 +129,10 @@ impl<M: Runnable> Server<M> {
         }
     }
 
-    async fn status(&self) -> Result<Status, crate::run::Error> {
+    async fn status(&self) -> Result<Overview, crate::run::Error> {
         let describe = self.describe.clone();
         self.run
-            .read(move |machine| Status::of(machine, describe(machine)))
+            .read(move |machine| Overview::of(machine, describe(machine)))
             .await
     }
 
@@ -174,12 +174,12 @@ struct Handler<M: Runnable> {
     server: Server<M>,
     instructions: String,
     changes: watch::Sender<u64>,
-    audience: Mutex<Audience>,
+    subscriber: Mutex<Subscriber>,
 }
 
 /// Who hears of changes, and how many it has heard of.
 #[derive(Default)]
-struct Audience {
+struct Subscriber {
     peer: Option<Peer<RoleServer>>,
     announced: u64,
 }
@@ -197,12 +197,12 @@ impl<M: Runnable> Handler<M> {
 
     /// When this returns, the client has been sent word of every change so far. One that has gone needs none.
     async fn announce(&self) {
-        let mut audience = self.audience.lock().await;
+        let mut subscriber = self.subscriber.lock().await;
         let changes = *self.changes.borrow();
-        if std::mem::replace(&mut audience.announced, changes) == changes {
+        if std::mem::replace(&mut subscriber.announced, changes) == changes {
             return;
         }
-        if let Some(peer) = &audience.peer {
+        if let Some(peer) = &subscriber.peer {
             let _ = peer.notify_tool_list_changed().await;
         }
     }
@@ -222,7 +222,7 @@ impl<M: Runnable> ServerHandler for Handler<M> {
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        self.audience.lock().await.peer = Some(context.peer);
+        self.subscriber.lock().await.peer = Some(context.peer);
     }
 
     /// From 2026-07-28 on, a list of tools may not change as an effect of a call, and that is what this one is for.

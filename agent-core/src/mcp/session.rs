@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::handshake::with_causes;
-use super::link::News;
+use super::link::Notifications;
 use super::{RemoteTool, remote};
 use crate::http::Secrets;
 use crate::schema::ToolDefinition;
@@ -49,7 +49,7 @@ pub(super) struct Rules {
 struct Session {
     service: RunningService<RoleClient, ClientConfig>,
     rules: Rules,
-    news: Arc<News>,
+    notifications: Arc<Notifications>,
     /// How many of the announced changes the tool set has caught up with.
     listed: watch::Sender<u64>,
     /// When the list was read and how long it lasts, if the server gave it a `ttlMs`.
@@ -58,12 +58,12 @@ struct Session {
 }
 
 /// Ties the upkeep of a list to the tool set.
-struct Upkeep {
+struct Refresher {
     session: Arc<Session>,
     _stop: DropGuard,
 }
 
-impl Feed for Upkeep {
+impl Feed for Refresher {
     fn touch(&self) {
         self.session.in_use.notify_one();
     }
@@ -74,12 +74,15 @@ impl Feed for Upkeep {
         if read.elapsed() < lifetime || session.service.is_transport_closed() {
             return None;
         }
-        session.news.changes.send_modify(|count| *count += 1);
+        session
+            .notifications
+            .changes
+            .send_modify(|count| *count += 1);
         Some(Box::pin(session.catch_up()))
     }
 }
 
-impl std::fmt::Debug for Upkeep {
+impl std::fmt::Debug for Refresher {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Mcp")
             .field(&self.session.rules.server)
@@ -90,7 +93,7 @@ impl std::fmt::Debug for Upkeep {
 /// Lists the tools of a server that has been greeted, and keeps the list current from then on.
 pub(super) async fn begin(
     service: RunningService<RoleClient, ClientConfig>,
-    news: Arc<News>,
+    notifications: Arc<Notifications>,
     rules: Rules,
 ) -> Result<ToolSet, String> {
     // The tool set is the cache.
@@ -100,7 +103,7 @@ pub(super) async fn begin(
     let session = Arc::new(Session {
         service,
         rules,
-        news,
+        notifications,
         listed: watch::Sender::default(),
         lifetime: watch::Sender::default(),
         in_use: Notify::new(),
@@ -115,7 +118,7 @@ pub(super) async fn begin(
         .map_err(|failure| failure.message)?;
 
     let stop = CancellationToken::new();
-    let fed = tools.fed_by(Upkeep {
+    let fed = tools.fed_by(Refresher {
         session: session.clone(),
         _stop: stop.clone().drop_guard(),
     });
@@ -165,7 +168,7 @@ impl Session {
             subscription = self.subscribe().await;
             if subscription.is_some() {
                 // A change may have gone unheard meanwhile.
-                self.news.changes.send_modify(|count| *count += 1);
+                self.notifications.changes.send_modify(|count| *count += 1);
             }
         }
     }
@@ -184,7 +187,7 @@ impl Session {
                 if *self.lifetime.borrow() != current {
                     continue;
                 }
-                self.news.changes.send_modify(|count| *count += 1);
+                self.notifications.changes.send_modify(|count| *count += 1);
             }
             self.in_use.notified().await;
         }
@@ -192,12 +195,15 @@ impl Session {
 
     /// Waits a little for a list that has every change announced so far.
     async fn catch_up(&self) {
-        let (changes, mut listed) = (*self.news.changes.borrow(), self.listed.subscribe());
+        let (changes, mut listed) = (
+            *self.notifications.changes.borrow(),
+            self.listed.subscribe(),
+        );
         let _ = timeout(CATCH_UP, listed.wait_for(|listed| *listed >= changes)).await;
     }
 
     async fn follow_changes(self: &Arc<Self>, tools: &ToolSet) {
-        let mut changes = self.news.changes.subscribe();
+        let mut changes = self.notifications.changes.subscribe();
         while changes
             .wait_for(|count| *count > *self.listed.borrow())
             .await
@@ -218,7 +224,7 @@ impl Session {
     }
 
     async fn refresh(self: &Arc<Self>, tools: &ToolSet) -> Result<(), Failure> {
-        let changes = *self.news.changes.borrow();
+        let changes = *self.notifications.changes.borrow();
         let listed = self
             .service
             .list_all_tools_with_cache_hint()
@@ -274,18 +280,18 @@ impl Session {
         arguments: JsonObject,
         call: Invocation,
     ) -> Result<Value, Failure> {
-        let listening = self.news.listen(call);
+        let listening = self.notifications.listen(call);
         let mut request = CallToolRequestParams::new(name).with_arguments(arguments);
         request.meta = Some(RequestMetaObject::with_progress_token(
             listening.token.clone(),
         ));
-        let before = *self.news.changes.borrow();
+        let before = *self.notifications.changes.borrow();
         let result = self
             .service
             .call_tool(request)
             .await
             .map_err(|error| self.failure(error))?;
-        if *self.news.changes.borrow() > before {
+        if *self.notifications.changes.borrow() > before {
             self.catch_up().await;
         }
         remote::outcome(result).map_err(|failure| self.redacted(failure))

@@ -20,7 +20,7 @@ use rmcp::transport::streamable_http_client::{
 };
 
 use super::link::redact;
-use super::mend::{self, MAX_MESSAGE_BYTES};
+use super::repair::{self, MAX_MESSAGE_BYTES};
 use crate::http::{self, Secrets};
 
 const MAX_REDIRECTS: usize = 10;
@@ -99,17 +99,17 @@ fn within_origin(attempt: Attempt<'_>) -> reqwest::redirect::Action {
 }
 
 /// Mends each event of a stream.
-fn mended(events: BoxedSseResponse) -> BoxedSseResponse {
-    let mend = |mut event: sse_stream::Sse| {
-        event.data = event.data.map(|data| mend::message(data.as_bytes()));
+fn repaired(events: BoxedSseResponse) -> BoxedSseResponse {
+    let repair = |mut event: sse_stream::Sse| {
+        event.data = event.data.map(|data| repair::message(data.as_bytes()));
         event
     };
-    events.map_ok(mend).boxed()
+    events.map_ok(repair).boxed()
 }
 
 impl Web {
     /// Posts a request about tools. rmcp's own client would parse a JSON body before it could be mended.
-    async fn post_and_mend(
+    async fn post_and_repair(
         &self,
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
@@ -145,7 +145,7 @@ impl Web {
             let events = sse_stream::SseStream::from_bytes_stream(body).boxed();
             return Ok(StreamableHttpPostResponse::Sse(events, next_session));
         }
-        let text = mend::message(&body.map_ok(Vec::from).try_concat().await?);
+        let text = repair::message(&body.map_ok(Vec::from).try_concat().await?);
         // An error that names no request would leave the call waiting.
         match serde_json::from_str(&text) {
             Ok(ServerJsonRpcMessage::Error(refusal)) if refusal.id.is_none() => {}
@@ -194,7 +194,7 @@ impl StreamableHttpClient for Web {
             ClientRequest::CallToolRequest(_) | ClientRequest::ListToolsRequest(_)
         ));
         let posted = if is_about_tools && self.answers_in_json.load(Ordering::Relaxed) {
-            self.post_and_mend(message, session, headers).await
+            self.post_and_repair(message, session, headers).await
         } else {
             let address = self.address.clone();
             let posting = self
@@ -213,7 +213,7 @@ impl StreamableHttpClient for Web {
                 StreamableHttpPostResponse::Json(reply, session)
             }
             StreamableHttpPostResponse::Sse(events, session) => {
-                StreamableHttpPostResponse::Sse(mended(events), session)
+                StreamableHttpPostResponse::Sse(repaired(events), session)
             }
             other => other,
         })
@@ -245,7 +245,7 @@ impl StreamableHttpClient for Web {
                 .get_stream(self.address.clone(), session, last_event, token, headers);
         opened
             .await
-            .map(mended)
+            .map(repaired)
             .map_err(|error| self.redacted(error))
     }
 }

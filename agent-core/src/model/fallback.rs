@@ -7,8 +7,7 @@ use futures::future::BoxFuture;
 use super::{Delta, DeltaSink, ErrorKind, Model, ModelError, Origin, Prices, Request, Turn};
 
 /// Two models as one. Made by [`Model::or`].
-#[derive(Clone, Debug)]
-pub struct Fallback<A, B> {
+pub(super) struct Fallback<A, B> {
     primary: A,
     backup: B,
     name: String,

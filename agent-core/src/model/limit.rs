@@ -30,8 +30,7 @@ impl ConcurrencyLimit {
 }
 
 /// A model under a [`ConcurrencyLimit`]. Made by [`Model::limited`].
-#[derive(Clone, Debug)]
-pub struct Limited<M> {
+pub(super) struct Limited<M> {
     pub(super) model: M,
     pub(super) limit: ConcurrencyLimit,
 }

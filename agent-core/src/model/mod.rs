@@ -36,9 +36,10 @@ mod turn;
 
 pub(crate) use answer::{ask_again, no_answer, unfenced};
 pub use error::{ErrorKind, ModelError};
-pub use fallback::Fallback;
+use fallback::Fallback;
 pub use instructions::fold_system_messages;
-pub use limit::{ConcurrencyLimit, Limited};
+pub use limit::ConcurrencyLimit;
+use limit::Limited;
 pub use message::{Image, Message, Role, ToolCall};
 pub use origin::Origin;
 pub(crate) use repair::repair_calls;
@@ -93,22 +94,20 @@ pub trait Model: Send + Sync {
     /// # Ok(())
     /// # }
     /// ```
-    fn or<B: Model>(self, backup: B) -> Fallback<Self, B>
+    fn or(self, backup: impl Model + 'static) -> SharedModel
     where
-        Self: Sized,
+        Self: Sized + 'static,
     {
-        Fallback::new(self, backup)
+        Fallback::new(self, backup).shared()
     }
 
     /// This model, with each turn waiting for room under `limit`, in the order that they came.
-    fn limited(self, limit: &ConcurrencyLimit) -> Limited<Self>
+    fn limited(self, limit: &ConcurrencyLimit) -> SharedModel
     where
-        Self: Sized,
+        Self: Sized + 'static,
     {
-        Limited {
-            model: self,
-            limit: limit.clone(),
-        }
+        let limit = limit.clone();
+        Limited { model: self, limit }.shared()
     }
 
     /// Hides the model's type behind a handle that is cheap to clone.

@@ -16,6 +16,7 @@ const DEFAULT_BASE_URL: &str = "https://api.openai.com/v1";
 
 /// Which of OpenAI's two APIs to speak.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Api {
     /// `POST /chat/completions`, the default for most hosts.
     ChatCompletions,

@@ -11,7 +11,7 @@ use super::engine::{Command, Home};
 use super::error::{Error, SendError};
 use super::handle::RunHandle;
 use super::journal::Migration;
-use super::mailbox::Claim;
+use super::mailbox::HandleKind;
 use super::outcome::{Outcome, RunError};
 use super::runnable::Runnable;
 use super::store::Store;
@@ -158,7 +158,7 @@ impl<M: Runnable> Run<M> {
 
     /// A handle for other tasks to send events, answer requests and watch the run with.
     pub fn handle(&self) -> RunHandle<M> {
-        RunHandle::new(&self.driver.shell.mailbox, Claim::Handle)
+        RunHandle::new(&self.driver.shell.mailbox, HandleKind::Handle)
     }
 
     /// Gives the machine an event before the run is awaited, which is when its work starts.
@@ -184,7 +184,7 @@ impl<M: Runnable> Run<M> {
     async fn drive(mut self, until: Until) -> Result<Outcome<M>, RunError<M>> {
         let error = self.driver.drive(until, true).await.err().map(Box::new);
         if self.driver.engine.held_until().is_some() {
-            Box::pin(self.driver.let_go()).await;
+            Box::pin(self.driver.release_lease()).await;
         }
         self.driver.rest(error.as_deref());
         let outcome = Outcome::new(*self.driver);

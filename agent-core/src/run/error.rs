@@ -30,6 +30,7 @@ pub enum Error {
         /// The state.
         state: String,
         /// Why. Its code is a model error's kind, or `rejected`, `max_rounds`, `stuck` or `setup`.
+        #[source]
         error: Failure,
     },
     /// A state names a model that the run was not given.
@@ -148,7 +149,7 @@ pub enum Error {
     UnknownRequest(String),
     /// The answer is of the wrong kind for its request.
     #[error("{}", .0.message)]
-    WrongAnswer(Failure),
+    WrongAnswer(#[source] Failure),
     /// A child machine waits for an event that nothing is left to send.
     #[error("the child machine waits in {states}, and nothing can send it an event")]
     Stuck {
@@ -182,13 +183,14 @@ pub enum Stop {
     Budget(Overspent),
     /// A decision failed, and its prompt named no fallback.
     #[error("the decision failed: {}", .0.message)]
-    Decision(Failure),
+    Decision(#[source] Failure),
     /// A state's model cannot go on, and it has no `failed!` arm.
     #[error("the model of {state} failed: {}", error.message)]
     Model {
         /// The state.
         state: String,
         /// Why.
+        #[source]
         error: Failure,
     },
     /// An actor, a decision or a prompt panicked.
@@ -211,7 +213,7 @@ pub enum Stop {
 }
 
 impl Stop {
-    /// Whether a model's server failed in a way that time may mend. A service tries such work again.
+    /// Whether a model's server failed with a transient error, after which a service retries the work.
     pub fn is_transient(&self) -> bool {
         let (Stop::Decision(error) | Stop::Model { error, .. }) = self else {
             return false;

@@ -10,7 +10,7 @@ use super::driver::Permit;
 use super::engine::{Ack, Command, Verdict};
 use super::error::{Error, SendError};
 use super::journal::Cursor;
-use super::mailbox::{Claim, Letter, Mailbox, Replier, Sight};
+use super::mailbox::{HandleKind, Letter, Mailbox, Replier, WatcherInput};
 use super::observer::Observer;
 use super::runnable::Runnable;
 use crate::invocation::{Answer, HostRequest};
@@ -26,13 +26,13 @@ use crate::machine::Machine;
 /// resumed, but the machine can still be read.
 pub struct RunHandle<M: Runnable> {
     mailbox: Arc<Mailbox<M>>,
-    claim: Claim,
+    claim: HandleKind,
 }
 
 type Sent<M, T = ()> = Result<T, SendError<<M as crate::machine::Definition>::Event>>;
 
 impl<M: Runnable> RunHandle<M> {
-    pub(super) fn new(mailbox: &Arc<Mailbox<M>>, claim: Claim) -> Self {
+    pub(super) fn new(mailbox: &Arc<Mailbox<M>>, claim: HandleKind) -> Self {
         mailbox.claim(claim);
         let mailbox = mailbox.clone();
         RunHandle { mailbox, claim }
@@ -40,7 +40,7 @@ impl<M: Runnable> RunHandle<M> {
 
     /// A service's handle, unless the run has left memory.
     pub(super) fn resident(mailbox: Arc<Mailbox<M>>) -> Option<Self> {
-        let claim = Claim::Residence;
+        let claim = HandleKind::Residence;
         (mailbox.try_claim(claim)).then(|| RunHandle { mailbox, claim })
     }
 
@@ -71,7 +71,7 @@ impl<M: Runnable> RunHandle<M> {
         &self,
         event: M::Event,
     ) -> impl Future<Output = Sent<M>> + Send + use<M> {
-        let sent = self.post(|reply| Letter::Patient(event, reply));
+        let sent = self.post(|reply| Letter::SendWhenAccepted(event, reply));
         async { sent.await.map(drop) }
     }
 
@@ -94,7 +94,7 @@ impl<M: Runnable> RunHandle<M> {
 
     /// A service's run has no owner to be told what ended it, such as being deleted.
     fn why_unanswered(&self) -> impl FnOnce() -> Error + Send + use<M> {
-        let mailbox = (self.claim == Claim::Residence).then(|| self.mailbox.clone());
+        let mailbox = (self.claim == HandleKind::Residence).then(|| self.mailbox.clone());
         || {
             let error = mailbox.and_then(|it| it.contents().error.clone());
             error.map_or(Error::NotRunning, |error| *error)
@@ -112,7 +112,7 @@ impl<M: Runnable> RunHandle<M> {
         key: &str,
         answer: Answer,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
-        self.order(Command::Answer(key.to_owned(), Box::new(answer), None))
+        self.post_command(Command::Answer(key.to_owned(), Box::new(answer), None))
     }
 
     /// As [`answer`](Self::answer), and the run's [history](super::History::answers) keeps who gave it.
@@ -122,7 +122,7 @@ impl<M: Runnable> RunHandle<M> {
         key: &str,
         answer: Answer,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
-        self.order(Command::Answer(
+        self.post_command(Command::Answer(
             key.to_owned(),
             Box::new(answer),
             Some(who.into()),
@@ -131,21 +131,21 @@ impl<M: Runnable> RunHandle<M> {
 
     /// Runs all [stopped](super::Stop) work again, and counts the call limit anew.
     pub fn retry(&self) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
-        self.order(Command::Resume(None))
+        self.post_command(Command::Resume(None))
     }
 
     /// Ends the run where it stands, for good: its work is dropped, and no arm runs. It can still be
     /// read, and all else gives [`Error::Cancelled`]. A run that has finished is left as it is.
     pub fn cancel(&self) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
-        self.order(Command::Cancel)
+        self.post_command(Command::Cancel)
     }
 
-    fn order(
+    fn post_command(
         &self,
         command: Command<M::Event>,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
-        let obeyed = self.post(|reply| Letter::Command(command, reply));
-        async { obeyed.await.map(drop).map_err(SendError::into_error) }
+        let handled = self.post(|reply| Letter::Command(command, reply));
+        async { handled.await.map(drop).map_err(SendError::into_error) }
     }
 
     /// Has a service's run do what is due.
@@ -198,17 +198,19 @@ impl<M: Runnable> RunHandle<M> {
     {
         let (reply, replied) = oneshot::channel();
         let mut reply = Some(reply);
-        let watcher = Box::new(move |sight: Sight<'_, M>| {
+        let watcher = Box::new(move |sight: WatcherInput<'_, M>| {
             let seen = match sight {
-                Sight::Machine(machine) => match catch_unwind(AssertUnwindSafe(|| look(machine))) {
-                    Ok(None) if machine.is_finished() => Some(Err(Error::Finished {
-                        states: machine.to_string(),
-                    })),
-                    Ok(seen) => seen.map(Ok),
-                    Err(panic) => Some(Err(Error::panicked("the closure", panic))),
-                },
-                Sight::Failure(error) => Some(Err(error.clone())),
-                Sight::Nothing => None,
+                WatcherInput::Machine(machine) => {
+                    match catch_unwind(AssertUnwindSafe(|| look(machine))) {
+                        Ok(None) if machine.is_finished() => Some(Err(Error::Finished {
+                            states: machine.to_string(),
+                        })),
+                        Ok(seen) => seen.map(Ok),
+                        Err(panic) => Some(Err(Error::panicked("the closure", panic))),
+                    }
+                }
+                WatcherInput::Failure(error) => Some(Err(error.clone())),
+                WatcherInput::Nothing => None,
             };
             if let Some(seen) = seen
                 && let Some(reply) = reply.take()
@@ -218,7 +220,7 @@ impl<M: Runnable> RunHandle<M> {
             reply.as_ref().is_none_or(oneshot::Sender::is_closed)
         });
         if let Err(Letter::Watch(mut watcher)) = self.mailbox.post(Letter::Watch(watcher)) {
-            (self.mailbox).read_resting(|machine| watcher(Sight::Machine(machine)));
+            (self.mailbox).read_resting(|machine| watcher(WatcherInput::Machine(machine)));
         }
         let why = self.why_unanswered();
         async { replied.await.unwrap_or_else(|_| Err(why())) }
@@ -239,7 +241,7 @@ impl<M: Runnable> RunHandle<M> {
 
     /// Every [`Update`](super::Update) from now on. While a run is observed, its models stream.
     pub fn observe(&self) -> Observer {
-        let residence = (self.claim == Claim::Residence).then(|| Box::new(self.clone()) as _);
+        let residence = (self.claim == HandleKind::Residence).then(|| Box::new(self.clone()) as _);
         let (observer, feed) = Observer::new(residence, false);
         self.mailbox.add_observer(feed);
         observer
@@ -250,7 +252,7 @@ impl<M: Runnable> RunHandle<M> {
 fn post_or_refuse<M: Runnable>(mailbox: &Mailbox<M>, letter: Letter<M>) {
     let (event, reply) = match mailbox.post(letter) {
         Err(Letter::Command(Command::Send(event, _) | Command::SendAsClient(event, _), reply))
-        | Err(Letter::Patient(event, reply)) => (event, reply),
+        | Err(Letter::SendWhenAccepted(event, reply)) => (event, reply),
         _ => return,
     };
     let refusal = |machine: &Machine<M>| {

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use super::clock;
 use super::error::{Error, check_id};
 use super::journal::{
-    Base, Entry, Position, Reader, Report, Step, Writer, check_machine, take_again,
+    Base, Entry, Position, Reader, Report, StoredStep, Writer, check_machine, take_again,
 };
 use super::store::{Commit, Part, Status, Store, StoreError, Summary};
 use crate::invocation::Answer;
@@ -48,6 +48,7 @@ pub struct Answered<'a> {
 
 /// Whether a fork may keep the `#[host]` events of the steps that it inherits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum HostEvents {
     /// Such a fork is an error.
     Refuse,
@@ -101,7 +102,7 @@ impl<M: Persist> History<M> {
     }
 
     /// Every step in order, those from before a migration too.
-    pub fn steps(&self) -> impl DoubleEndedIterator<Item = &Step> {
+    pub fn steps(&self) -> impl DoubleEndedIterator<Item = &StoredStep> {
         self.entries.iter().filter_map(|entry| match entry {
             Entry::Step(step) => Some(step),
             _ => None,
@@ -282,14 +283,14 @@ pub struct Replay<'a, M: Persist> {
     history: &'a History<M>,
     machine: Machine<M>,
     /// The last step taken.
-    step: Option<&'a Step>,
+    step: Option<&'a StoredStep>,
     next: usize,
     moves: Vec<Move>,
 }
 
 impl<'a, M: Persist> Replay<'a, M> {
     /// Takes the next step and gives it, or `None` at the end.
-    pub fn advance(&mut self) -> Result<Option<&'a Step>, Error> {
+    pub fn advance(&mut self) -> Result<Option<&'a StoredStep>, Error> {
         let history = self.history;
         for (at, entry) in history.entries.iter().enumerate().skip(self.next) {
             if let Entry::Step(step) = entry {

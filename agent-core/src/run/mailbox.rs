@@ -27,7 +27,7 @@ pub const MAILBOX_CAPACITY: usize = 1024;
 pub(super) enum Letter<M: Definition> {
     Command(Command<M::Event>, Replier<M>),
     /// An event that waits until the machine accepts it.
-    Patient(M::Event, Replier<M>),
+    SendWhenAccepted(M::Event, Replier<M>),
     Watch(Watcher<M>),
     AwaitIdle(oneshot::Sender<Result<(), Error>>),
     /// Feeds an observer from the journal's end, and says where that is.
@@ -38,6 +38,7 @@ pub(super) enum Letter<M: Definition> {
 }
 
 /// What a task posts to its shell.
+#[allow(missing_debug_implementations)]
 pub enum FromTask<M: Definition> {
     /// For the engine, with where its verdict goes if the task waits for that.
     Signal(Signal<Payload<M>>, Option<Replier<M>>),
@@ -50,9 +51,9 @@ pub enum FromTask<M: Definition> {
 pub(super) type Replier<M> = oneshot::Sender<Verdict<<M as Definition>::Event>>;
 
 /// Says whether it has seen enough, or has been given up.
-pub(super) type Watcher<M> = Box<dyn FnMut(Sight<'_, M>) -> bool + Send>;
+pub(super) type Watcher<M> = Box<dyn FnMut(WatcherInput<'_, M>) -> bool + Send>;
 
-pub(super) enum Sight<'a, M: Definition> {
+pub(super) enum WatcherInput<'a, M: Definition> {
     Machine(&'a Machine<M>),
     /// There is no machine to look at.
     Failure(&'a Error),
@@ -62,11 +63,11 @@ pub(super) enum Sight<'a, M: Definition> {
 impl<M: Definition> Letter<M> {
     /// Whether it counts against [`MAILBOX_CAPACITY`].
     fn takes_room(&self) -> bool {
-        matches!(self, Letter::Command(..) | Letter::Patient(..))
+        matches!(self, Letter::Command(..) | Letter::SendWhenAccepted(..))
     }
 
     fn is_withdrawn(&self) -> bool {
-        matches!(self, Letter::Command(_, it) | Letter::Patient(_, it) if it.is_closed())
+        matches!(self, Letter::Command(_, it) | Letter::SendWhenAccepted(_, it) if it.is_closed())
     }
 
     /// Whether it looks at the machine, and so must wait until that is committed.
@@ -102,13 +103,13 @@ pub(super) struct Contents<M: Definition> {
     pub error: Option<Box<Error>>,
     pub observers: Vec<Feed>,
     pub requests: Vec<HostRequest>,
-    /// The handles of each [`Claim`].
+    /// The handles of each [`HandleKind`].
     claims: [u32; 2],
 }
 
 /// What a handle's existence means to the run.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Claim {
+pub(super) enum HandleKind {
     /// An event may yet come.
     Handle,
     /// A service keeps the run in memory.
@@ -222,7 +223,7 @@ impl<M: Definition> Mailbox<M> {
     }
 
     /// Stops listening to the host, unless a letter has come or a handle has `unless_claimed`.
-    pub fn try_close(&self, unless_claimed: Option<Claim>) -> bool {
+    pub fn try_close(&self, unless_claimed: Option<HandleKind>) -> bool {
         let mut contents = self.contents();
         contents.is_closed = !contents.is_claimed(unless_claimed) && contents.is_quiet();
         contents.is_closed
@@ -274,18 +275,18 @@ impl<M: Definition> Mailbox<M> {
         Some(look(run.machine()))
     }
 
-    pub fn claim(&self, claim: Claim) {
+    pub fn claim(&self, claim: HandleKind) {
         self.contents().claims[claim as usize] += 1;
     }
 
     /// As [`claim`](Self::claim), but only while a driver is listening.
-    pub fn try_claim(&self, claim: Claim) -> bool {
+    pub fn try_claim(&self, claim: HandleKind) -> bool {
         let mut contents = self.contents();
         contents.claims[claim as usize] += u32::from(!contents.is_closed);
         !contents.is_closed
     }
 
-    pub fn release(&self, claim: Claim) {
+    pub fn release(&self, claim: HandleKind) {
         let mut contents = self.contents();
         contents.claims[claim as usize] -= 1;
         if contents.claims[claim as usize] == 0 {
@@ -306,7 +307,7 @@ impl<M: Definition> Mailbox<M> {
         let is_over = self.read_resting(Machine::is_finished) == Some(true);
         let mut contents = self.contents();
         if !contents.is_abandoned && !is_over {
-            contents.observers.retain(Feed::is_heard);
+            contents.observers.retain(Feed::has_reader);
             contents.observers.push(feed);
             // A service's run stays on after it has finished, and only its driver knows that it has.
             contents.is_nudged = true;
@@ -315,18 +316,18 @@ impl<M: Definition> Mailbox<M> {
     }
 
     pub fn is_observed(&self) -> bool {
-        self.contents().observers.iter().any(Feed::is_heard)
+        self.contents().observers.iter().any(Feed::has_reader)
     }
 
     /// Builds the update only if someone is listening.
     pub fn announce(&self, update: impl FnOnce() -> Update) {
         let observers = &mut self.contents().observers;
-        observers.retain(Feed::is_heard);
+        observers.retain(Feed::has_reader);
         if !observers.is_empty() {
             let update = update();
             let takers = observers
                 .iter()
-                .filter(|feed| !feed.follows || update.is_passing());
+                .filter(|feed| !feed.follows || update.is_ephemeral());
             takers.for_each(|feed| feed.push(&update));
         }
     }
@@ -335,7 +336,7 @@ impl<M: Definition> Mailbox<M> {
     /// what this driver did, and need only what another process did.
     pub fn announce_journal(&self, is_own: bool, updates: impl FnOnce() -> Vec<Update>) {
         if !(self.contents().observers.iter())
-            .any(|feed| feed.is_heard() && (feed.follows || !is_own))
+            .any(|feed| feed.has_reader() && (feed.follows || !is_own))
         {
             return;
         }
@@ -363,7 +364,7 @@ impl<M: Definition> Contents<M> {
         self.letters.push_back((clock::now(), letter));
     }
 
-    fn is_claimed(&self, claim: Option<Claim>) -> bool {
+    fn is_claimed(&self, claim: Option<HandleKind>) -> bool {
         claim.is_some_and(|claim| self.claims[claim as usize] > 0)
     }
 

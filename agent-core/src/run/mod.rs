@@ -8,6 +8,7 @@ mod child;
 pub(crate) mod clock;
 mod driver;
 #[doc(hidden)]
+#[allow(missing_debug_implementations)] // Its types are for `agent-temporal`.
 pub mod engine;
 mod error;
 mod handle;
@@ -32,7 +33,7 @@ pub use error::check_id;
 pub use error::{Error, SendError, Stop};
 pub use handle::RunHandle;
 pub use history::{Answered, History, HostEvents, Replay};
-pub use journal::{Cursor, InvalidCursor, Migration, Report, Source, Step};
+pub use journal::{Cursor, Migration, Report, Source, StoredStep};
 #[doc(hidden)]
 pub use mailbox::FromTask;
 pub use mailbox::MAILBOX_CAPACITY;
@@ -42,3 +43,7 @@ pub use runnable::Runnable;
 pub use service::{DEFAULT_CONCURRENCY, Service};
 #[cfg(feature = "inspect")]
 pub(crate) use {history::happenings::Happening, journal::exchange};
+
+#[doc(hidden)]
+#[deprecated = "renamed to `StoredStep`"]
+pub type Step = StoredStep;

@@ -64,7 +64,7 @@ impl Update {
     }
 
     /// Whether no entry of the journal says the same.
-    pub(super) fn is_passing(&self) -> bool {
+    pub(super) fn is_ephemeral(&self) -> bool {
         match self {
             Update::Progress(report) => report.progress.is_piece(),
             other => matches!(
@@ -210,7 +210,7 @@ impl fmt::Debug for Observer {
 }
 
 impl Feed {
-    pub fn is_heard(&self) -> bool {
+    pub fn has_reader(&self) -> bool {
         self.queue.strong_count() > 0
     }
 

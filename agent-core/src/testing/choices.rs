@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use agent_chart::{EventId, Outcome, StateId, Trigger, WaitKind};
+use agent_chart::{EventId, ResultPattern, StateId, Trigger, WaitKind};
 
 use super::explorer::Explorer;
 use super::graph::Choice;
@@ -98,7 +98,8 @@ impl<M: Persist> Explorer<'_, M> {
                     .input(moment, choice)
                     .is_some_and(|it| moment.takes(it)),
             };
-            if is_taken && (self.is_hostile || !Self::is_a_models(moment, event.index())) {
+            if is_taken && (self.is_hostile || !Self::is_offered_to_a_model(moment, event.index()))
+            {
                 choices.push(choice);
             }
         }
@@ -106,7 +107,7 @@ impl<M: Persist> Explorer<'_, M> {
     }
 
     /// Whether an active `model!` has `event` among its tools, and so sends it in a turn.
-    fn is_a_models(moment: &Moment<M>, event: EventId) -> bool {
+    fn is_offered_to_a_model(moment: &Moment<M>, event: EventId) -> bool {
         let chart = M::chart();
         M::TABLE.models && !chart.events[event].host && {
             let models = moment
@@ -134,8 +135,10 @@ impl<M: Persist> Explorer<'_, M> {
                 WaitKind::Actor(actor) => {
                     let samples = 0..self.results[actor].len() as u32;
                     choices.extend(samples.map(|sample| Choice::Result { wait, sample }));
-                    let runs_once =
-                        has_arm::<M>(work.state, Trigger::Actor(work.wait, Outcome::Unknown));
+                    let runs_once = has_arm::<M>(
+                        work.state,
+                        Trigger::Actor(work.wait, ResultPattern::Unknown),
+                    );
                     choices.extend(runs_once.then_some(Choice::UnknownResult { wait }));
                 }
                 WaitKind::Timer(_) if moment.ahead_of(work).next().is_none() => {

@@ -7,7 +7,7 @@ pub(super) type Node = u32;
 
 /// Who gave an input.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mover {
+pub(super) enum Sender {
     Model,
     Host,
     /// An actor, a timer, or a model's work that stays in its state.
@@ -48,7 +48,7 @@ pub(super) struct Edge {
     pub from: Node,
     pub to: Node,
     pub choice: Choice,
-    pub mover: Mover,
+    pub mover: Sender,
     /// Whether it is a part of a model's work that `max_rounds` brings to an end.
     pub is_bounded: bool,
     /// Whether it is the host's own act, and not a message that the host passes on.
@@ -159,10 +159,10 @@ impl<'a> Graph<'a> {
 
     /// The shortest cycle with no host event on it through the nearest decision that is on one.
     pub fn cycle_of_the_model(&self) -> Option<Vec<Edge>> {
-        let open = |edge: &Edge| edge.mover != Mover::Host;
+        let open = |edge: &Edge| edge.mover != Sender::Host;
         let component = self.components(open);
         let first = **self.leaving.edges.iter().find(|edge| {
-            edge.mover == Mover::Model
+            edge.mover == Sender::Model
                 && component[edge.from as usize] == component[edge.to as usize]
         })?;
         // Searching backwards gives each state its next edge on the way round.
@@ -214,7 +214,7 @@ impl<'a> Graph<'a> {
         let (mut has_cycle, mut is_endless, mut has_limit) = (false, false, true);
         for edge in edges {
             let (from, to) = (component[edge.from as usize], component[edge.to as usize]);
-            let is_decision = edge.mover == Mover::Model;
+            let is_decision = edge.mover == Sender::Model;
             if from == to {
                 has_cycle = true;
                 is_endless |= !edge.is_bounded;

@@ -126,7 +126,7 @@ impl<M: Definition> Moment<M> {
 
     /// Whether `input` is an event that would be taken, with the current `Seen`.
     pub fn takes(&self, mut input: Input<M>) -> bool {
-        self.machine.vouch_for(&mut input);
+        self.machine.refresh_seen(&mut input);
         matches!(input, Input::Event(event) if self.as_of_now().can(&event))
     }
 
@@ -136,7 +136,7 @@ impl<M: Definition> Moment<M> {
     }
 
     pub fn step(&mut self, mut input: Input<M>) -> Result<Step, StepError<M>> {
-        self.machine.vouch_for(&mut input);
+        self.machine.refresh_seen(&mut input);
         if matches!(&input, Input::Event(event) if self.is_stopped() && event.is_host()) {
             self.held.clear();
         }

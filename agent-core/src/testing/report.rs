@@ -213,7 +213,7 @@ pub enum ExploreError {
     },
     /// The text given to `follow` is not a JSON list.
     #[error("the path is not a JSON list of inputs: {0}")]
-    NotAPath(serde_json::Error),
+    NotAPath(#[source] serde_json::Error),
     /// The machine does not take one of the inputs given to `follow`.
     #[error("the machine does not take step {step} of the path: {why}")]
     Astray {

@@ -7,7 +7,7 @@ use super::explorer::Explorer;
 use super::report::ExploreError;
 use crate::Failure;
 use crate::invocation::Needs;
-use crate::machine::agent::{Listed, Manner, Returned};
+use crate::machine::agent::{CallPolicy, Listed, Returned};
 use crate::machine::{Definition, Event, Persist};
 use crate::model::{Message, ToolCall};
 
@@ -55,12 +55,12 @@ impl Reply {
             &M::chart().tools[tool],
             sample["name"].as_str().unwrap_or_default(),
         );
-        let manner = Manner {
+        let manner = CallPolicy {
             label: name.to_owned(),
             needs: (group.approval == Approval::Always).then_some(Needs::Approval),
             read_only: group.read_only,
             idempotent: group.idempotent,
-            ..Manner::default()
+            ..CallPolicy::default()
         };
         Ok(Reply {
             listed: Some(Listed {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::choices::Obstacle;
 use super::coverage::Coverage;
 use super::explorer::Explorer;
-use super::graph::{Choice, Edge, Graph, Mover, Node};
+use super::graph::{Choice, Edge, Graph, Node, Sender};
 use super::moment::{Bytes, Moment};
 use super::progress::Progress;
 use super::report::{Action, Exploration, ExploreError, Fault};
@@ -37,7 +37,7 @@ pub(super) struct Search<'a, M: Persist> {
     /// The states to go on from, each with the decisions made since the last host event.
     queue: VecDeque<(Node, Moment<M>, usize)>,
     /// The states that are finished, or whose future was not explored.
-    excused: Vec<Node>,
+    terminal_or_unexplored: Vec<Node>,
     /// The states so far, as they count against the bound.
     weight: usize,
     /// The bytes that the context key left out of the first state. Only growth past them counts.
@@ -61,7 +61,7 @@ where
             acting: BTreeMap::new(),
             active: Vec::new(),
             queue: VecDeque::new(),
-            excused: Vec::new(),
+            terminal_or_unexplored: Vec::new(),
             weight: 0,
             omitted_at_start: 0,
             complete: true,
@@ -93,7 +93,7 @@ where
                 }
             }
             if moment.is_stopped() {
-                self.excused.push(node);
+                self.terminal_or_unexplored.push(node);
             } else if choices.is_empty() {
                 return Err(self.found(Fault::Stuck, &self.path_to(node), None));
             }
@@ -134,13 +134,13 @@ where
                 let is_approval = || chart.states.iter().any(|it| it.only_after.contains(&id));
                 let is_passed_on = (has_message || chart.events[id].untrusted) && !is_approval();
                 match chart.events[id].host {
-                    true => (Mover::Host, !is_passed_on),
-                    false => (Mover::Model, false),
+                    true => (Sender::Host, !is_passed_on),
+                    false => (Sender::Model, false),
                 }
             }
-            Choice::Answer { .. } => (Mover::Host, true),
-            _ if choice.model().is_some() && !is_bounded => (Mover::Model, false),
-            _ => (Mover::Work, false),
+            Choice::Answer { .. } => (Sender::Host, true),
+            _ if choice.model().is_some() && !is_bounded => (Sender::Model, false),
+            _ => (Sender::Work, false),
         };
         Edge {
             from,
@@ -200,8 +200,8 @@ where
             Some(known) => known,
             None if self.weight >= self.plan.max_states => {
                 self.complete = false;
-                self.excused.push(edge.from);
-                self.excused
+                self.terminal_or_unexplored.push(edge.from);
+                self.terminal_or_unexplored
                     .extend(self.queue.drain(..).map(|waiting| waiting.0));
                 return Ok(());
             }
@@ -217,9 +217,9 @@ where
             return broken.map_or(Ok(()), |fault| Err(fail(self, fault)));
         }
         let streak = match edge.mover {
-            Mover::Model => streak + 1,
-            Mover::Host => 0,
-            Mover::Work => streak,
+            Sender::Model => streak + 1,
+            Sender::Host => 0,
+            Sender::Work => streak,
         };
         self.admit(moment, Some(self.edges.len() - 1), streak)
     }
@@ -263,7 +263,7 @@ where
             }
         }
         if moment.machine.is_finished() {
-            self.excused.push(node);
+            self.terminal_or_unexplored.push(node);
         } else {
             self.queue.push_back((node, moment, streak));
         }
@@ -283,12 +283,12 @@ where
         loop {
             let Some(edge) = path[..start]
                 .last()
-                .filter(|edge| edge.mover != Mover::Host)
+                .filter(|edge| edge.mover != Sender::Host)
             else {
                 return Ok(());
             };
             start -= 1;
-            has_decision |= edge.mover == Mover::Model;
+            has_decision |= edge.mover == Sender::Model;
             if has_decision && self.active[edge.from as usize] == self.active[node as usize] {
                 break;
             }
@@ -298,7 +298,7 @@ where
             if !matches!(self.play(&mut moment, edge.choice), Some(Ok(_))) {
                 break;
             }
-            streak += usize::from(edge.mover == Mover::Model);
+            streak += usize::from(edge.mover == Sender::Model);
             if streak > limit {
                 return Err(self.found(Fault::TooManyDecisions(limit), &path, Some(start)));
             }
@@ -320,7 +320,7 @@ where
         if chart
             .substates(ROOT)
             .any(|state| chart.states[state].kind == Kind::Terminal)
-            && let Some(node) = graph.first_cut_off_from(self.excused.clone())
+            && let Some(node) = graph.first_cut_off_from(self.terminal_or_unexplored.clone())
         {
             return Err(self.found(Fault::CannotFinish, &self.path_to(node), None));
         }

@@ -10,7 +10,7 @@ use crate::machine::agent::ModelWork;
 use crate::machine::{Event, Persist};
 
 /// One step of a path.
-pub(super) struct Told {
+pub(super) struct NarratedStep {
     pub input: Value,
     pub words: String,
     /// The states that it led to.
@@ -18,7 +18,7 @@ pub(super) struct Told {
 }
 
 impl<M: Persist> Explorer<'_, M> {
-    pub(super) fn replay(&self, path: &[Edge]) -> (Moment<M>, Vec<Told>)
+    pub(super) fn replay(&self, path: &[Edge]) -> (Moment<M>, Vec<NarratedStep>)
     where
         Moment<M>: Clone,
     {
@@ -31,7 +31,7 @@ impl<M: Persist> Explorer<'_, M> {
             let words = self.tell(&moment, edge.choice, &json);
             // A step that fails leaves the machine poisoned, which is what the story then shows.
             let _ = moment.step(input);
-            steps.push(Told {
+            steps.push(NarratedStep {
                 input: json,
                 words,
                 states: moment.machine.to_string(),

@@ -1,5 +1,7 @@
 //! What the code that `#[tool]` generates calls.
 
+#![allow(missing_debug_implementations)]
+
 use std::error::Error;
 
 use serde::Serialize;

@@ -170,7 +170,7 @@ impl Tool {
         render: impl Fn(T) -> String + Send + Sync + 'static,
     ) -> Self {
         self.render = Some(Arc::new(move |result| {
-            contained(|| schema::parse(result).ok().map(&render))
+            catch_panic(|| schema::parse(result).ok().map(&render))
         }));
         self
     }
@@ -222,7 +222,7 @@ impl Tool {
         hook: impl Fn(A) -> T + Send + Sync + 'static,
     ) -> Hook<T> {
         let shape = self.definition.clone();
-        Arc::new(move |arguments| contained(|| shape.parse(arguments).ok().map(&hook)))
+        Arc::new(move |arguments| catch_panic(|| shape.parse(arguments).ok().map(&hook)))
     }
 
     /// Runs the tool here and now, within its timeout. The caller is the host, so no approval is asked.
@@ -282,7 +282,7 @@ impl Tool {
             (_, Some(needed)) if needed(arguments) != Some(false) => Needs::Approval,
             _ => return Ok(None),
         };
-        contained(|| Some((self.check)(arguments)))
+        catch_panic(|| Some((self.check)(arguments)))
             .ok_or_else(|| Failure::new("panic", "reading the arguments panicked"))??;
         Ok(Some(needs))
     }
@@ -306,7 +306,7 @@ pub(crate) fn to_json(result: &impl Serialize) -> Result<Value, Failure> {
 }
 
 /// Runs the user's code on a model's input, where a panic must not end the loop.
-fn contained<T>(hook: impl FnOnce() -> Option<T>) -> Option<T> {
+fn catch_panic<T>(hook: impl FnOnce() -> Option<T>) -> Option<T> {
     catch_unwind(AssertUnwindSafe(hook)).ok().flatten()
 }
 

@@ -59,7 +59,7 @@ impl<G: Goal, M> Session<'_, G, M> {
             Some(earlier) => {
                 change = earlier.clone().merge(change, old.len());
                 *messages = change.apply(&old);
-                history::mend(messages);
+                history::repair(messages);
                 change != earlier
             }
         };
@@ -78,7 +78,7 @@ impl<G: Goal, M> Session<'_, G, M> {
                 messages,
                 tools,
             });
-            history::mend(messages);
+            history::repair(messages);
         })
     }
 
@@ -95,7 +95,7 @@ impl<G: Goal, M> Session<'_, G, M> {
         });
         if let Some(change) = change {
             *messages = change.apply(messages);
-            history::mend(messages);
+            history::repair(messages);
         }
         Ok(skipped)
     }

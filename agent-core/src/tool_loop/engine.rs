@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::before_turn::Skipped;
 use super::clock::{Clock, unless_cancelled};
-use super::round::{Bench, Round};
+use super::round::{Round, RoundContext};
 use super::toolbox::Toolbox;
-use super::turn::{self, Reply, Setting, Showing, Taken};
+use super::turn::{self, Reply, Setting, Taken, Visibility};
 use super::{Cause, LoopError, OldDecision, StopReason, ToolLoop, Transcript, history};
 use crate::Failure;
 use crate::invocation::{Invocation, Meter, Overspent, Progress};
@@ -23,7 +23,7 @@ pub(crate) trait Goal: Send {
     type Output: Send;
 
     /// Whether a reply that was cut off is one more bad attempt, as when a model rambles instead of choosing.
-    const FORGIVES_A_CUT: bool = true;
+    const RETRIES_TRUNCATED: bool = true;
 
     /// Whether text can reach the goal without being parsed, so that what is no answer must be told from it.
     const TAKES_WORDS: bool = true;
@@ -72,7 +72,7 @@ impl Goal for Words {
     type Output = ();
 
     /// Here the words are the answer, and the caller may have shown them already.
-    const FORGIVES_A_CUT: bool = false;
+    const RETRIES_TRUNCATED: bool = false;
 
     async fn judge(&mut self, reply: &Message, _: &Toolbox) -> Verdict<()> {
         if reply.calls().is_empty() {
@@ -137,7 +137,7 @@ pub(super) struct Session<'a, G, M> {
 }
 
 impl ToolLoop {
-    pub(crate) async fn pursue<G: Goal>(
+    pub(crate) async fn run_to_goal<G: Goal>(
         &self,
         goal: G,
         model: &impl Model,
@@ -192,7 +192,7 @@ impl ToolLoop {
 impl<G: Goal, M: Model> Session<'_, G, M> {
     async fn run(&mut self) -> Result<G::Output, End> {
         self.transcript.retry_cut_turn();
-        history::mend(&mut self.transcript.messages);
+        history::repair(&mut self.transcript.messages);
         // Only a pause continues a task. In a chat, the same look-up for three questions is no sign of being stuck.
         if self.transcript.paused.is_none() {
             (self.transcript.rounds, self.transcript.repeats) = Default::default();
@@ -303,13 +303,13 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
         let (Ok(taken) | Err(taken)) = scope
             .once(input, |scope| async move {
                 is_live.store(true, Ordering::Relaxed);
-                match turn::take(model, asked, (attempt, Showing::Shown), clock, scope).await {
+                match turn::take(model, asked, (attempt, Visibility::Shown), clock, scope).await {
                     Ok(reply) => Ok(Taken { reply, setting }),
                     // Unrecorded, a replay would call the hook again, and might end with another history.
-                    Err(reply) if has_hook && reply.is_over_budget() => {
+                    Err(turn::Unrecorded(reply)) if has_hook && reply.is_over_budget() => {
                         Ok(Taken { reply, setting })
                     }
-                    Err(reply) => Err(Taken { reply, setting }),
+                    Err(turn::Unrecorded(reply)) => Err(Taken { reply, setting }),
                 }
             })
             .await;
@@ -332,7 +332,7 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             }
             Reply::Failed { error, text } => {
                 transcript.usage += error.usage.as_deref().copied().unwrap_or_default();
-                let Some(problem) = history::bad_reply(&error, G::FORGIVES_A_CUT) else {
+                let Some(problem) = history::bad_reply(&error, G::RETRIES_TRUNCATED) else {
                     return Err(self.unfinished(&text, keeps, End::Fail(Cause::Model(error))));
                 };
                 transcript.turns += 1;
@@ -379,7 +379,7 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             Some(_) => round.reopen(&mut self.transcript),
             None => Vec::new(),
         };
-        let bench = Bench {
+        let context = RoundContext {
             toolbox: &self.toolbox,
             clock: &self.clock,
             scope: &self.scope,
@@ -388,7 +388,7 @@ impl<G: Goal, M: Model> Session<'_, G, M> {
             is_format_1: self.is_format_1,
         };
         let limit = self.settings.max_result_bytes;
-        let played = round.play(bench, limit, &mut self.transcript).await;
+        let played = round.play(context, limit, &mut self.transcript).await;
         (self.transcript.messages).extend(later.into_iter().chain(added));
         Ok(played?)
     }

@@ -16,7 +16,7 @@ pub(crate) const ACCEPTED: &str = "Accepted.";
 const MAX_QUOTE_BYTES: usize = 4096;
 
 /// Whether each call is followed by its answer, in order, and no other answer is there.
-pub(crate) fn is_sound(messages: &[Message]) -> bool {
+pub(crate) fn is_well_formed(messages: &[Message]) -> bool {
     let mut rest = messages.iter();
     while let Some(message) = rest.next() {
         let mut calls = message.calls().iter();
@@ -30,7 +30,7 @@ pub(crate) fn is_sound(messages: &[Message]) -> bool {
 }
 
 /// Gives every call an answer, and drops answers to no call.
-pub(crate) fn mend(messages: &mut Vec<Message>) {
+pub(crate) fn repair(messages: &mut Vec<Message>) {
     let mut rest = std::mem::replace(messages, Vec::with_capacity(messages.len() + 2))
         .into_iter()
         .peekable();
@@ -163,12 +163,12 @@ pub(crate) fn reject(
 }
 
 /// What to tell the model, if `error` only says that its reply was bad.
-pub(crate) fn bad_reply(error: &ModelError, forgives_a_cut: bool) -> Option<Failure> {
+pub(crate) fn bad_reply(error: &ModelError, retries_truncated: bool) -> Option<Failure> {
     if error.is_bad_reply() {
         return Some(Failure::new("malformed", &error.message));
     }
     let advice = || format!("it was cut off, so be brief ({})", error.message);
-    (forgives_a_cut && error.kind == ErrorKind::Truncated)
+    (retries_truncated && error.kind == ErrorKind::Truncated)
         .then(|| Failure::new("truncated", advice()))
 }
 

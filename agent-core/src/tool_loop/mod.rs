@@ -30,7 +30,7 @@ pub(crate) use single::{TurnError, run_call, take_turn};
 pub(crate) use stuck::Repeats;
 pub(crate) use toolbox::Toolbox;
 pub use transcript::{Cause, ExecutedCall, LoopError, StopReason, Transcript};
-pub(crate) use turn::Showing;
+pub(crate) use turn::Visibility;
 
 use crate::invocation::{Budget, Invocation};
 use crate::model::{Message, Model};
@@ -172,7 +172,7 @@ impl ToolLoop {
         call: &Invocation,
     ) -> Result<Transcript, LoopError> {
         match self
-            .pursue(engine::Words, model, start.into(), call.child("loop"))
+            .run_to_goal(engine::Words, model, start.into(), call.child("loop"))
             .await
         {
             Ok(((), transcript)) => Ok(transcript),
@@ -193,7 +193,7 @@ impl ToolLoop {
         start: impl Into<Transcript>,
         call: &Invocation,
     ) -> Result<(T, Transcript), LoopError> {
-        self.pursue(
+        self.run_to_goal(
             typed::Typed::new(self.may_have_tools()),
             model,
             start.into(),

@@ -37,7 +37,7 @@ enum Slot {
 
 /// What a round works with.
 #[derive(Clone, Copy)]
-pub(super) struct Bench<'a> {
+pub(super) struct RoundContext<'a> {
     pub(super) toolbox: &'a Toolbox,
     pub(super) clock: &'a Clock,
     pub(super) scope: &'a Invocation,
@@ -46,7 +46,7 @@ pub(super) struct Bench<'a> {
     pub(super) is_format_1: bool,
 }
 
-impl Bench<'_> {
+impl RoundContext<'_> {
     /// The scope in which the host is asked about a call.
     fn asking(&self, at: usize) -> Invocation {
         self.scope.child(&format!("{}.{at}.ask", self.turn))
@@ -129,7 +129,7 @@ impl Round {
     /// Settles what calls it can. However that ends, each call gets its answer in the transcript.
     pub(super) async fn play(
         mut self,
-        bench: Bench<'_>,
+        context: RoundContext<'_>,
         max_result_bytes: usize,
         transcript: &mut Transcript,
     ) -> Result<(), StopReason> {
@@ -137,10 +137,10 @@ impl Round {
         let plans: Vec<_> = message
             .calls()
             .iter()
-            .map(|call| Plan::read(call, bench.toolbox))
+            .map(|call| Plan::read(call, context.toolbox))
             .collect();
         self.slots.resize(plans.len(), Slot::Open);
-        let ended = self.settle_all(&plans, bench).await;
+        let ended = self.settle_all(&plans, context).await;
         if ended == Err(StopReason::Paused) {
             transcript.paused = Some(self.clone());
         }
@@ -155,7 +155,7 @@ impl Round {
                     let notes = history::Notes {
                         rendered: shown.rendered,
                         edited: settled.edited.as_ref(),
-                        keeps_no_tail: bench.is_format_1,
+                        keeps_no_tail: context.is_format_1,
                     };
                     let answer =
                         history::answer(&plan.call.id, &settled.outcome, notes, max_result_bytes);
@@ -194,7 +194,11 @@ impl Round {
         }
     }
 
-    async fn settle_all(&mut self, plans: &[Plan<'_>], bench: Bench<'_>) -> Result<(), StopReason> {
+    async fn settle_all(
+        &mut self,
+        plans: &[Plan<'_>],
+        context: RoundContext<'_>,
+    ) -> Result<(), StopReason> {
         let (mut running, mut asking) = (FuturesUnordered::new(), FuturesUnordered::new());
         let mut ended = Ok(());
         for (at, plan) in plans.iter().enumerate() {
@@ -206,8 +210,8 @@ impl Round {
             if ended.is_err() && !(beside && ended == Err(StopReason::Paused)) {
                 break;
             }
-            if self.request(at, plan, bench).is_some() {
-                if bench.scope.backend().is_none() {
+            if self.request(at, plan, context).is_some() {
+                if context.scope.backend().is_none() {
                     ended = Err(StopReason::Paused);
                     break;
                 }
@@ -215,7 +219,7 @@ impl Round {
                 if asking.is_empty() {
                     let later = plans.iter().enumerate().skip(at);
                     asking.extend(later.filter_map(|(at, plan)| {
-                        Some(ask(at, self.request(at, plan, bench)?, bench))
+                        Some(ask(at, self.request(at, plan, context)?, context))
                     }));
                 }
                 while ended.is_ok() && !matches!(self.slots[at], Slot::Answered(_)) {
@@ -230,16 +234,18 @@ impl Round {
                 Slot::Answered(answer) => (Some(answer.clone()), None),
                 Slot::Suspended(answer, inside) => (answer.clone(), Some(inside.clone())),
                 // A refusal holds even if the tool's rule has changed since it was given.
-                _ if bench.scope.records() => (bench.asking(at).answer_to(&plan.call.name), None),
+                _ if context.scope.records() => {
+                    (context.asking(at).answer_to(&plan.call.name), None)
+                }
                 _ => (None, None),
             };
-            let scope = bench
+            let scope = context
                 .scope
-                .child(&step_name(bench.turn, at))
+                .child(&step_name(context.turn, at))
                 .inside_call(&plan.call.id);
             let work = move |scope| async move {
-                let mut settled = settle(plan, answer, earlier, bench.clock, scope).await?;
-                settled.shown = bench.has_hook.then(|| plan.show(&settled));
+                let mut settled = settle(plan, answer, earlier, context.clock, scope).await?;
+                settled.shown = context.has_hook.then(|| plan.show(&settled));
                 Ok(settled)
             };
             running.push(async move {
@@ -261,13 +267,18 @@ impl Round {
     }
 
     /// What the host has yet to answer before the call at `at` can run.
-    fn request(&self, at: usize, plan: &Plan<'_>, bench: Bench<'_>) -> Option<HostRequest> {
+    fn request(
+        &self,
+        at: usize,
+        plan: &Plan<'_>,
+        context: RoundContext<'_>,
+    ) -> Option<HostRequest> {
         match &self.slots[at] {
             // What was once put to the host stays its to settle, whatever the tool says now.
             Slot::Asked(request) => Some(request.clone()),
             // The host is not asked about a call that has finished.
             Slot::Open => (plan.request())
-                .filter(|_| peek::<Settled>(bench.scope, &step_name(bench.turn, at)).is_none()),
+                .filter(|_| peek::<Settled>(context.scope, &step_name(context.turn, at)).is_none()),
             _ => None,
         }
     }
@@ -309,9 +320,9 @@ impl Round {
 async fn ask(
     at: usize,
     request: HostRequest,
-    bench: Bench<'_>,
+    context: RoundContext<'_>,
 ) -> (usize, Result<Answer, StopReason>) {
-    let scope = bench.asking(at);
+    let scope = context.asking(at);
     let asked = scope.ask(
         request.needs,
         &request.name,

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::StopReason;
 use super::call::{Plan, Unsettled, settle};
 use super::clock::Clock;
-use super::turn::{self, Reply, Showing};
+use super::turn::{self, Reply, Visibility};
 use crate::invocation::{Answer, Invocation};
 use crate::model::{Message, Model, ModelError, Request, ToolCall};
 use crate::{Failure, Tool};
@@ -28,12 +28,12 @@ pub(crate) async fn take_turn(
     model: &impl Model,
     request: Request<'_>,
     attempt: u32,
-    showing: Showing,
+    visibility: Visibility,
     mut scope: Invocation,
 ) -> Result<Message, TurnError> {
     let clock = Clock(scope.time(None));
-    let (Ok(reply) | Err(reply)) =
-        turn::take(model, (request, &[]), (attempt, showing), &clock, scope).await;
+    let (Ok(reply) | Err(turn::Unrecorded(reply))) =
+        turn::take(model, (request, &[]), (attempt, visibility), &clock, scope).await;
     match reply {
         Reply::Whole(turn) => Ok(turn.message),
         Reply::Failed { error, .. } => Err(TurnError::Model(error)),

@@ -219,7 +219,7 @@ impl fmt::Display for StopReason {
 }
 
 /// A loop that gave no answer, with its work so far.
-#[derive(Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LoopError {
     /// What went wrong.
@@ -241,6 +241,15 @@ pub enum Cause {
     Stopped,
     /// It cannot work as it was set up, as with two tools of one name, or a cost limit without prices.
     Setup(String),
+}
+
+impl std::error::Error for LoopError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match &self.cause {
+            Cause::Model(error) => Some(error),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for LoopError {

@@ -28,7 +28,7 @@ pub(super) enum Reply {
 
 /// What observers get of a turn.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Showing {
+pub(crate) enum Visibility {
     /// Its pieces, and that they are void if the turn is dropped.
     Shown,
     /// Its pieces. Whoever drops the turn may keep them, and says if they are void.
@@ -37,7 +37,7 @@ pub(crate) enum Showing {
     Hidden,
 }
 
-impl Showing {
+impl Visibility {
     fn purpose(self) -> Purpose {
         match self {
             Self::Shown => Purpose::Work,
@@ -87,16 +87,19 @@ pub(super) struct Setting {
     pub(super) tools: Option<Vec<String>>,
 }
 
-/// Takes a turn as the sub-step `scope`. An `Err` is not recorded: it is a turn that a resume must take again.
+/// A turn that is not recorded, so that a resume takes it again.
+pub(super) struct Unrecorded(pub(super) Reply);
+
+/// Takes a turn as the sub-step `scope`.
 ///
 /// `earlier` is as in [`Exchange`](crate::invocation::Exchange).
 pub(super) async fn take(
     model: &impl Model,
     (request, earlier): (Request<'_>, &[Message]),
-    (attempt, showing): (u32, Showing),
+    (attempt, visibility): (u32, Visibility),
     clock: &Clock,
     scope: Invocation,
-) -> Result<Reply, Reply> {
+) -> Result<Reply, Unrecorded> {
     let unbegun = |by| Reply::Interrupted {
         by,
         text: String::new(),
@@ -105,7 +108,7 @@ pub(super) async fn take(
     match clock.check(&scope) {
         Ok(()) => {}
         Err(StopReason::Deadline) => return Ok(unbegun(StopReason::Deadline)),
-        Err(reason) => return Err(unbegun(reason)),
+        Err(reason) => return Err(Unrecorded(unbegun(reason))),
     }
     let admitted = scope.admit(match prices {
         Some(_) => Purchase::Call,
@@ -114,7 +117,7 @@ pub(super) async fn take(
     unless_cancelled(&scope, admitted)
         .await
         .and_then(|admitted| admitted.map_err(StopReason::Budget))
-        .map_err(unbegun)?;
+        .map_err(|reason| Unrecorded(unbegun(reason)))?;
 
     let listener = Listener {
         scope: &scope,
@@ -123,7 +126,7 @@ pub(super) async fn take(
         received: AtomicUsize::new(0),
     };
     let tools = request.tools;
-    let stream = scope.interest() == Interest::Everything && showing != Showing::Hidden;
+    let stream = scope.interest() == Interest::Everything && visibility != Visibility::Hidden;
     let request = Request {
         stream,
         deltas: stream.then_some(&listener as &dyn DeltaSink),
@@ -137,7 +140,7 @@ pub(super) async fn take(
         earlier,
         prices,
         is_paid: false,
-        showing,
+        visibility,
     };
     let ended = clock
         .limit(&scope, model.turn(request).instrument(span.clone()))
@@ -174,7 +177,7 @@ pub(super) async fn take(
     scope.report(|| Progress::Turn {
         model: answered.unwrap_or(model.name()).to_owned(),
         text: match &reply {
-            _ if showing == Showing::Hidden => String::new(),
+            _ if visibility == Visibility::Hidden => String::new(),
             Ok(message) => message.text().to_owned(),
             Err(_) => text.clone(),
         },
@@ -189,14 +192,14 @@ pub(super) async fn take(
             usage,
         })),
         Ok(Err(error)) => Ok(Reply::Failed { error, text }),
-        Err(by @ StopReason::Cancelled) => Err(Reply::Interrupted { by, text }),
+        Err(by @ StopReason::Cancelled) => Err(Unrecorded(Reply::Interrupted { by, text })),
         Err(by) => Ok(Reply::Interrupted { by, text }),
     };
     let message = match &reply {
         Ok(Reply::Whole(turn)) => Some(&turn.message),
         _ => None,
     };
-    scope.keep_exchange(showing.purpose(), (&request, earlier), message);
+    scope.keep_exchange(visibility.purpose(), (&request, earlier), message);
     reply
 }
 
@@ -219,7 +222,7 @@ struct Bill<'a> {
     earlier: &'a [Message],
     prices: Option<Prices>,
     is_paid: bool,
-    showing: Showing,
+    visibility: Visibility,
 }
 
 impl Bill<'_> {
@@ -268,11 +271,11 @@ impl Drop for Bill<'_> {
         if !self.is_paid {
             self.listener.scope.add(self.estimate());
             (self.listener.scope).keep_exchange(
-                self.showing.purpose(),
+                self.visibility.purpose(),
                 (&self.request, self.earlier),
                 None,
             );
-            if self.showing == Showing::Shown && self.received() > 0 {
+            if self.visibility == Visibility::Shown && self.received() > 0 {
                 self.listener.scope.report(|| Progress::Void);
             }
         }

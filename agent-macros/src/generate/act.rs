@@ -24,7 +24,7 @@ impl Generator<'_> {
         });
         quote! {
             #[cfg_attr(not(debug_assertions), inline(always))]
-            fn act(__p: &mut __m::Parts<Self>, __arm: usize, __cargo: &mut __m::Cargo<Self>) {
+            fn act(__p: &mut __m::Parts<Self>, __arm: usize, __cargo: &mut __m::ActionInput<Self>) {
                 let #ctx = &mut __p.context;
                 match __arm { #(#arms)* _ => {} }
             }
@@ -162,7 +162,7 @@ impl Generator<'_> {
                 None if is_left(member) => None,
                 None => Self::bind(member),
             });
-        quote!(let __m::Some(#pattern) = __p.state.take() else { __m::astray() };)
+        quote!(let __m::Some(#pattern) = __p.state.take() else { __m::impossible_state() };)
     }
 
     /// The `code` of `user`, which has the use of `data` and leaves the states as they are.
@@ -188,8 +188,8 @@ impl Generator<'_> {
         }
         if !self.shares_payload(arm) {
             return quote! {
-                let #whole = __cargo.#input.take() else { __m::astray() };
-                let (#tokens) = #name else { __m::astray() };
+                let #whole = __cargo.#input.take() else { __m::impossible_state() };
+                let (#tokens) = #name else { __m::impossible_state() };
             };
         }
         let names = &pattern.bindings;
@@ -202,10 +202,10 @@ impl Generator<'_> {
             quote_spanned!(name.span()=> *#name),
             &quote!(#tokens),
             quote!((#(#copies,)*)),
-            quote!(__m::astray()),
+            quote!(__m::impossible_state()),
         );
         quote! {
-            let #whole = &__cargo.#input else { __m::astray() };
+            let #whole = &__cargo.#input else { __m::impossible_state() };
             let (#(mut #names,)*) = #copies;
         }
     }

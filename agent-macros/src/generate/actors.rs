@@ -110,7 +110,7 @@ impl Generator<'_> {
                 passed.insert(*position, quote!(__invocation));
             }
             let reply = match actor.broken {
-                true => quote!(__m::astray()),
+                true => quote!(__m::impossible_state()),
                 false => {
                     quote!(__Reply::#variant(<__A as #name>::#method(__actors #(, #passed)*).await))
                 }

@@ -38,7 +38,12 @@ impl Generator<'_> {
             each(&|state, agent| self.conversation(state, agent, quote!(&mut), quote!(get_mut)));
         let instructions = each(&|state, agent| {
             let (text, users) = (agent.instructions.tokens.clone(), [&agent.instructions]);
-            Some(self.with_data(state, users.into_iter(), text, quote!(__m::astray())))
+            Some(self.with_data(
+                state,
+                users.into_iter(),
+                text,
+                quote!(__m::impossible_state()),
+            ))
         });
         let settings = each(&|state, agent| {
             let limits = agent.limits.iter().map(|(name, value)| {
@@ -51,7 +56,8 @@ impl Generator<'_> {
         });
         let reasons =
             each(&|state, agent| Some(self.reason_text(state, agent.reason.as_ref()?, None)));
-        let sight = quote!(#ctx: &Self, __s: &Self::State, __at: usize, __on: &__m::Cue<'_, Self>);
+        let sight =
+            quote!(#ctx: &Self, __s: &Self::State, __at: usize, __on: &__m::GuardInput<'_, Self>);
         quote! {
             fn conversation<'__a>(#ctx: &'__a Self, __s: &'__a Self::State, __at: usize) -> ::core::option::Option<&'__a __m::Conversation> {
                 match __at { #shared _ => __m::None }
@@ -62,7 +68,7 @@ impl Generator<'_> {
             }
 
             fn instructions(#sight) -> ::std::string::String {
-                match __at { #instructions _ => __m::astray() }
+                match __at { #instructions _ => __m::impossible_state() }
             }
 
             fn settings(#sight, __settings: &mut __m::Settings) {

@@ -77,7 +77,7 @@ impl Generator<'_> {
         if self.unfilled.borrow_mut().insert((state, index)) {
             self.report_unfilled(state, &field.name, route);
         }
-        quote!(__m::astray())
+        quote!(__m::impossible_state())
     }
 
     /// A default is the last advice, since it would make up what a state may stand for, such as a user.

@@ -131,7 +131,7 @@ impl Generator<'_> {
             module.set_span(at(name));
             quote_spanned! {at(name)=>
                 #[doc = #doc]
-                pub fn #method(mut self #(, #names: #types)*) -> ::core::result::Result<(), #core::machine::SendError<#events>>
+                pub fn #method(mut self #(, #names: #types)*) -> ::core::result::Result<(), #core::machine::TransitionError<#events>>
                 where
                     InState: #module::rules::Accepts<#module::events::#name>,
                 {
@@ -162,7 +162,7 @@ impl Generator<'_> {
                         quote! {
                             #[doc = #doc]
                             #visibility fn #field(&self) -> &#ty {
-                                match self.0.state() { #pattern => #variable, _ => __m::astray() }
+                                match self.0.state() { #pattern => #variable, _ => __m::impossible_state() }
                             }
                         }
                     },

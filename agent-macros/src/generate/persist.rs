@@ -88,7 +88,7 @@ impl Generator<'_> {
                     }
 
                     fn __load(__from: &__m::Loader<'_>, __context: &#machine) -> __m::Saved<Self> {
-                        __m::Ok(match __from.child(#compound)? { #(#loads)* _ => __m::astray() })
+                        __m::Ok(match __from.child(#compound)? { #(#loads)* _ => __m::impossible_state() })
                     }
                 }
             }
@@ -177,15 +177,15 @@ impl Generator<'_> {
             }
 
             fn load_call(__actor: usize, __json: &__m::Value) -> __m::Saved<__Call> {
-                __m::Ok(match __actor { #load_call _ => __m::astray() })
+                __m::Ok(match __actor { #load_call _ => __m::impossible_state() })
             }
 
             fn save_reply(__reply: &__Reply) -> __m::Saved<__m::Value> {
-                match __reply { #save_reply _ => __m::astray() }
+                match __reply { #save_reply _ => __m::impossible_state() }
             }
 
             fn load_reply(__actor: usize, __json: &__m::Value) -> __m::Saved<__Reply> {
-                __m::Ok(match __actor { #load_reply _ => __m::astray() })
+                __m::Ok(match __actor { #load_reply _ => __m::impossible_state() })
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The hooks that only look: which arm an input takes, and why none does.
 
-use agent_chart::{ArmId, Outcome, StateId, Trigger, WaitKind};
+use agent_chart::{ArmId, ResultPattern, StateId, Trigger, WaitKind};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::Lifetime;
@@ -30,7 +30,7 @@ impl Generator<'_> {
         let states = self.by_state_and_trigger(|arms| Some(self.choice(arms)), quote!(__m::Pass));
         quote! {
             #[cfg_attr(not(debug_assertions), inline(always))]
-            fn select(#ctx: &Self, __s: &Self::State, __at: usize, __on: &__m::Cue<'_, Self>) -> __m::Choice {
+            fn select(#ctx: &Self, __s: &Self::State, __at: usize, __on: &__m::GuardInput<'_, Self>) -> __m::Choice {
                 #states
             }
         }
@@ -50,7 +50,7 @@ impl Generator<'_> {
             self.by_state_and_trigger(reasons, quote!(__m::None)),
         );
         quote! {
-            fn reason(#ctx: &Self, __s: &Self::State, __at: usize, __on: &__m::Cue<'_, Self>) -> __m::Reason {
+            fn reason(#ctx: &Self, __s: &Self::State, __at: usize, __on: &__m::GuardInput<'_, Self>) -> __m::Reason {
                 #states
             }
         }
@@ -211,7 +211,7 @@ impl Generator<'_> {
                 format_ident!("A{actor}")
             }
             Trigger::Tool(tool) | Trigger::SharedTool(tool) => call_variant(tool),
-            Trigger::Returned(offer, Outcome::Unknown) => call_variant(tool_of(offer)),
+            Trigger::Returned(offer, ResultPattern::Unknown) => call_variant(tool_of(offer)),
             Trigger::Returned(offer, _) => result_variant(tool_of(offer)),
             Trigger::Said => format_ident!("Said"),
             Trigger::Failed => format_ident!("Failed"),

@@ -127,7 +127,7 @@ impl Generator<'_> {
             }
 
             fn tool(__tool: usize, __state: &__m::Value) -> __m::Saved<__m::DeclaredTool> {
-                __m::Ok(match __tool { #tools _ => __m::astray() })
+                __m::Ok(match __tool { #tools _ => __m::impossible_state() })
             }
 
             fn tool_state(#ctx: &Self, __s: &Self::State, __offer: usize) -> __m::Saved<__m::Value> {
@@ -135,12 +135,12 @@ impl Generator<'_> {
             }
 
             fn read_call(__tool: usize, __arguments: &__m::Value) -> __m::Fallible<__Reply> {
-                __m::Ok(match __tool { #calls _ => __m::astray() })
+                __m::Ok(match __tool { #calls _ => __m::impossible_state() })
             }
 
             fn read_result(__tool: usize, __arguments: &__m::Value, __returned: &__m::Returned) -> __m::Fallible<__Reply> {
                 use __m::{ReadAnyError as _, ReadOwnError as _, ReadValue as _};
-                __m::Ok(match __tool { #results _ => __m::astray() })
+                __m::Ok(match __tool { #results _ => __m::impossible_state() })
             }
         }
     }
@@ -169,7 +169,12 @@ impl Generator<'_> {
             quote!((#key, #codec.save(#key, #value)?))
         });
         let object = quote!(__m::object([#(#fields),*]));
-        Some(self.with_data(state, [&used].into_iter(), object, quote!(__m::astray())))
+        Some(self.with_data(
+            state,
+            [&used].into_iter(),
+            object,
+            quote!(__m::impossible_state()),
+        ))
     }
 
     /// The methods of `Bind` that reach the tools, through the trait `actors`.
@@ -210,11 +215,11 @@ impl Generator<'_> {
                 (__arguments, __state): (&__m::Value, &__m::Value),
                 __invocation: &__m::Invocation,
             ) -> __m::Fallible<__m::Returned> {
-                match __tool { #calls _ => __m::astray() }
+                match __tool { #calls _ => __m::impossible_state() }
             }
 
             fn tool_group(__actors: &__A, __tool: usize) -> (__m::ToolSet, fn(__m::DeclaredTool) -> __m::DeclaredTool) {
-                match __tool { #groups _ => __m::astray() }
+                match __tool { #groups _ => __m::impossible_state() }
             }
         }
     }

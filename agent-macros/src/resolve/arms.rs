@@ -1,6 +1,6 @@
 //! Resolves an arm's guard, reason and body, and adds it to the chart.
 
-use agent_chart::{Arm, ArmId, Lint, Outcome, StateId, Trigger};
+use agent_chart::{Arm, ArmId, Lint, ResultPattern, StateId, Trigger};
 use proc_macro2::{Ident, TokenStream};
 
 use super::model::{ArmCode, Code, Pattern};
@@ -140,7 +140,7 @@ impl Resolver<'_> {
 /// Whether the trigger always comes with its value, and is offered to nobody beforehand.
 pub(crate) fn is_result(trigger: Trigger) -> bool {
     match trigger {
-        Trigger::Actor(_, outcome) => outcome != Outcome::Unknown,
+        Trigger::Actor(_, outcome) => outcome != ResultPattern::Unknown,
         other => matches!(
             other,
             Trigger::Returned(..) | Trigger::Said | Trigger::Failed

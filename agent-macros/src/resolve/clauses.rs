@@ -9,7 +9,7 @@ use syn::{Expr, Token, TraitItem};
 use super::arms::Alternative;
 use super::code::Site;
 use super::model::{Code, WaitCode};
-use super::patterns::Cue;
+use super::patterns::GuardInput;
 use super::results::Callee;
 use super::states::Body;
 use super::{Resolver, attributes, text};
@@ -148,9 +148,9 @@ impl Resolver<'_> {
         let mut alternatives = Vec::new();
         for (cue, place) in self.cues(&arm.pattern) {
             let (trigger, pattern) = match cue {
-                Cue::Event(event, pattern) => (Trigger::Event(event), pattern),
-                Cue::Done => (Trigger::Done, None),
-                Cue::After(duration) => (Trigger::Timer(self.timer(state, duration)), None),
+                GuardInput::Event(event, pattern) => (Trigger::Event(event), pattern),
+                GuardInput::Done => (Trigger::Done, None),
+                GuardInput::After(duration) => (Trigger::Timer(self.timer(state, duration)), None),
             };
             alternatives.push(Alternative {
                 trigger,

@@ -245,7 +245,7 @@ impl Code {
     /// Stands in, at any type, for code whose mistake has been reported.
     pub(crate) fn stub() -> Code {
         Code {
-            tokens: quote!(__m::astray()),
+            tokens: quote!(__m::impossible_state()),
             ..Code::default()
         }
     }

@@ -1,6 +1,6 @@
 //! Resolves an arm's pattern: the trigger that it names, and what it binds.
 
-use agent_chart::{EventId, Outcome};
+use agent_chart::{EventId, ResultPattern};
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
@@ -13,7 +13,7 @@ use super::{Resolver, attributes, own_name};
 use crate::report::Loss;
 
 /// One alternative of a pattern in `match event`.
-pub(super) enum Cue {
+pub(super) enum GuardInput {
     Event(EventId, Option<Pattern>),
     After(TokenStream),
     Done,
@@ -21,11 +21,11 @@ pub(super) enum Cue {
 
 impl Resolver<'_> {
     /// Each alternative, with the tokens to point an error at.
-    pub(super) fn cues(&mut self, trees: &[TokenTree]) -> Vec<(Cue, TokenStream)> {
+    pub(super) fn cues(&mut self, trees: &[TokenTree]) -> Vec<(GuardInput, TokenStream)> {
         if let [TokenTree::Ident(name)] = trees
             && let Some(&event) = self.event_ids.get(&name.to_string())
         {
-            return vec![(Cue::Event(event, None), name.to_token_stream())];
+            return vec![(GuardInput::Event(event, None), name.to_token_stream())];
         }
         let alternatives = self.alternatives(trees);
         let cue = |pattern: Pat| Some((self.cue(&pattern)?, pattern.into_token_stream()));
@@ -65,7 +65,7 @@ impl Resolver<'_> {
             .ok()
     }
 
-    fn cue(&mut self, whole: &Pat) -> Option<Cue> {
+    fn cue(&mut self, whole: &Pat) -> Option<GuardInput> {
         let (binder, pattern) = unbind(whole);
         if let (Some(binder), Pat::Macro(_)) = (binder, pattern) {
             self.report.on(
@@ -80,10 +80,10 @@ impl Resolver<'_> {
             Pat::Struct(fields) => own_name(&fields.path, &enum_name),
             Pat::TupleStruct(fields) => own_name(&fields.path, &enum_name),
             Pat::Macro(call) if call.mac.path.is_ident("after") && !call.mac.tokens.is_empty() => {
-                return Some(Cue::After(call.mac.tokens.clone()));
+                return Some(GuardInput::After(call.mac.tokens.clone()));
             }
             Pat::Macro(call) if call.mac.path.is_ident("done") && call.mac.tokens.is_empty() => {
-                return Some(Cue::Done);
+                return Some(GuardInput::Done);
             }
             Pat::Macro(call)
                 if call.mac.path.is_ident("said") || call.mac.path.is_ident("failed") =>
@@ -124,7 +124,7 @@ impl Resolver<'_> {
         variant.set_span(name.span());
         let tokens = match pattern {
             Pat::Ident(_) | Pat::Path(_) if binder.is_none() => {
-                return Some(Cue::Event(event, None));
+                return Some(GuardInput::Event(event, None));
             }
             _ if declared.broken => None,
             Pat::Struct(fields) if let Some(unknown) = unknown_field(&known, fields) => {
@@ -150,7 +150,10 @@ impl Resolver<'_> {
             }
             _ => Some(quote!(#owner::#variant { .. })),
         };
-        Some(Cue::Event(event, Some(named(binder, pattern, tokens))))
+        Some(GuardInput::Event(
+            event,
+            Some(named(binder, pattern, tokens)),
+        ))
     }
 }
 
@@ -222,14 +225,14 @@ pub(super) fn is_unknown(pattern: &Pat) -> bool {
 }
 
 /// The results that an arm is for, and its pattern if those have a value.
-pub(super) fn result(pattern: &Pat) -> (Outcome, Option<Pattern>) {
+pub(super) fn result(pattern: &Pat) -> (ResultPattern, Option<Pattern>) {
     let is = |name, tuple: &syn::PatTupleStruct| attributes::ends_in(&tuple.path, name);
     let inner = |tuple: &syn::PatTupleStruct| tuple.elems.iter().any(is_refutable);
     let (outcome, refutable) = match unbind(pattern).1 {
-        _ if is_unknown(pattern) => return (Outcome::Unknown, None),
-        Pat::TupleStruct(tuple) if is("Ok", tuple) => (Outcome::Ok, inner(tuple)),
-        Pat::TupleStruct(tuple) if is("Err", tuple) => (Outcome::Err, inner(tuple)),
-        _ => (Outcome::Any, is_refutable(pattern)),
+        _ if is_unknown(pattern) => return (ResultPattern::Unknown, None),
+        Pat::TupleStruct(tuple) if is("Ok", tuple) => (ResultPattern::Ok, inner(tuple)),
+        Pat::TupleStruct(tuple) if is("Err", tuple) => (ResultPattern::Err, inner(tuple)),
+        _ => (ResultPattern::Any, is_refutable(pattern)),
     };
     (
         outcome,

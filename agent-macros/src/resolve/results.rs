@@ -1,6 +1,6 @@
 //! Resolves the arms for what an actor or a tool returned.
 
-use agent_chart::{ActorId, ArmId, Outcome, StateId, ToolId, Trigger, WaitId};
+use agent_chart::{ActorId, ArmId, ResultPattern, StateId, ToolId, Trigger, WaitId};
 use proc_macro2::Ident;
 use quote::quote;
 use syn::{Pat, Type};
@@ -23,7 +23,7 @@ pub(super) enum Callee {
 }
 
 impl Callee {
-    fn trigger(&self, outcome: Outcome) -> Trigger {
+    fn trigger(&self, outcome: ResultPattern) -> Trigger {
         match *self {
             Callee::Actor(_, wait) => Trigger::Actor(wait, outcome),
             Callee::Tool { offer, .. } => Trigger::Returned(offer, outcome),
@@ -103,7 +103,10 @@ impl Resolver<'_> {
                 continue;
             }
             let (outcome, mut pattern) = patterns::result(&written);
-            if typed && matches!(outcome, Outcome::Ok | Outcome::Err) && is_no_result(&output) {
+            if typed
+                && matches!(outcome, ResultPattern::Ok | ResultPattern::Err)
+                && is_no_result(&output)
+            {
                 self.report.on(&written, format!(
                     "`{called}` returns `{written_output}`, not a `Result`\nhelp: take its value with one arm, `value => ..`, or have it return a `Result`",
                 ));
@@ -138,19 +141,19 @@ impl Resolver<'_> {
         callee: &Callee,
         (called, name): (&Ident, &Ident),
         is_fallible: bool,
-        arms: &[(Outcome, bool)],
+        arms: &[(ResultPattern, bool)],
     ) -> bool {
         let has = |outcome| arms.iter().any(|&(it, _)| it == outcome);
-        let is_result = is_fallible && (has(Outcome::Ok) || has(Outcome::Err));
-        let is_split = is_result && !arms.contains(&(Outcome::Any, true));
+        let is_result = is_fallible && (has(ResultPattern::Ok) || has(ResultPattern::Err));
+        let is_split = is_result && !arms.contains(&(ResultPattern::Any, true));
         let needed = [
-            (Outcome::Ok, "`Ok`", "Ok(value)", is_split),
-            (Outcome::Err, "`Err`", "Err(error)", is_split),
+            (ResultPattern::Ok, "`Ok`", "Ok(value)", is_split),
+            (ResultPattern::Err, "`Err`", "Err(error)", is_split),
             (
-                Outcome::Unknown,
+                ResultPattern::Unknown,
                 "an unknown outcome",
                 "unknown!()",
-                has(Outcome::Unknown),
+                has(ResultPattern::Unknown),
             ),
         ];
         let mut handled = true;

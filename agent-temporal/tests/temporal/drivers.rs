@@ -11,7 +11,7 @@ use agent_core::run::engine::{DEFAULT_LEASE, Engine, Home, Ledger, Owner};
 use agent_core::run::store::{MemoryStore, Part, Store};
 use agent_core::run::{self, DEFAULT_CALL_LIMIT, Report, Runnable, Service, Stop, Update};
 use agent_core::{Invocation, Machine, Prompt, Run};
-use agent_temporal::{Error, Status, Temporal, Workflow};
+use agent_temporal::{Error, Temporal, Workflow, WorkflowStatus};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -315,8 +315,8 @@ fn refusal(error: Error) -> String {
     }
 }
 
-impl<M: Runnable + Persist> From<Status<M>> for View<M> {
-    fn from(status: Status<M>) -> Self {
+impl<M: Runnable + Persist> From<WorkflowStatus<M>> for View<M> {
+    fn from(status: WorkflowStatus<M>) -> Self {
         View {
             actors_wait: status.is_idle,
             requests: status.requests.clone(),

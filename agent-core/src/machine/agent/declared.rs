@@ -1,7 +1,7 @@
 //! What the code that `machine!` generates for models and tools calls.
 
 // Reachable only through the hidden `support` module.
-#![allow(missing_docs)]
+#![allow(missing_debug_implementations, missing_docs)]
 
 use std::marker::PhantomData;
 
@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::Returned;
 use crate::machine::Definition;
-use crate::machine::support::astray;
+use crate::machine::support::impossible_state;
 use crate::schema::ToolDefinition;
 pub use crate::tool::{Tool as DeclaredTool, ToolSet, description};
 use crate::tool_loop::{ATTEMPTS, MAX_RESULT_BYTES, MAX_ROUNDS};
@@ -104,7 +104,9 @@ pub fn read_arguments<M: Definition, A: DeserializeOwned>(
 
 /// A tool with all but its function, which the driver adds.
 pub fn declared_tool<M: Definition, A: DeserializeOwned>(tool: ToolId) -> DeclaredTool {
-    let definition = definition::<M>(tool).unwrap_or_else(|| astray()).clone();
+    let definition = definition::<M>(tool)
+        .unwrap_or_else(|| impossible_state())
+        .clone();
     let unbound =
         |_: A, _| std::future::ready(Err::<(), _>(Failure::new("setup", "the tool is not bound")));
     DeclaredTool::from_definition(definition, unbound)

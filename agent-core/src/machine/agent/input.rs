@@ -59,14 +59,14 @@ pub struct Listed {
     pub group: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<Failure>,
-    pub manner: Manner,
+    pub manner: CallPolicy,
 }
 
 /// How one call is to be run.
 #[doc(hidden)]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Manner {
+pub struct CallPolicy {
     pub label: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs: Option<Needs>,

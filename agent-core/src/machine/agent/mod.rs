@@ -21,15 +21,15 @@ use std::time::SystemTime;
 
 use agent_chart::{ArmId, ROOT, StateId, Trigger};
 pub use declared::*;
-pub(crate) use input::{Ended, Listed, Manner, Replied, Streamed};
+pub(crate) use input::{CallPolicy, Ended, Listed, Replied, Streamed};
 pub use input::{ModelInput, Returned};
-use offer::Sight;
+use offer::ModelView;
 use round::Round;
 pub(crate) use saved::visits_in;
 use serde::{Deserialize, Serialize};
 pub(crate) use work::{CallWork, ModelWork, Offered, TurnWork};
 
-use super::definition::{Cargo, Definition, Parts};
+use super::definition::{ActionInput, Definition, Parts};
 use super::event::Event;
 use super::select::{Selection, any_active};
 use super::stepper::{SETTLE_LIMIT, Stepper, To, Trace, Unsettled};
@@ -127,7 +127,7 @@ enum Next<M: Definition> {
 }
 
 /// An agent with all that it can reach, while it is out of the agenda.
-struct Desk<'a, M: Definition> {
+struct AgentContext<'a, M: Definition> {
     agent: &'a mut Agent,
     parts: &'a mut Parts<M>,
     news: &'a mut News,
@@ -140,25 +140,25 @@ impl<M: Definition> Parts<M> {
         self.agenda.agents.as_ref().map_or(&[], |it| &it.active)
     }
 
-    fn sight(&self, state: StateId, now: Option<SystemTime>) -> Sight<'_, M> {
+    fn view(&self, state: StateId, now: Option<SystemTime>) -> ModelView<'_, M> {
         match &self.state {
-            Some(states) => Sight::new(&self.context, states, state, now),
+            Some(states) => ModelView::new(&self.context, states, state, now),
             None => unreachable!("a poisoned machine has no agents"),
         }
     }
 
     /// Has the agent of `state`, if there is one, do `work`.
-    fn at_desk<T>(
+    fn with_agent_context<T>(
         &mut self,
         state: StateId,
-        work: impl FnOnce(&mut Desk<'_, M>) -> T,
+        work: impl FnOnce(&mut AgentContext<'_, M>) -> T,
     ) -> Option<T> {
         let at = self
             .agents()
             .iter()
             .position(|agent| agent.state == state)?;
         let mut agents = self.agenda.agents.take()?;
-        let done = work(&mut Desk {
+        let done = work(&mut AgentContext {
             agent: &mut agents.active[at],
             parts: self,
             news: &mut agents.news,
@@ -169,7 +169,7 @@ impl<M: Definition> Parts<M> {
     }
 
     /// Gives each active `model!` an agent, and says which states have one.
-    fn staff(&mut self) -> Vec<StateId> {
+    fn create_agents(&mut self) -> Vec<StateId> {
         let mut states = Vec::new();
         if let Some(active) = &self.state {
             any_active::<M>(active, |at| {
@@ -193,10 +193,10 @@ impl<M: Definition> Parts<M> {
     }
 
     /// Ends the work of the model of `state`, which is being left.
-    pub(super) fn dismiss(&mut self, state: StateId) {
-        self.at_desk(state, |desk| {
-            desk.look_at_conversation();
-            desk.interrupt(true);
+    pub(super) fn end_agent(&mut self, state: StateId) {
+        self.with_agent_context(state, |agent_context| {
+            agent_context.look_at_conversation();
+            agent_context.interrupt(true);
         });
         if let Some(agents) = &mut self.agenda.agents {
             agents.active.retain(|agent| agent.state != state);
@@ -206,10 +206,10 @@ impl<M: Definition> Parts<M> {
 
 impl<M: Definition, T: Trace> Stepper<'_, M, T> {
     /// Lets each model do what it can, now that the machine is at rest.
-    pub(super) fn attend<S: Selection>(&mut self) -> Result<(), Unsettled> {
+    pub(super) fn advance_agents<S: Selection>(&mut self) -> Result<(), Unsettled> {
         'moved: for _ in 0..=SETTLE_LIMIT {
-            for state in self.parts.staff() {
-                if self.with_agent::<S>(state, |desk| desk.tend())? {
+            for state in self.parts.create_agents() {
+                if self.with_agent::<S>(state, |agent_context| agent_context.proceed())? {
                     continue 'moved;
                 }
             }
@@ -224,10 +224,15 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
     fn with_agent<S: Selection>(
         &mut self,
         state: StateId,
-        work: impl FnOnce(&mut Desk<'_, M>) -> Next<M>,
+        work: impl FnOnce(&mut AgentContext<'_, M>) -> Next<M>,
     ) -> Result<bool, Unsettled> {
-        let worked = |desk: &mut Desk<'_, M>| (work(desk), std::mem::take(&mut desk.taken));
-        let Some((next, taken)) = self.parts.at_desk(state, worked) else {
+        let worked = |agent_context: &mut AgentContext<'_, M>| {
+            (
+                work(agent_context),
+                std::mem::take(&mut agent_context.taken),
+            )
+        };
+        let Some((next, taken)) = self.parts.with_agent_context(state, worked) else {
             return Ok(false);
         };
         taken
@@ -237,13 +242,13 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
             Next::Nothing => return Ok(false),
             Next::Settle => self.take_and_settle::<S>(
                 &[],
-                Cargo {
+                ActionInput {
                     event: None,
                     reply: None,
                 },
             )?,
             Next::Take(arm, reply) => {
-                self.take_and_settle::<S>(&[arm], Cargo { event: None, reply })?
+                self.take_and_settle::<S>(&[arm], ActionInput { event: None, reply })?
             }
             Next::Send(event) => {
                 let top = M::chart().quarantine_of(state).unwrap_or(ROOT);
@@ -255,13 +260,13 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
     }
 }
 
-impl<M: Definition> Desk<'_, M> {
-    fn sight(&self) -> Sight<'_, M> {
-        self.parts.sight(self.agent.state, self.parts.agenda.now)
+impl<M: Definition> AgentContext<'_, M> {
+    fn view(&self) -> ModelView<'_, M> {
+        self.parts.view(self.agent.state, self.parts.agenda.now)
     }
 
     fn conversation(&self) -> &Conversation {
-        self.sight().conversation().unwrap_or(&self.agent.own)
+        self.view().conversation().unwrap_or(&self.agent.own)
     }
 
     /// Adds a line of the agent's own.
@@ -299,40 +304,40 @@ impl<M: Definition> Desk<'_, M> {
         self.agent.place = Some(now);
     }
 
-    /// Ends whatever is under way, and writes what is known of it if the conversation `is_at_hand`.
-    fn interrupt(&mut self, is_at_hand: bool) {
+    /// Ends whatever is under way, and writes what is known of it if the conversation `is_reachable`.
+    fn interrupt(&mut self, is_reachable: bool) {
         match (
             std::mem::take(&mut self.agent.activity),
             self.agent.streamed.take(),
         ) {
             (Activity::Turn(turn), Some(Streamed { seen, text }))
-                if is_at_hand && !text.trim().is_empty() =>
+                if is_reachable && !text.trim().is_empty() =>
             {
                 self.insert(seen, Message::assistant(text), Kind::Said);
                 self.insert(seen + 1, Message::user(CUT_OFF), Kind::Aside);
                 self.news.kept.push(turn);
             }
-            (Activity::Round(round), _) => self.close(round, is_at_hand),
+            (Activity::Round(round), _) => self.close(round, is_reachable),
             _ => {}
         }
     }
 
     /// Takes the agent as far as it can go without the stepper.
-    fn tend(&mut self) -> Next<M> {
+    fn proceed(&mut self) -> Next<M> {
         self.look_at_conversation();
         let mut failure = None;
         match std::mem::take(&mut self.agent.activity) {
             Activity::Idle => {}
             Activity::Round(round) => match self.play(round) {
                 Next::Nothing if !matches!(self.agent.activity, Activity::Round(_)) => {
-                    return self.tend();
+                    return self.proceed();
                 }
                 next => return next,
             },
             Activity::Failing(error) => {
                 self.agent.tally = Tally::default();
                 let error_for_arm = M::failed(error.clone());
-                if let Some(arm) = self.sight().select(Trigger::Failed, Some(&error_for_arm)) {
+                if let Some(arm) = self.view().select(Trigger::Failed, Some(&error_for_arm)) {
                     self.agent.activity = Activity::Halted;
                     return Next::Take(arm, Some(error_for_arm));
                 }
@@ -354,9 +359,9 @@ impl<M: Definition> Desk<'_, M> {
     }
 
     fn wants_a_turn(&self) -> bool {
-        let (sight, conversation) = (self.sight(), self.conversation());
-        let has_yet_to_begin = sight.conversation().is_none() && conversation.last().is_none();
-        (has_yet_to_begin || conversation.is_unanswered()) && sight.has_a_choice()
+        let (view, conversation) = (self.view(), self.conversation());
+        let has_yet_to_begin = view.conversation().is_none() && conversation.last().is_none();
+        (has_yet_to_begin || conversation.is_unanswered()) && view.has_a_choice()
     }
 
     fn give_up(&mut self, reason: &StopReason) {

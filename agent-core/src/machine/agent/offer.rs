@@ -7,9 +7,9 @@ use std::time::SystemTime;
 use agent_chart::{ArmId, EventId, ROOT, StateId, ToolId, Trigger};
 use serde_json::{Value, json};
 
-use super::input::{Listed, Manner};
+use super::input::{CallPolicy, Listed};
 use super::{Settings, definition};
-use crate::machine::definition::{Choice, Cue, Definition};
+use crate::machine::definition::{Choice, Definition, GuardInput};
 use crate::machine::event::{Event, EventError, of_tool};
 use crate::machine::refusal::conditions;
 use crate::machine::select::{Many, Selector};
@@ -19,7 +19,7 @@ use crate::tool_loop::history;
 use crate::{Conversation, Failure, Tool};
 
 /// A machine, as the model of the state `at` has to do with it.
-pub(super) struct Sight<'a, M: Definition> {
+pub(super) struct ModelView<'a, M: Definition> {
     context: &'a M,
     state: &'a M::State,
     pub at: StateId,
@@ -32,11 +32,11 @@ pub(super) struct Plan {
     pub offer: ArmId,
     /// The values of its `#[state]` parameters as an object, or null if it has none.
     pub state: Value,
-    pub manner: Manner,
+    pub manner: CallPolicy,
 }
 
 /// Runs the user's code on a model's input, where a panic only refuses that input.
-pub(super) fn contained<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+pub(super) fn catch_panic<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
     let panicked = |_| Err(Failure::new("refused", "checking the call panicked"));
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked)
 }
@@ -65,9 +65,9 @@ pub(super) fn for_arms<'v, M: Definition>(
     }
 }
 
-impl Manner {
+impl CallPolicy {
     pub(crate) fn of(tool: &Tool, arguments: &Value) -> Result<Self, Failure> {
-        Ok(Manner {
+        Ok(CallPolicy {
             needs: tool.needs(arguments)?,
             label: (tool.label_for(arguments))
                 .unwrap_or_else(|| tool.definition().name().to_owned()),
@@ -79,9 +79,9 @@ impl Manner {
     }
 }
 
-impl<'a, M: Definition> Sight<'a, M> {
+impl<'a, M: Definition> ModelView<'a, M> {
     pub fn new(context: &'a M, state: &'a M::State, at: StateId, now: Option<SystemTime>) -> Self {
-        Sight {
+        ModelView {
             context,
             state,
             at,
@@ -94,9 +94,9 @@ impl<'a, M: Definition> Sight<'a, M> {
         trigger: Trigger,
         event: Option<&'c M::Event>,
         reply: Option<&'c M::Reply>,
-    ) -> Cue<'c, M> {
+    ) -> GuardInput<'c, M> {
         let (signal, now) = (trigger.signal(), self.now);
-        Cue {
+        GuardInput {
             signal,
             event,
             reply,
@@ -154,7 +154,7 @@ impl<'a, M: Definition> Sight<'a, M> {
         self.ask(state, &self.cue(trigger, None, Some(reply)))
     }
 
-    fn ask(&self, state: StateId, cue: &Cue<'_, M>) -> Option<ArmId> {
+    fn ask(&self, state: StateId, cue: &GuardInput<'_, M>) -> Option<ArmId> {
         match M::select(self.context, self.state, state, cue) {
             Choice::Take(arm) => Some(arm),
             Choice::Refuse | Choice::Pass => None,
@@ -187,7 +187,7 @@ impl<'a, M: Definition> Sight<'a, M> {
     fn is_open(&self, mut sources: impl Iterator<Item = (StateId, Trigger)>) -> bool {
         let found =
             || Ok(sources.find_map(|(at, trigger)| self.ask(at, &self.cue(trigger, None, None))));
-        contained(found).is_ok_and(|arm| arm.is_some())
+        catch_panic(found).is_ok_and(|arm| arm.is_some())
     }
 
     /// The tools and groups on offer now, in declaration order.
@@ -281,7 +281,7 @@ impl<'a, M: Definition> Sight<'a, M> {
 
     /// The event that a call sends, if this state or a parent takes it.
     pub fn event(&self, call: &ToolCall) -> Result<M::Event, Failure> {
-        contained(|| {
+        catch_panic(|| {
             if of_tool::<M::Event>(&call.name).is_some_and(|it| self.hides_event(it)) {
                 return Err(history::unknown_tool(&call.name, &self.listing()));
             }
@@ -325,7 +325,7 @@ impl<'a, M: Definition> Sight<'a, M> {
             );
         };
         let what = format!("`{}`", call.name);
-        contained(|| {
+        catch_panic(|| {
             // That a tool is not on offer matters more than what is wrong with its arguments.
             if M::chart()
                 .offers(self.at)
@@ -345,7 +345,7 @@ impl<'a, M: Definition> Sight<'a, M> {
                     ..
                 }) if edited.is_none() => return Err(problem.clone()),
                 Some(listed) => listed.manner.clone(),
-                None => Manner::of(&M::tool(tool, &state)?, &arguments)?,
+                None => CallPolicy::of(&M::tool(tool, &state)?, &arguments)?,
             };
             Ok(Plan {
                 tool,

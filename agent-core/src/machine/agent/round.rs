@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use agent_chart::{Approval, ArmId, Outcome, ToolId, Trigger};
+use agent_chart::{Approval, ArmId, ResultPattern, ToolId, Trigger};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::input::{Ended, Listed, Manner, ModelInput, Returned};
+use super::input::{CallPolicy, Ended, Listed, ModelInput, Returned};
 use super::offer::{Plan, for_arms, tool_of};
 use super::turn::UNSEEN;
-use super::{Activity, Desk, Next, is_default};
+use super::{Activity, AgentContext, Next, is_default};
 use crate::conversation::Kind;
 use crate::invocation::{Answer, Progress};
 use crate::machine::{Definition, WorkId};
@@ -52,7 +52,7 @@ pub(super) struct Slot {
     #[serde(skip_serializing_if = "Option::is_none")]
     offer: Option<OfferName>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub manner: Option<Manner>,
+    pub manner: Option<CallPolicy>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -171,9 +171,9 @@ struct Earlier {
     has_arms: bool,
 }
 
-impl<M: Definition> Desk<'_, M> {
+impl<M: Definition> AgentContext<'_, M> {
     pub(super) fn begin_round(&mut self, mut round: Round) -> Next<M> {
-        if self.agent.tally.rounds < self.sight().settings().max_rounds {
+        if self.agent.tally.rounds < self.view().settings().max_rounds {
             self.agent.tally.rounds += 1;
             self.agent.activity = Activity::Round(round);
             return Next::Settle;
@@ -238,7 +238,7 @@ impl<M: Definition> Desk<'_, M> {
             _ => return Next::Nothing,
         };
         let plan = self
-            .sight()
+            .view()
             .plan(call, slot.listed.as_ref(), slot.edited.as_ref());
         let is_unchanged = plan.as_ref().is_ok_and(|plan| plan.state == slot.state);
         if is_asking && is_unchanged {
@@ -330,12 +330,15 @@ impl<M: Definition> Desk<'_, M> {
         let arguments = slot.arguments(call);
         let arguments = for_arms::<M>(tool, call, &arguments);
         let (outcome, reply) = match returned {
-            Some(returned) => (Outcome::Any, M::read_result(tool, &arguments, returned)?),
-            None => (Outcome::Unknown, M::read_call(tool, &arguments)?),
+            Some(returned) => (
+                ResultPattern::Any,
+                M::read_result(tool, &arguments, returned)?,
+            ),
+            None => (ResultPattern::Unknown, M::read_call(tool, &arguments)?),
         };
         let state = M::chart().arms[offer].state;
         let arm = self
-            .sight()
+            .view()
             .select_in(state, Trigger::Returned(offer, outcome), &reply);
         Ok(arm.map_or(Next::Settle, |arm| Next::Take(arm, Some(reply))))
     }
@@ -411,7 +414,7 @@ impl<M: Definition> Desk<'_, M> {
             }
             Answer::Deny(reason) => self.refuse(round, index, call, history::denied(&reason)),
             Answer::Result(outcome) => {
-                if let Ok(plan) = self.sight().plan(call, slot.listed.as_ref(), None) {
+                if let Ok(plan) = self.view().plan(call, slot.listed.as_ref(), None) {
                     self.allow(slot, plan);
                 }
                 self.show(round, index, call, outcome.clone());
@@ -460,7 +463,7 @@ impl<M: Definition> Desk<'_, M> {
             edited: slot.edited.as_ref(),
             ..Default::default()
         };
-        let limit = self.sight().settings().max_result_bytes;
+        let limit = self.view().settings().max_result_bytes;
         self.insert(
             line,
             history::answer(&call.id, &returned.outcome, notes, limit),
@@ -526,7 +529,7 @@ impl<M: Definition> Desk<'_, M> {
     }
 
     /// Gives each open call an answer that says what is known of it.
-    pub(super) fn close(&mut self, mut round: Round, is_at_hand: bool) {
+    pub(super) fn close(&mut self, mut round: Round, is_reachable: bool) {
         for (index, call) in round.reply().calls().iter().enumerate() {
             let interrupted = |known| Failure::new("interrupted", known);
             let failure = match round.slots[index].stage {
@@ -539,7 +542,7 @@ impl<M: Definition> Desk<'_, M> {
                 }
                 Stage::Returned(_) | Stage::Unknown | Stage::Done => continue,
             };
-            match is_at_hand {
+            match is_reachable {
                 true => self.refuse(&mut round, index, call, failure),
                 false => self.show(&round, index, call, Err(failure)),
             }

@@ -4,7 +4,7 @@ use agent_chart::StateId;
 use serde_json::{Map, Value};
 
 use super::offer::tool_of;
-use super::{Activity, Agent, Desk};
+use super::{Activity, Agent, AgentContext};
 use crate::conversation::Kind;
 use crate::machine::definition::Definition;
 use crate::machine::snapshot::SnapshotError;
@@ -38,9 +38,11 @@ impl<M: Definition> Machine<M> {
     /// Gives models that have yet to speak what a decision did in their place: those that offer one of its
     /// tools, or else the first. `false` if there is no such model.
     pub(crate) fn inherit(&mut self, messages: &[Message]) -> bool {
-        let mut states = self.parts.staff();
-        let is_new = |desk: &mut Desk<'_, M>| desk.conversation().instructions().is_none();
-        states.retain(|&state| self.parts.at_desk(state, is_new) == Some(true));
+        let mut states = self.parts.create_agents();
+        let is_new = |agent_context: &mut AgentContext<'_, M>| {
+            agent_context.conversation().instructions().is_none()
+        };
+        states.retain(|&state| self.parts.with_agent_context(state, is_new) == Some(true));
         let calls = messages.iter().flat_map(Message::calls);
         let called = Vec::from_iter(calls.filter_map(|call| tool_of::<M>(call, None)));
         let offers_one = |&state: &StateId| {
@@ -52,12 +54,12 @@ impl<M: Definition> Machine<M> {
             false => states.truncate(1),
         }
         for &state in &states {
-            self.parts.at_desk(state, |desk| {
+            self.parts.with_agent_context(state, |agent_context| {
                 for message in messages {
-                    desk.insert(usize::MAX, message.clone(), Kind::Said);
+                    agent_context.insert(usize::MAX, message.clone(), Kind::Said);
                 }
-                desk.agent.activity = Activity::Idle;
-                desk.tend();
+                agent_context.agent.activity = Activity::Idle;
+                agent_context.proceed();
             });
         }
         !states.is_empty()
@@ -79,7 +81,7 @@ impl<M: Definition> Machine<M> {
         &mut self,
         saved: &Map<String, Value>,
     ) -> Result<(), SnapshotError> {
-        let (chart, states) = (M::chart(), self.parts.staff());
+        let (chart, states) = (M::chart(), self.parts.create_agents());
         for (name, json) in saved {
             let unfit = |why: &dyn std::fmt::Display| {
                 SnapshotError::unfit(format!("the model's work in {name}"), why)
@@ -103,10 +105,10 @@ impl<M: Definition> Machine<M> {
                 return Err(unfit(&"an id is used twice, or is past `started`"));
             }
             agent.state = state;
-            let is_whole = self.parts.at_desk(state, |desk| {
-                *desk.agent = agent;
-                let conversation = desk.conversation().clone();
-                match &mut desk.agent.activity {
+            let is_whole = self.parts.with_agent_context(state, |agent_context| {
+                *agent_context.agent = agent;
+                let conversation = agent_context.conversation().clone();
+                match &mut agent_context.agent.activity {
                     Activity::Round(round) => round.find_calls(&conversation),
                     _ => true,
                 }
@@ -119,10 +121,10 @@ impl<M: Definition> Machine<M> {
         }
         for state in states {
             let is_new = !saved.contains_key(&chart.states[state].name);
-            self.parts.at_desk(state, |desk| {
-                desk.look_at_conversation();
+            self.parts.with_agent_context(state, |agent_context| {
+                agent_context.look_at_conversation();
                 if is_new {
-                    desk.tend();
+                    agent_context.proceed();
                 }
             });
         }

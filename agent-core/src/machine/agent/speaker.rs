@@ -20,7 +20,7 @@ impl<M: Definition> Machine<M> {
     /// `conversation` is borrowed from this machine.
     pub(crate) fn speaker_in(&self, conversation: &Conversation) -> Speaker {
         let agent = self.parts.agents().iter().find(|agent| {
-            let named = self.parts.sight(agent.state, None).conversation();
+            let named = self.parts.view(agent.state, None).conversation();
             named.is_some_and(|it| std::ptr::eq(it, conversation))
         });
         let Some(agent) = agent else {

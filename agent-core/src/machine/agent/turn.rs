@@ -4,7 +4,7 @@ use agent_chart::Trigger;
 
 use super::input::{ModelInput, Replied};
 use super::round::Round;
-use super::{Activity, Desk, Next};
+use super::{Activity, AgentContext, Next};
 use crate::Failure;
 use crate::conversation::Kind;
 use crate::invocation::Progress;
@@ -16,7 +16,7 @@ use crate::tool_loop::{Repeats, StopReason, history, sole_call};
 pub(super) const UNSEEN: &str =
     "a new message came after you began; read it, and then decide again";
 
-impl<M: Definition> Desk<'_, M> {
+impl<M: Definition> AgentContext<'_, M> {
     /// Takes what became of the turn `id`.
     pub(super) fn end_turn(&mut self, id: WorkId, input: ModelInput) -> Next<M> {
         self.agent.activity = Activity::Idle;
@@ -55,7 +55,7 @@ impl<M: Definition> Desk<'_, M> {
         let mut calls = reply.calls().iter().enumerate();
         let judged = if reply.calls().is_empty() {
             self.judge_words(&reply, is_current)
-        } else if calls.any(|(at, call)| self.sight().tool(call, listed(at)).is_some()) {
+        } else if calls.any(|(at, call)| self.view().tool(call, listed(at)).is_some()) {
             self.accept(id, at, reply.clone());
             return self.begin_round(Round::new(id, at, &reply, replied.listed));
         } else {
@@ -81,7 +81,7 @@ impl<M: Definition> Desk<'_, M> {
             self.answer_all(at + 1, &reply, &text, Kind::Said);
             self.count_event(call);
         } else if !is_current
-            && (self.sight().has_arms_for(Trigger::Said) || self.sight().is_private())
+            && (self.view().has_arms_for(Trigger::Said) || self.view().is_private())
         {
             let note = format!("[That reply was not taken as your last word: {UNSEEN}.]");
             self.insert(at + 1, Message::user(note), Kind::Aside);
@@ -90,31 +90,31 @@ impl<M: Definition> Desk<'_, M> {
     }
 
     fn judge_words(&self, reply: &Message, is_current: bool) -> Result<Next<M>, Failure> {
-        let (sight, text) = (self.sight(), M::said(reply.text().to_owned()));
-        if !is_current && sight.takes_words() {
+        let (view, text) = (self.view(), M::said(reply.text().to_owned()));
+        if !is_current && view.takes_words() {
             return Ok(Next::Settle);
         }
         // The text is the model's, so a guard that panics on it only refuses it.
-        let selected = super::offer::contained(|| {
-            if let Some(arm) = sight.select(Trigger::Said, Some(&text)) {
+        let selected = super::offer::catch_panic(|| {
+            if let Some(arm) = view.select(Trigger::Said, Some(&text)) {
                 return Ok(Some(arm));
             }
-            match sight.reason(Trigger::Said, &text) {
+            match view.reason(Trigger::Said, &text) {
                 Some(reason) => Err(Failure::new("refused", reason)),
-                None if !sight.is_private() => Ok(None),
-                None if sight.takes_words() => {
+                None if !view.is_private() => Ok(None),
+                None if view.takes_words() => {
                     Err(Failure::new("refused", "it does not finish the task"))
                 }
-                None => Err(history::no_call(&sight.listing())),
+                None => Err(history::no_call(&view.listing())),
             }
         });
         Ok(selected?.map_or(Next::Settle, |arm| Next::Take(arm, Some(text))))
     }
 
     fn judge_event(&self, reply: &Message) -> Result<Next<M>, Failure> {
-        let sight = self.sight();
-        let call = sole_call(reply).ok_or_else(|| history::several_calls(&sight.listing()))?;
-        sight.event(call).map(Next::Send)
+        let view = self.view();
+        let call = sole_call(reply).ok_or_else(|| history::several_calls(&view.listing()))?;
+        view.event(call).map(Next::Send)
     }
 
     fn accept(&mut self, id: WorkId, at: usize, reply: Message) {
@@ -125,7 +125,7 @@ impl<M: Definition> Desk<'_, M> {
 
     /// An event that stays is a round like any other, or a model could send it for ever.
     fn count_event(&mut self, call: &ToolCall) {
-        let (max_rounds, tally) = (self.sight().settings().max_rounds, &mut self.agent.tally);
+        let (max_rounds, tally) = (self.view().settings().max_rounds, &mut self.agent.tally);
         tally.rounds += 1;
         if tally.rounds > max_rounds {
             self.give_up(&StopReason::MaxRounds);
@@ -159,7 +159,7 @@ impl<M: Definition> Desk<'_, M> {
         for (message, at) in reply.into_iter().chain(answers).zip(at..) {
             self.insert(at, message, Kind::Aside);
         }
-        if attempt.number >= self.sight().settings().attempts {
+        if attempt.number >= self.view().settings().attempts {
             let message = format!(
                 "the model gave no usable reply in {} attempts; the last: {}",
                 attempt.number, attempt.problem

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use agent_chart::{Agent as Declaration, StateId, ToolId, Trigger};
 use serde_json::Value;
 
-use super::offer::{Sight, tool_of};
+use super::offer::{ModelView, tool_of};
 use super::round::{Slot, Stage};
 use super::{Activity, Agent, ModelInput, News, Streamed, definition};
 use crate::Conversation;
@@ -138,8 +138,8 @@ impl<M: Definition> Machine<M> {
     pub(crate) fn still_allows(&self, id: WorkId, now: SystemTime) -> bool {
         self.agent_of(id).is_some_and(|agent| {
             agent.slot(id).is_some_and(|(slot, call)| {
-                let sight = self.parts.sight(agent.state, Some(now));
-                let plan = sight.plan(call, slot.listed.as_ref(), slot.edited.as_ref());
+                let view = self.parts.view(agent.state, Some(now));
+                let plan = view.plan(call, slot.listed.as_ref(), slot.edited.as_ref());
                 plan.is_ok_and(|it| {
                     it.state == slot.state && (slot.approved || it.manner.needs.is_none())
                 })
@@ -150,7 +150,7 @@ impl<M: Definition> Machine<M> {
     /// Whether the call `id` is not approved, and its turn has missed a message.
     pub(crate) fn is_overtaken(&self, id: WorkId) -> bool {
         self.agent_of(id).is_some_and(|agent| {
-            let named = self.parts.sight(agent.state, None).conversation();
+            let named = self.parts.view(agent.state, None).conversation();
             matches!((&agent.activity, agent.slot(id)), (Activity::Round(round), Some((slot, _)))
                 if !slot.approved && round.has_unseen(named.unwrap_or(&agent.own)))
         })
@@ -160,7 +160,7 @@ impl<M: Definition> Machine<M> {
     pub(crate) fn describe(&self, id: WorkId, now: SystemTime) -> Option<ModelWork> {
         let agent = self.agent_of(id)?;
         let Some((slot, call)) = agent.slot(id) else {
-            return describe_turn(agent, &self.parts.sight(agent.state, Some(now)))
+            return describe_turn(agent, &self.parts.view(agent.state, Some(now)))
                 .map(ModelWork::Turn);
         };
         let (Stage::Asking(_), Some(manner)) = (&slot.stage, &slot.manner) else {
@@ -211,15 +211,15 @@ impl<M: Definition> Machine<M> {
     }
 }
 
-fn describe_turn<M: Definition>(agent: &Agent, sight: &Sight<'_, M>) -> Option<TurnWork> {
+fn describe_turn<M: Definition>(agent: &Agent, view: &ModelView<'_, M>) -> Option<TurnWork> {
     let chart = M::chart();
-    let declaration = chart.agent(sight.at)?;
-    let conversation = sight.conversation().unwrap_or(&agent.own);
-    let instructions = match (sight.conversation(), conversation.instructions()) {
+    let declaration = chart.agent(view.at)?;
+    let conversation = view.conversation().unwrap_or(&agent.own);
+    let instructions = match (view.conversation(), conversation.instructions()) {
         (None, Some(_)) => None,
-        (None, None) => Some(Message::user(sight.instructions())),
+        (None, None) => Some(Message::user(view.instructions())),
         (Some(_), standing) => {
-            let text = sight.instructions();
+            let text = view.instructions();
             (standing.map_or("", Message::text) != text).then(|| Message::instructions(text))
         }
     };
@@ -241,10 +241,7 @@ fn describe_turn<M: Definition>(agent: &Agent, sight: &Sight<'_, M>) -> Option<T
             }
         }
     }
-    let (open_tools, open_events) = (
-        Vec::from_iter(sight.tools()),
-        Vec::from_iter(sight.events()),
-    );
+    let (open_tools, open_events) = (Vec::from_iter(view.tools()), Vec::from_iter(view.events()));
     let tools = (0..tools.len()).filter(|&tool| tools[tool]).map(|tool| {
         let offered = definition::<M>(tool).map_or(Offered::Group(tool), Offered::Tool);
         (offered, open_tools.binary_search(&tool).is_ok())
@@ -260,9 +257,9 @@ fn describe_turn<M: Definition>(agent: &Agent, sight: &Sight<'_, M>) -> Option<T
         tools: tools
             .chain(events.map(|(_, tool)| (Offered::Tool(tool), is_open(tool))))
             .collect(),
-        takes_words: sight.takes_words(),
+        takes_words: view.takes_words(),
         attempt: agent.tally.rejections + 1,
-        compact_at: sight.settings().compact_at,
+        compact_at: view.settings().compact_at,
     })
 }
 
@@ -273,12 +270,12 @@ impl<M: Definition, T: Trace> Stepper<'_, M, T> {
         (state, id): (StateId, WorkId),
         input: Option<ModelInput>,
     ) -> Result<(), Unsettled> {
-        self.with_agent::<S>(state, |desk| {
-            match (std::mem::take(&mut desk.agent.activity), input) {
-                (Activity::Round(round), input) => desk.end_call(round, id, input),
-                (_, input) => desk.end_turn(id, input.unwrap_or(ModelInput::Outdated)),
+        self.with_agent::<S>(state, |agent_context| {
+            match (std::mem::take(&mut agent_context.agent.activity), input) {
+                (Activity::Round(round), input) => agent_context.end_call(round, id, input),
+                (_, input) => agent_context.end_turn(id, input.unwrap_or(ModelInput::Outdated)),
             }
         })?;
-        self.attend::<S>()
+        self.advance_agents::<S>()
     }
 }

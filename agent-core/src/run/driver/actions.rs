@@ -6,7 +6,7 @@ use super::Driver;
 use crate::invocation::HostRequest;
 use crate::run::engine::Action;
 use crate::run::error::Error;
-use crate::run::mailbox::Sight;
+use crate::run::mailbox::WatcherInput;
 use crate::run::meters;
 use crate::run::observer::Update;
 use crate::run::runnable::Runnable;
@@ -19,7 +19,7 @@ impl<M: Runnable> Driver<M> {
         let (mut has_moved, mut requests) = (false, Vec::new());
         let mut now = self.shell.now();
         loop {
-            self.brief(now);
+            self.update_engine(now);
             let shell = &mut self.shell;
             let action = self.engine.next(now, &mut shell.tasks.asker(now));
             let waits = matches!(
@@ -27,7 +27,7 @@ impl<M: Runnable> Driver<M> {
                 None | Some(Action::Read(_) | Action::Commit(_) | Action::Post(..))
             );
             if waits {
-                shell.tasks.keep_to(&self.engine, now);
+                shell.tasks.apply_lease(&self.engine, now);
             }
             let Some(action) = action else {
                 break;
@@ -108,7 +108,7 @@ impl<M: Runnable> Driver<M> {
         if let Some(waiting) = self.shell.waiting.as_mut().filter(|_| has_moved)
             && self.engine.is_ready()
         {
-            (waiting.watchers).retain_mut(|it| !it(Sight::Machine(self.engine.machine())));
+            (waiting.watchers).retain_mut(|it| !it(WatcherInput::Machine(self.engine.machine())));
         }
     }
 

@@ -21,11 +21,11 @@ pub(in crate::run) struct Fence {
     /// When to drop the work that stands still.
     drop_at: Option<Instant>,
     alarm: Option<Pin<Box<Sleep>>>,
-    stir: Arc<Stir>,
+    wake_flag: Arc<WakeFlag>,
 }
 
 /// What may be done with the tasks now.
-pub(super) enum Passage {
+pub(super) enum FenceState {
     /// They may be polled, with this waker.
     Open(Waker),
     Closed,
@@ -35,12 +35,12 @@ pub(super) enum Passage {
 
 /// Notes that a task has been woken, which is all that can be learnt of one without polling it.
 #[derive(Default)]
-struct Stir {
+struct WakeFlag {
     is_woken: AtomicBool,
     driver: AtomicWaker,
 }
 
-impl Wake for Stir {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
         self.is_woken.store(true, SeqCst);
         self.driver.wake();
@@ -54,7 +54,7 @@ impl Fence {
             open_until: None,
             drop_at: None,
             alarm: None,
-            stir: Arc::default(),
+            wake_flag: Arc::default(),
         })
     }
 
@@ -68,8 +68,8 @@ impl Fence {
         (self.drop_at, self.alarm) = (None, None);
     }
 
-    pub(super) fn is_stirred(&self) -> bool {
-        self.stir.is_woken.load(SeqCst)
+    pub(super) fn has_woken_task(&self) -> bool {
+        self.wake_flag.is_woken.load(SeqCst)
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -78,22 +78,22 @@ impl Fence {
     }
 
     /// Has `cx` woken when the answer may differ.
-    pub(super) fn poll(&mut self, is_at_work: bool, cx: &mut Context<'_>) -> Passage {
-        self.stir.driver.register(cx.waker());
+    pub(super) fn poll(&mut self, is_at_work: bool, cx: &mut Context<'_>) -> FenceState {
+        self.wake_flag.driver.register(cx.waker());
         let (passage, next) = match self.open_until.filter(|_| self.is_open()) {
             Some((_, end)) => {
                 self.drop_at = None;
-                self.stir.is_woken.store(false, SeqCst);
-                (Passage::Open(self.stir.clone().into()), end)
+                self.wake_flag.is_woken.store(false, SeqCst);
+                (FenceState::Open(self.wake_flag.clone().into()), end)
             }
             // From now, so that a process which was only paused can take its lease again.
             None if is_at_work => (
-                Passage::Closed,
+                FenceState::Closed,
                 *self.drop_at.get_or_insert(Instant::now() + self.grace),
             ),
             None => {
                 self.rest();
-                return Passage::Closed;
+                return FenceState::Closed;
             }
         };
         let alarm = self
@@ -103,7 +103,7 @@ impl Fence {
             alarm.as_mut().reset(next);
         }
         match (alarm.as_mut().poll(cx).is_ready(), passage) {
-            (true, Passage::Closed) => Passage::Lost,
+            (true, FenceState::Closed) => FenceState::Lost,
             (true, _) => {
                 self.open_until = None;
                 self.poll(is_at_work, cx)

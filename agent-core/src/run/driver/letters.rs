@@ -8,7 +8,7 @@ use tokio::task::coop::consume_budget;
 use super::Driver;
 use crate::run::engine::{Command, Envelope, Note, Signal, TaskId, Ticket, Verdict};
 use crate::run::error::Error;
-use crate::run::mailbox::{FromTask, Letter, Replier, Sight};
+use crate::run::mailbox::{FromTask, Letter, Replier, WatcherInput};
 use crate::run::meters;
 use crate::run::runnable::Runnable;
 
@@ -102,18 +102,18 @@ impl<M: Runnable> Driver<M> {
                 return;
             };
             waiting
-                .patient
+                .until_accepted
                 .retain(|(_, replier, _)| !replier.is_closed());
             let machine = self.engine.machine();
             let is_due = |(event, _, tried): &(_, _, _)| {
                 machine.is_finished() || *tried != Some(step) && machine.as_of(now).can(event)
             };
-            let Some(at) = waiting.patient.iter().position(is_due) else {
+            let Some(at) = waiting.until_accepted.iter().position(is_due) else {
                 return;
             };
             // An overdue timer would fire first, and might make the machine refuse it.
             if !self.engine.fire_timer(now, now) && step == self.engine.ledger().steps {
-                let (event, replier, _) = waiting.patient.remove(at);
+                let (event, replier, _) = waiting.until_accepted.remove(at);
                 waiting.try_after(self.shell.last_ticket + 1, step);
                 let ticket = self.ticket(Some(replier));
                 (self.engine).command(Command::Send(event, None), ticket, now, now);
@@ -125,15 +125,17 @@ impl<M: Runnable> Driver<M> {
         let (now, shell) = (self.shell.now(), &mut self.shell);
         match letter {
             Letter::Command(command, replier) => self.submit(command, replier, at),
-            Letter::Patient(event, replier) => {
+            Letter::SendWhenAccepted(event, replier) => {
                 let waiting = shell.waiting.get_or_insert_default();
-                waiting.patient.push((event, replier, None));
+                waiting.until_accepted.push((event, replier, None));
                 self.engine.activate(now);
             }
             Letter::Watch(mut watcher) => {
                 let sight = match self.engine.is_ready() {
-                    true => Sight::Machine(self.engine.machine()),
-                    false => Sight::Failure(self.engine.failure().unwrap_or(&Error::NotRunning)),
+                    true => WatcherInput::Machine(self.engine.machine()),
+                    false => {
+                        WatcherInput::Failure(self.engine.failure().unwrap_or(&Error::NotRunning))
+                    }
                 };
                 if !watcher(sight) {
                     shell.waiting.get_or_insert_default().watch(watcher);
@@ -165,7 +167,7 @@ impl<M: Runnable> Driver<M> {
                     self.engine.retry(now);
                 }
             }
-            Letter::Task(task, letter) => self.hear(task, *letter, at),
+            Letter::Task(task, letter) => self.handle_task_letter(task, *letter, at),
         }
     }
 
@@ -177,7 +179,7 @@ impl<M: Runnable> Driver<M> {
         self.engine.command(command, ticket, at, self.shell.now());
     }
 
-    fn hear(&mut self, task: TaskId, letter: FromTask<M>, at: SystemTime) {
+    fn handle_task_letter(&mut self, task: TaskId, letter: FromTask<M>, at: SystemTime) {
         let now = self.shell.now();
         let (mut signal, replier) = match letter {
             FromTask::Signal(signal, replier) => (signal, replier),

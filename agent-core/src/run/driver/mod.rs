@@ -7,9 +7,9 @@ mod fence;
 mod keeper;
 mod letters;
 mod link;
+mod ownership;
 mod seat;
 mod sharing;
-mod standing;
 mod tasks;
 mod waiting;
 
@@ -23,8 +23,8 @@ use futures::TryFutureExt;
 use futures::future::BoxFuture;
 pub(super) use keeper::Keeper;
 pub use link::Outbox;
+pub(super) use ownership::new_owner;
 pub(super) use seat::{Permit, Seat, Seats};
-pub(super) use standing::new_owner;
 pub(super) use tasks::Scope;
 pub use tasks::Tasks;
 use tokio::task::coop::consume_budget;
@@ -36,7 +36,7 @@ use waiting::Waiting;
 use super::engine::{Engine, Limits, Ticket};
 use super::error::Error;
 use super::journal::Hook;
-use super::mailbox::{Claim, Mailbox};
+use super::mailbox::{HandleKind, Mailbox};
 use super::observer::Update;
 use super::runnable::Runnable;
 use crate::invocation::Halt;
@@ -73,7 +73,7 @@ pub(super) struct Shell<M: Runnable> {
     last_ticket: Ticket,
     has_announced_idle: bool,
     /// Whether the engine has been told of a waiting task that was woken.
-    was_stirred: bool,
+    has_reported_wake: bool,
 }
 
 /// When a driver returns.
@@ -101,7 +101,7 @@ impl<M: Runnable> Driver<M> {
             sleep: None,
             last_ticket: 0,
             has_announced_idle: false,
-            was_stirred: false,
+            has_reported_wake: false,
         };
         let engine = Engine::new(machine);
         Driver { engine, shell }
@@ -175,17 +175,20 @@ impl<M: Runnable> Driver<M> {
         if let Some(error) = error {
             self.shell.mailbox.close(error.clone());
         }
-        self.shell.waiting.iter_mut().for_each(|it| it.turn_away());
+        self.shell
+            .waiting
+            .iter_mut()
+            .for_each(|it| it.reject_callers());
     }
 
     /// Gives up the lease of a run that is about to [`rest`](Self::rest) with work unfinished.
-    pub async fn let_go(&mut self) {
+    pub async fn release_lease(&mut self) {
         self.set_driven(false);
         self.settle().await;
     }
 
     /// Whether the run cannot be loaded, and there is nothing to wait for.
-    pub fn is_beyond_help(&self) -> bool {
+    pub fn is_unloadable(&self) -> bool {
         !self.engine.is_ready()
             && self.engine.retry_at().is_none()
             && !self.engine.awaits_verdicts()
@@ -225,10 +228,10 @@ impl<M: Runnable> Driver<M> {
             self.after_input().await;
             self.settle().await;
             self.take_error()?;
-            if !self.shell.mailbox.is_quiet() || self.make_way() {
+            if !self.shell.mailbox.is_quiet() || self.release_resources() {
                 continue;
             }
-            if self.is_beyond_help()
+            if self.is_unloadable()
                 || self.engine.ledger().cancelled && !matches!(until, Until::Unneeded)
             {
                 self.announce_idle();
@@ -238,11 +241,10 @@ impl<M: Runnable> Driver<M> {
             if !self.engine.is_idle() || self.engine.awaits_verdicts() {
                 self.shell.has_announced_idle &= self.engine.is_idle();
                 let may_leave = matches!(until, Until::Unneeded) && self.is_left_to_others();
-                return Ok(may_leave && self.shell.mailbox.try_close(Some(Claim::Residence)));
+                return Ok(may_leave && self.shell.mailbox.try_close(Some(HandleKind::Residence)));
             }
             self.announce_idle();
-            let has_closed =
-                (self.leaving(until)).is_some_and(|it| self.shell.mailbox.try_close(it));
+            let has_closed = self.try_close(until);
             // A run that stays on has no outcome to put it in, and may wait for days.
             if !has_closed && !matches!(until, Until::Idle) && !self.engine.machine().is_finished()
             {
@@ -252,19 +254,20 @@ impl<M: Runnable> Driver<M> {
         }
     }
 
-    /// If an idle run may return: the kind of handle that would keep it on.
-    fn leaving(&self, until: Until) -> Option<Option<Claim>> {
+    /// Closes the mailbox of an idle run if it may return, and says whether it did.
+    fn try_close(&self, until: Until) -> bool {
         let wake_at = self.engine.wake_at();
+        let close_unless = |handle| self.shell.mailbox.try_close(handle);
         match until {
-            Until::Idle => Some(None),
-            Until::Finished if self.engine.machine().is_finished() => Some(None),
+            Until::Idle => close_unless(None),
+            Until::Finished if self.engine.machine().is_finished() => close_unless(None),
             // A child's requests are answered through its parent's handles.
-            Until::Finished if self.waits_in_parent() => None,
-            Until::Finished => wake_at.is_none().then_some(Some(Claim::Handle)),
-            Until::Unneeded if self.engine.is_passive() => Some(Some(Claim::Residence)),
+            Until::Finished if self.waits_in_parent() => false,
+            Until::Finished => wake_at.is_none() && close_unless(Some(HandleKind::Handle)),
             Until::Unneeded => {
-                let is_far = wake_at.is_none_or(|at| at > self.shell.now() + NEAR);
-                (is_far && self.engine.retry_at().is_none()).then_some(Some(Claim::Residence))
+                let is_far = || wake_at.is_none_or(|at| at > self.shell.now() + NEAR);
+                (self.engine.is_passive() || is_far() && self.engine.retry_at().is_none())
+                    && close_unless(Some(HandleKind::Residence))
             }
         }
     }
@@ -317,7 +320,7 @@ impl<M: Runnable> Driver<M> {
             Box::pin(tokio::time::sleep(wait.min(LONGEST_SLEEP)))
         });
         (shell.sharing().into_iter()).for_each(|it| it.listen(self.engine.mark()));
-        let heeds_stirs = self.engine.held_until().is_none() && !shell.was_stirred;
+        let watches_wakes = self.engine.held_until().is_none() && !shell.has_reported_wake;
         poll_fn(move |cx: &mut Context<'_>| {
             shell.mailbox.stop_waiting();
             shell.tasks.poll(cx);
@@ -325,7 +328,7 @@ impl<M: Runnable> Driver<M> {
                 return Poll::Ready(());
             }
             if shell.sharing().is_some_and(|it| it.poll(cx))
-                || heeds_stirs && shell.tasks.is_stirred()
+                || watches_wakes && shell.tasks.has_woken_task()
             {
                 return Poll::Ready(());
             }

@@ -17,7 +17,7 @@ use crate::run::store::{Commit, Lease, Mark, Part, Store, StoreError, Stored};
 /// A store has had time to report a change once a wait for one has lasted this long.
 const LONG_ENOUGH: Duration = Duration::from_millis(100);
 /// An owner that commits too often for that reads its inbox at this interval.
-const LONGEST_UNHEARD: Duration = Duration::from_millis(250);
+const INBOX_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(in crate::run) struct Sharing {
     pub store: Arc<dyn Store>,
@@ -70,7 +70,7 @@ impl Sharing {
         self.store.commit(commit).await?;
         meters::committed(machine, began.elapsed());
         self.held = held;
-        self.has_news |= held.is_some() && began - self.heard_at >= LONGEST_UNHEARD;
+        self.has_news |= held.is_some() && began - self.heard_at >= INBOX_POLL_INTERVAL;
         Ok(())
     }
 

@@ -15,7 +15,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tracing::{Instrument, info_span};
 
-use super::fence::{Fence, Passage};
+use super::fence::{Fence, FenceState};
 use super::link::{Link, Outbox, Watch};
 use crate::decide::{Prompt, Question};
 use crate::invocation::{Invocation, Progress, lock};
@@ -83,6 +83,7 @@ impl<M: Runnable> Drop for Task<M> {
 }
 
 /// The one place that turns a visit into something to run. Dropping it stops all that it runs.
+#[allow(missing_debug_implementations)]
 pub struct Tasks<M: Runnable> {
     methods: Arc<dyn Methods<M>>,
     models: Option<Box<Models>>,
@@ -148,7 +149,7 @@ impl<M: Runnable> Tasks<M> {
     ) {
         (self.scope, self.are_polled) = (Scope::Stored(id.into()), true);
         // The run may have moved on while the work waited for this process.
-        match run.bar(visit, crate::run::clock::now()) {
+        match run.input_instead_of_start(visit, crate::run::clock::now()) {
             Some(input) => outbox.send(0, ending(input)),
             None => self.start(0, visit, run, outbox),
         }
@@ -234,9 +235,9 @@ impl<M: Runnable> Tasks<M> {
         let is_at_work = self.running.iter().any(Task::is_at_work);
         let waker = match self.fence.as_mut().map(|fence| fence.poll(is_at_work, cx)) {
             None => None,
-            Some(Passage::Open(waker)) => Some(waker),
-            Some(Passage::Closed) => return,
-            Some(Passage::Lost) => return self.interrupt(),
+            Some(FenceState::Open(waker)) => Some(waker),
+            Some(FenceState::Closed) => return,
+            Some(FenceState::Lost) => return self.interrupt(),
         };
         let cx = &mut Context::from_waker(waker.as_ref().unwrap_or(cx.waker()));
         for task in self.running.iter_mut().filter(|task| task.is_wanted) {
@@ -246,7 +247,7 @@ impl<M: Runnable> Tasks<M> {
 
     /// Learns for how long a stored run's tasks may go on. One that is about to be cancelled stands
     /// still, since a sender in another process can hear of the commit before this one does.
-    pub(super) fn keep_to(&mut self, engine: &Engine<M>, now: SystemTime) {
+    pub(super) fn apply_lease(&mut self, engine: &Engine<M>, now: SystemTime) {
         if let Some(fence) = &mut self.fence {
             fence.set(engine.lease_left(now));
             for task in &mut self.running {
@@ -257,10 +258,10 @@ impl<M: Runnable> Tasks<M> {
     }
 
     /// Whether a task that waits for an answer has been woken, as by a time-out of its own.
-    pub(super) fn is_stirred(&self) -> bool {
+    pub(super) fn has_woken_task(&self) -> bool {
         let waits = |task: &Task<M>| task.future.is_some() && task.is_waiting && task.is_wanted;
         self.are_polled
-            && self.fence.as_ref().is_some_and(|it| it.is_stirred())
+            && self.fence.as_ref().is_some_and(|it| it.has_woken_task())
             && self.running.iter().any(waits)
     }
 

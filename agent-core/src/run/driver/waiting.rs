@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use crate::machine::Definition;
 use crate::run::engine::{Engine, Ticket, Verdict};
 use crate::run::error::{Error, SendError};
-use crate::run::mailbox::{Replier, Sight, Watcher};
+use crate::run::mailbox::{Replier, Watcher, WatcherInput};
 
 pub(super) struct Waiting<M: Definition> {
     /// For verdicts, most of which come in this order.
@@ -15,7 +15,7 @@ pub(super) struct Waiting<M: Definition> {
     /// Those of the tickets that are for patient events, each with the step that it was sent after.
     tries: Vec<(Ticket, u64)>,
     /// For the machine to accept their events, at any step but the one where it was last tried.
-    pub patient: Vec<(M::Event, Replier<M>, Option<u64>)>,
+    pub until_accepted: Vec<(M::Event, Replier<M>, Option<u64>)>,
     pub watchers: Vec<Watcher<M>>,
     pub for_idle: Vec<oneshot::Sender<Result<(), Error>>>,
 }
@@ -25,7 +25,7 @@ impl<M: Definition> Default for Waiting<M> {
         Waiting {
             tickets: VecDeque::new(),
             tries: Vec::new(),
-            patient: Vec::new(),
+            until_accepted: Vec::new(),
             watchers: Vec::new(),
             for_idle: Vec::new(),
         }
@@ -35,7 +35,7 @@ impl<M: Definition> Default for Waiting<M> {
 impl<M: Definition> Waiting<M> {
     pub fn is_empty(&self) -> bool {
         self.tickets.is_empty()
-            && self.patient.is_empty()
+            && self.until_accepted.is_empty()
             && self.watchers.is_empty()
             && self.for_idle.is_empty()
     }
@@ -56,7 +56,7 @@ impl<M: Definition> Waiting<M> {
             (Some((_, replier)), Err(SendError::Refused { event, .. }), Some((_, step)))
                 if !run.has_ended() =>
             {
-                self.patient.insert(0, (event, replier, Some(step)));
+                self.until_accepted.insert(0, (event, replier, Some(step)));
             }
             (Some((_, replier)), verdict, _) => drop(replier.send(verdict)),
             (None, ..) => {}
@@ -65,10 +65,10 @@ impl<M: Definition> Waiting<M> {
 
     /// Tells those who wait for a step that there will be none.
     pub fn fail(&mut self, error: &Error) {
-        for (_, replier, _) in self.patient.drain(..) {
+        for (_, replier, _) in self.until_accepted.drain(..) {
             let _ = replier.send(Err(error.clone().into()));
         }
-        (self.watchers.drain(..)).for_each(|mut it| _ = it(Sight::Failure(error)));
+        (self.watchers.drain(..)).for_each(|mut it| _ = it(WatcherInput::Failure(error)));
     }
 
     /// A task that was dropped, or gave up a request, is never answered.
@@ -77,12 +77,12 @@ impl<M: Definition> Waiting<M> {
     }
 
     /// Turns the host's callers away. Tasks go on waiting, for the run to be resumed.
-    pub fn turn_away(&mut self) {
-        (self.patient, self.watchers, self.for_idle) = Default::default();
+    pub fn reject_callers(&mut self) {
+        (self.until_accepted, self.watchers, self.for_idle) = Default::default();
     }
 
     pub fn watch(&mut self, watcher: Watcher<M>) {
-        push_pruned(&mut self.watchers, watcher, |it| it(Sight::Nothing));
+        push_pruned(&mut self.watchers, watcher, |it| it(WatcherInput::Nothing));
     }
 
     pub fn await_idle(&mut self, replier: oneshot::Sender<Result<(), Error>>) {

@@ -36,22 +36,22 @@ pub(super) struct Backlog {
     /// What the unsaved entries came from. Letters are not here, since the store has them.
     pub uncommitted: Vec<Pending>,
     /// What waits until the run can take it, oldest first.
-    untaken: VecDeque<Pending>,
+    deferred: VecDeque<Pending>,
 }
 
 impl Backlog {
     /// Puts what the inbox now holds among the rest, by time.
     pub fn receive(&mut self, letters: Vec<Letter>) {
         let mut letters = letters.into_iter().peekable();
-        for pending in mem::take(&mut self.untaken) {
+        for pending in mem::take(&mut self.deferred) {
             if !matches!(pending, Pending::Letter(_)) {
                 while let Some(letter) = letters.next_if(|it| it.at < pending.at()) {
-                    self.untaken.push_back(Pending::Letter(letter));
+                    self.deferred.push_back(Pending::Letter(letter));
                 }
-                self.untaken.push_back(pending);
+                self.deferred.push_back(pending);
             }
         }
-        self.untaken.extend(letters.map(Pending::Letter));
+        self.deferred.extend(letters.map(Pending::Letter));
     }
 
     /// Senders that have been answered must not be served again.
@@ -63,7 +63,7 @@ impl Backlog {
     /// What dropped tasks have spent still counts.
     pub fn forget_tasks(&mut self) {
         let is_void = |it: &Pending| matches!(it, Pending::Signal(_, signal) if !matches!(signal, Signal::Note(Note::Spent(_))));
-        self.untaken.retain(|it| !is_void(it));
+        self.deferred.retain(|it| !is_void(it));
     }
 }
 
@@ -74,11 +74,11 @@ impl<M: Definition> Engine<M> {
 
     pub(super) fn defer(&mut self, pending: Pending) {
         if let Some(storage) = &mut self.storage {
-            storage.backlog.untaken.push_back(pending);
+            storage.backlog.deferred.push_back(pending);
         }
     }
 
-    pub(super) fn take_untaken(&mut self, now: SystemTime) {
+    pub(super) fn handle_deferred(&mut self, now: SystemTime) {
         if !self.is_ready() || self.retry_at().is_some() {
             return;
         }
@@ -86,15 +86,15 @@ impl<M: Definition> Engine<M> {
         let Some(storage) = &mut self.storage else {
             return;
         };
-        for pending in mem::take(&mut storage.backlog.untaken) {
+        for pending in mem::take(&mut storage.backlog.deferred) {
             let is_next = (self.storage.as_ref()).is_some_and(|it| it.inbox.newer.is_none());
             match pending {
                 Pending::Signal(from, signal) => {
                     self.advance(from.at, now);
-                    self.keep_and_take(from, signal, now);
+                    self.keep_and_handle_signal(from, signal, now);
                 }
                 Pending::Command(ticket, at, command) => {
-                    self.keep_and_obey(command, ticket, at, now)
+                    self.keep_and_handle_command(command, ticket, at, now)
                 }
                 Pending::Letter(letter) if is_next && self.is_ready() && self.may_write() => {
                     self.take_letter(letter, now);
@@ -104,7 +104,12 @@ impl<M: Definition> Engine<M> {
         }
     }
 
-    pub(super) fn keep_and_take(&mut self, from: Envelope, signal: Signal<Value>, now: SystemTime) {
+    pub(super) fn keep_and_handle_signal(
+        &mut self,
+        from: Envelope,
+        signal: Signal<Value>,
+        now: SystemTime,
+    ) {
         let can_take = self.can_take();
         let Some(storage) = self.storage.as_mut().filter(|_| can_take) else {
             return self.defer(Pending::Signal(from, signal));
@@ -118,14 +123,14 @@ impl<M: Definition> Engine<M> {
     }
 
     /// Takes a command for a run that others can write to, or sends it to whoever has the run.
-    pub(super) fn keep_and_obey(
+    pub(super) fn keep_and_handle_command(
         &mut self,
         command: Command<Value>,
         ticket: Ticket,
         at: SystemTime,
         now: SystemTime,
     ) {
-        let (is_ready, has_failed) = (self.is_ready(), self.setback.is_some());
+        let (is_ready, has_failed) = (self.is_ready(), self.run_failure.is_some());
         let Some(storage) = &mut self.storage else {
             return;
         };
@@ -139,7 +144,7 @@ impl<M: Definition> Engine<M> {
         if is_ready {
             (storage.backlog.uncommitted).push(Pending::Command(ticket, at, command.clone()));
         }
-        self.obey_and_reply(command.map(Payload::Json), ticket, at, now);
+        self.handle_and_reply(command.map(Payload::Json), ticket, at, now);
     }
 
     /// Drops all that was held back for the unsaved entries, and has their inputs taken again.
@@ -155,8 +160,8 @@ impl<M: Definition> Engine<M> {
             }
         }
         self.tasks.iter_mut().for_each(|task| task.is_kept = false);
-        inputs.append(&mut storage.backlog.untaken);
-        storage.backlog.untaken = inputs;
+        inputs.append(&mut storage.backlog.deferred);
+        storage.backlog.deferred = inputs;
         self.actions.truncate(self.released as usize);
     }
 
@@ -172,7 +177,7 @@ impl<M: Definition> Engine<M> {
         }));
         if let Some(storage) = &mut self.storage {
             storage.backlog.forget_commands();
-            storage.backlog.untaken.retain(|it| match it {
+            storage.backlog.deferred.retain(|it| match it {
                 Pending::Command(ticket, ..) => {
                     tickets.push(*ticket);
                     false

@@ -25,23 +25,23 @@ impl<M: Definition> Engine<M> {
             self.retry(now);
         }
         let command = command.map(|event| Payload::Typed(Input::Event(event)));
-        if self.tenure().is_none() {
-            return self.obey_and_reply(command, ticket, at, now);
+        if self.lease_state().is_none() {
+            return self.handle_and_reply(command, ticket, at, now);
         }
         match command.try_map(Payload::into_json) {
-            Ok(command) => self.keep_and_obey(command, ticket, at, now),
+            Ok(command) => self.keep_and_handle_command(command, ticket, at, now),
             Err(error) => self.release_now(Action::Reply(ticket, Err(Error::from(error).into()))),
         }
     }
 
-    pub(super) fn obey_and_reply(
+    pub(super) fn handle_and_reply(
         &mut self,
         command: Command<Payload<M>>,
         ticket: Ticket,
         at: SystemTime,
         now: SystemTime,
     ) {
-        let verdict = self.obey(command, at, now);
+        let verdict = self.handle_command(command, at, now);
         // A refusal stands only if no other process has moved the run on.
         if verdict.is_err() && self.is_ready() {
             self.doubt(now);
@@ -52,7 +52,7 @@ impl<M: Definition> Engine<M> {
         }
     }
 
-    pub(super) fn obey(
+    pub(super) fn handle_command(
         &mut self,
         command: Command<Payload<M>>,
         at: SystemTime,
@@ -63,7 +63,7 @@ impl<M: Definition> Engine<M> {
             // A run whose timer's step keeps failing can be ended all the same.
             (_, Command::Cancel) if self.is_ready() => {
                 if !self.has_ended() {
-                    self.setback = None;
+                    self.run_failure = None;
                     self.note(Entry::Cancelled {});
                 }
                 Ok(Ack::Done)

@@ -58,7 +58,7 @@ impl Inbox {
     }
 
     /// Looks among journal entries for the verdicts that this driver waits for.
-    pub fn hear(&mut self, entries: &[String]) {
+    pub fn collect_verdicts(&mut self, entries: &[String]) {
         let is_verdict = |text: &&String| text.starts_with(r#"{"verdict""#);
         for text in entries.iter().filter(is_verdict) {
             if self.awaits_verdicts()
@@ -78,7 +78,7 @@ impl<M: Definition> Engine<M> {
     }
 
     pub(super) fn send_by_post(&mut self, ticket: Ticket, at: SystemTime, command: Command<Value>) {
-        let owner = self.tenure().map_or(0, |it| it.owner.id);
+        let owner = self.lease_state().map_or(0, |it| it.owner.id);
         let Some(storage) = &mut self.storage else {
             return;
         };
@@ -168,7 +168,7 @@ impl<M: Definition> Engine<M> {
             return self.defer(Pending::Letter(letter));
         }
         let verdict = command.map_err(SendError::Failed);
-        let verdict = verdict.and_then(|command| self.obey(command, letter.at, now));
+        let verdict = verdict.and_then(|command| self.handle_command(command, letter.at, now));
         if self.is_ready() {
             let ruling = ruling_of(verdict);
             self.note(Entry::Verdict { letter: id, ruling });

@@ -35,7 +35,7 @@ pub enum Pace {
 }
 
 /// This driver's standing with a run.
-pub(super) struct Tenure {
+pub(super) struct LeaseState {
     pub owner: Owner,
     pub pace: Pace,
     /// When the commit was sent that last took or renewed the lease, while that is this driver's.
@@ -45,22 +45,22 @@ pub(super) struct Tenure {
     /// Whether the driver only reads, and so commits nothing.
     pub is_passive: bool,
     /// Whether a task that waits for an answer has something else to do.
-    pub is_stirred: bool,
+    pub has_woken_task: bool,
     /// Whether work has started under this lease, which costs the run its place in the queue.
     pub has_worked: bool,
     /// Whether the run has work that this driver is not doing.
     pub is_elsewhere: bool,
 }
 
-impl Tenure {
+impl LeaseState {
     pub fn new(owner: Owner) -> Self {
-        Tenure {
+        LeaseState {
             owner,
             pace: Pace::Full,
             since: None,
             sent_at: SystemTime::UNIX_EPOCH,
             is_passive: false,
-            is_stirred: false,
+            has_woken_task: false,
             has_worked: false,
             is_elsewhere: false,
         }
@@ -104,7 +104,13 @@ impl Tenure {
     }
 
     /// Has `commit` take, keep or give up the lease of the run that ends at `head`.
-    pub fn sign(&mut self, commit: &mut Commit, head: Option<Head>, holds: bool, now: SystemTime) {
+    pub fn set_lease_terms(
+        &mut self,
+        commit: &mut Commit,
+        head: Option<Head>,
+        holds: bool,
+        now: SystemTime,
+    ) {
         let is_renewal = holds && self.since.is_some();
         commit.epoch = head.map_or(0, |head| head.epoch);
         commit.summary.epoch = commit.epoch + u64::from(!is_renewal);
@@ -120,46 +126,48 @@ impl Tenure {
 
 impl<M: Definition> Engine<M> {
     /// `None` for a run that no other process can reach.
-    pub(super) fn tenure(&self) -> Option<&Tenure> {
-        self.storage.as_ref()?.tenure.as_ref()
+    pub(super) fn lease_state(&self) -> Option<&LeaseState> {
+        self.storage.as_ref()?.lease_state.as_ref()
     }
 
-    pub(super) fn tenure_mut(&mut self) -> Option<&mut Tenure> {
-        self.storage.as_mut()?.tenure.as_mut()
+    pub(super) fn lease_state_mut(&mut self) -> Option<&mut LeaseState> {
+        self.storage.as_mut()?.lease_state.as_mut()
     }
 
     /// Whether the run is only being read. It then commits nothing, until it is given an input.
     pub fn is_passive(&self) -> bool {
-        self.tenure().is_some_and(|it| it.is_passive)
+        self.lease_state().is_some_and(|it| it.is_passive)
     }
 
     /// Lets a run that was only being read fire its timers, and take its work if nobody else has it.
     pub fn activate(&mut self, now: SystemTime) {
-        if let Some(tenure) = self.tenure_mut().filter(|it| it.is_passive) {
-            tenure.is_passive = false;
-            self.take_untaken(now);
+        if let Some(lease_state) = self.lease_state_mut().filter(|it| it.is_passive) {
+            lease_state.is_passive = false;
+            self.handle_deferred(now);
         }
     }
 
     /// Says which work may start.
     pub fn set_pace(&mut self, pace: Pace) {
-        self.tenure_mut().into_iter().for_each(|it| it.pace = pace);
+        self.lease_state_mut()
+            .into_iter()
+            .for_each(|it| it.pace = pace);
     }
 
     /// Says whether a task that waits for an answer needs the lease all the same.
-    pub fn set_stirred(&mut self, is_stirred: bool) {
-        (self.tenure_mut().into_iter()).for_each(|it| it.is_stirred = is_stirred);
+    pub fn set_has_woken_task(&mut self, has_woken_task: bool) {
+        (self.lease_state_mut().into_iter()).for_each(|it| it.has_woken_task = has_woken_task);
     }
 
     /// Until when tasks may go on, if this driver holds the run's lease.
     pub fn held_until(&self) -> Option<SystemTime> {
-        self.tenure()?.ends_at()
+        self.lease_state()?.ends_at()
     }
 
     /// For how long from `now` tasks may go on, if they may.
     pub fn lease_left(&self, now: SystemTime) -> Option<Duration> {
-        let tenure = self.tenure().filter(|it| it.holds(now))?;
-        tenure.ends_at()?.duration_since(now).ok()
+        let lease_state = self.lease_state().filter(|it| it.holds(now))?;
+        lease_state.ends_at()?.duration_since(now).ok()
     }
 
     /// Whether the last owner lost the run, and did not give it up.
@@ -171,7 +179,8 @@ impl<M: Definition> Engine<M> {
     /// Whether the run has work that this driver would start, at [`Pace::Full`].
     pub fn has_work(&mut self, ask: IsModelsTurn<'_, M>) -> bool {
         let is_opening = self.storage.as_ref().is_some_and(|it| it.is_opening);
-        let is_able = self.is_driven && self.setback.is_none() && (self.is_ready() || is_opening);
+        let is_able =
+            self.is_driven && self.run_failure.is_none() && (self.is_ready() || is_opening);
         is_able && self.may_write() && self.has_runnable_work(ask)
     }
 
@@ -198,7 +207,7 @@ impl<M: Definition> Engine<M> {
             .storage
             .as_ref()
             .is_some_and(|it| it.inbox.newer.is_some());
-        match self.tenure().map_or(Pace::Full, |it| it.pace) {
+        match self.lease_state().map_or(Pace::Full, |it| it.pace) {
             _ if is_behind => false,
             Pace::Full => true,
             Pace::Yield => self.is_busy(),
@@ -207,20 +216,21 @@ impl<M: Definition> Engine<M> {
     }
 
     pub(super) fn note_work_elsewhere(&mut self, ask: IsModelsTurn<'_, M>) {
-        let Some(tenure) = self.tenure() else {
+        let Some(lease_state) = self.lease_state() else {
             return;
         };
-        let is_anothers = tenure.is_anothers(self.storage.as_ref().and_then(|it| it.writer.head));
-        let may_be_queued = tenure.since.is_none() && !tenure.is_passive;
+        let is_anothers =
+            lease_state.is_anothers(self.storage.as_ref().and_then(|it| it.writer.head));
+        let may_be_queued = lease_state.since.is_none() && !lease_state.is_passive;
         let is_elsewhere = is_anothers || may_be_queued && self.has_runnable_work(ask);
-        (self.tenure_mut().into_iter()).for_each(|it| it.is_elsewhere = is_elsewhere);
+        (self.lease_state_mut().into_iter()).for_each(|it| it.is_elsewhere = is_elsewhere);
     }
 
     pub(super) fn wants_lease(&mut self, ask: IsModelsTurn<'_, M>) -> bool {
-        let Some(is_stirred) = self.tenure().map(|it| it.is_stirred) else {
+        let Some(has_woken_task) = self.lease_state().map(|it| it.has_woken_task) else {
             return false;
         };
-        let goes_on = self.is_driven && self.may_write() && (is_stirred || self.is_busy());
+        let goes_on = self.is_driven && self.may_write() && (has_woken_task || self.is_busy());
         goes_on || self.is_paced_to_start() && self.has_work(ask)
     }
 }

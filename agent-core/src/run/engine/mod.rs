@@ -59,7 +59,7 @@ pub struct Engine<M: Definition> {
     released: u32,
     /// `None` for a run that is only in memory.
     storage: Option<Box<Storage>>,
-    setback: Option<Box<Setback>>,
+    run_failure: Option<Box<RunFailure>>,
     /// `None` until it has been asked since the last step.
     is_models_turn: Option<bool>,
     /// Whether the shell is there to run tasks.
@@ -103,7 +103,7 @@ enum Parked {
 }
 
 /// A failure of the run as a whole. No work starts and no timer fires until it is lifted.
-struct Setback {
+struct RunFailure {
     error: Error,
     /// When time lifts it. Without this, the next timer does. An input from the host always does.
     retry_at: Option<SystemTime>,
@@ -123,7 +123,7 @@ impl<M: Definition> Engine<M> {
             actions: VecDeque::new(),
             released: 0,
             storage: None,
-            setback: None,
+            run_failure: None,
             is_models_turn: None,
             is_driven: false,
             holds_starts: false,
@@ -168,9 +168,9 @@ impl<M: Definition> Engine<M> {
     /// Whether no work is under way or queued, in any process. A task that waits for an answer or
     /// for a budget is not at work.
     pub fn is_idle(&self) -> bool {
-        let is_elsewhere = self.tenure().is_some_and(|it| it.is_elsewhere);
-        match &self.setback {
-            Some(setback) => !setback.is_silent,
+        let is_elsewhere = self.lease_state().is_some_and(|it| it.is_elsewhere);
+        match &self.run_failure {
+            Some(run_failure) => !run_failure.is_silent,
             None => !is_elsewhere && self.tasks.iter().all(|task| self.waits(task)),
         }
     }
@@ -186,17 +186,19 @@ impl<M: Definition> Engine<M> {
 
     /// What the whole run has failed with, if that still stands.
     pub fn failure(&self) -> Option<&Error> {
-        self.setback.as_ref().map(|setback| &setback.error)
+        self.run_failure
+            .as_ref()
+            .map(|run_failure| &run_failure.error)
     }
 
     /// When to try again what the run has failed with, if time may mend it.
     pub fn retry_at(&self) -> Option<SystemTime> {
-        self.setback.as_ref()?.retry_at
+        self.run_failure.as_ref()?.retry_at
     }
 
     /// When to [`advance`](Self::advance) and call [`next`](Self::next), if nothing comes sooner.
     pub fn wake_at(&self) -> Option<SystemTime> {
-        let renewal = self.tenure().and_then(|it| it.renews_at());
+        let renewal = self.lease_state().and_then(|it| it.renews_at());
         let renewal =
             renewal.filter(|_| self.is_ready() && !matches!(self.failure(), Some(Error::Store(_))));
         (self
@@ -236,7 +238,7 @@ impl<M: Definition> Engine<M> {
 
     /// Whether new work may start here, once the lease is held.
     fn may_start(&self) -> bool {
-        let is_able = self.is_driven && !self.holds_starts && self.setback.is_none();
+        let is_able = self.is_driven && !self.holds_starts && self.run_failure.is_none();
         is_able && self.is_ready() && self.may_write() && self.is_paced_to_start()
     }
 
@@ -270,7 +272,7 @@ impl<M: Definition> Engine<M> {
             if !self.has_begun && self.storage.is_none() {
                 self.begin(now);
             }
-            self.take_untaken(now);
+            self.handle_deferred(now);
             self.clear_for_start(now);
             self.back_off(now);
             if let Some(io) = self.next_io(now, ask) {
@@ -294,8 +296,8 @@ impl<M: Definition> Engine<M> {
             self.begin(now);
         }
         self.release_held();
-        let is_owner = self.tenure().is_none_or(|it| it.holds(now));
-        if is_owner && self.is_driven && !self.holds_starts && self.setback.is_none() {
+        let is_owner = self.lease_state().is_none_or(|it| it.holds(now));
+        if is_owner && self.is_driven && !self.holds_starts && self.run_failure.is_none() {
             (0..self.tasks.len()).for_each(|at| self.unpark(at));
             // A call that the journal says has begun must begin, whatever the pace is now.
             while let Some(visit) = self
@@ -387,7 +389,7 @@ impl<M: Definition> Engine<M> {
             self.ledger.streak = 0;
         }
         self.last_task += 1;
-        (self.tenure_mut().into_iter()).for_each(|it| it.has_worked = true);
+        (self.lease_state_mut().into_iter()).for_each(|it| it.has_worked = true);
         let follows_a_loss = self.was_cut_off(visit);
         self.cleared.retain(|&other| other != visit);
         self.tasks.push(Task {
@@ -494,7 +496,7 @@ impl<M: Definition> Engine<M> {
     /// Sets the whole run back, until `retry_at` or the host's next input.
     fn fail(&mut self, error: Error, retry_at: Option<SystemTime>) {
         self.actions.push_back(Action::Failed(error.clone()));
-        self.setback = Some(Box::new(Setback {
+        self.run_failure = Some(Box::new(RunFailure {
             error,
             retry_at,
             is_silent: false,

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use agent_chart::{Outcome, Trigger};
+use agent_chart::{ResultPattern, Trigger};
 
 use super::protocol::{Action, Payload, TaskId};
 use super::steps::Stamp;
@@ -30,7 +30,7 @@ impl<M: Definition> Engine<M> {
         let (chart, id) = (M::chart(), WorkId(visit));
         match self.machine.work(id) {
             Some(work) => (chart.arms[chart.arms_of(work.state)].iter())
-                .any(|arm| arm.trigger == Trigger::Actor(work.wait, Outcome::Unknown)),
+                .any(|arm| arm.trigger == Trigger::Actor(work.wait, ResultPattern::Unknown)),
             None => self.machine.call_marks(id) == Some((false, false)),
         }
     }
@@ -51,7 +51,7 @@ impl<M: Definition> Engine<M> {
             let visits = Vec::from_iter(self.visits().filter(|&it| self.stop_of(it).is_none()));
             let barred = visits
                 .iter()
-                .find_map(|&visit| Some((visit, self.bar(visit, now)?)));
+                .find_map(|&visit| Some((visit, self.input_instead_of_start(visit, now)?)));
             let Some((visit, input)) = barred else {
                 for visit in visits {
                     if self.acts(visit) && !self.has_begun(visit) {
@@ -111,7 +111,11 @@ impl<M: Definition> Engine<M> {
     }
 
     /// The input that takes the place of starting the work of `visit`, if it must not start.
-    pub(in crate::run) fn bar(&self, visit: u64, now: SystemTime) -> Option<Input<M>> {
+    pub(in crate::run) fn input_instead_of_start(
+        &self,
+        visit: u64,
+        now: SystemTime,
+    ) -> Option<Input<M>> {
         let id = WorkId(visit);
         if self.has_task(visit) {
             return None;

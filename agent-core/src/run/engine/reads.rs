@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use super::lease::Owner;
 use super::protocol::{Action, Appended};
 use super::storage::{Home, Phase, given_up};
-use super::{Engine, RETRY, Setback};
+use super::{Engine, RETRY, RunFailure};
 use crate::conversation::Logs;
 use crate::machine::{Definition, Machine};
 use crate::run::clock;
@@ -30,10 +30,10 @@ impl<M: Definition> Engine<M> {
         let mut engine = Engine::durable(machine, run.ledger, Home::Store(id.clone(), owner));
         engine.set_migration(hook);
         engine
-            .tenure_mut()
+            .lease_state_mut()
             .into_iter()
             .for_each(|it| it.is_passive = true);
-        engine.hear(&stored);
+        engine.collect_verdicts(&stored);
         let sizes = sizes_of(&stored);
         engine.adopt(stored, (run.origin, run.logs, sizes), now);
         Ok((engine, made))
@@ -62,7 +62,10 @@ impl<M: Definition> Engine<M> {
             .is_some()
         {
             let deleted = Error::NotFound(storage.id.clone());
-            storage.tenure.iter_mut().for_each(|it| it.since = None);
+            storage
+                .lease_state
+                .iter_mut()
+                .for_each(|it| it.since = None);
             self.roll_back();
             self.cancel_all();
             return self.cannot_read(deleted, now);
@@ -74,14 +77,14 @@ impl<M: Definition> Engine<M> {
                 self.resolve(head, error, stored, now)
             }
             (Phase::Stale(_), Some(stored)) if !storage.may_read => {
-                self.hear(&stored);
+                self.collect_verdicts(&stored);
                 let replies = self.answer_senders(None);
                 return replies.into_iter().for_each(|it| self.release_now(it));
             }
             (Phase::Stale(_), None) => self.create(now),
             (Phase::Stale(_), Some(stored)) => {
                 let has_checkpoint = stored.checkpoint.is_some();
-                self.hear(&stored);
+                self.collect_verdicts(&stored);
                 let (reader, sizes) = (Reader::of(&stored), sizes_of(&stored));
                 match reader.and_then(|reader| self.load(reader, sizes, stored, now)) {
                     // In format 1 a checkpoint can be unreadable where the journal is not.
@@ -134,7 +137,9 @@ impl<M: Definition> Engine<M> {
         } else if is_overtaken {
             storage.conflicts = storage.conflicts.saturating_add(u8::from(is_ahead));
             if is_ahead || storage.is_opening {
-                stored.iter().for_each(|stored| self.hear(stored));
+                stored
+                    .iter()
+                    .for_each(|stored| self.collect_verdicts(stored));
                 self.roll_back();
                 return Ok(());
             }
@@ -153,7 +158,7 @@ impl<M: Definition> Engine<M> {
 
     /// Brings memory, which holds nothing unsaved, up to the end of `stored`.
     fn follow(&mut self, mut stored: Stored, now: SystemTime) -> Result<(), Error> {
-        self.hear(&stored);
+        self.collect_verdicts(&stored);
         let Some(storage) = &mut self.storage else {
             return Ok(());
         };
@@ -224,16 +229,18 @@ impl<M: Definition> Engine<M> {
         let known = storage.writer.head.replace(head);
         let mut is_taken =
             known.is_none_or(|it| (it.created, it.length) != (head.created, head.length));
-        if let Some(tenure) = &mut storage.tenure {
+        if let Some(lease_state) = &mut storage.lease_state {
             let is_kept =
-                tenure.is_mine(Some(head)) && known.is_some_and(|it| it.epoch == head.epoch);
-            tenure.since = tenure.since.filter(|_| is_kept);
-            tenure.has_worked &= is_kept;
-            is_taken |= tenure.is_anothers(Some(head));
+                lease_state.is_mine(Some(head)) && known.is_some_and(|it| it.epoch == head.epoch);
+            lease_state.since = lease_state.since.filter(|_| is_kept);
+            lease_state.has_worked &= is_kept;
+            is_taken |= lease_state.is_anothers(Some(head));
         }
         (storage.is_urgent, storage.is_doubted, storage.has_news) = Default::default();
         (storage.timer, storage.inbox.handled, storage.inbox.newer) = Default::default();
-        storage.failing_since.take_if(|_| self.setback.is_none());
+        storage
+            .failing_since
+            .take_if(|_| self.run_failure.is_none());
         storage.backlog.receive(stored.inbox);
         storage.phase = match storage.heard < head.length {
             // A checkpoint hid some entries, which observers and senders have yet to see.
@@ -246,12 +253,12 @@ impl<M: Definition> Engine<M> {
     }
 
     /// Notes where the stored run stands, and passes on its entries that are new to this driver.
-    fn hear(&mut self, stored: &Stored) {
+    fn collect_verdicts(&mut self, stored: &Stored) {
         let Some(storage) = &mut self.storage else {
             return;
         };
         let length = stored.summary.length;
-        if storage.tenure.is_none() || storage.mark.replace(stored.summary.mark()).is_none() {
+        if storage.lease_state.is_none() || storage.mark.replace(stored.summary.mark()).is_none() {
             storage.heard = length;
         }
         storage.heard = storage.heard.min(length);
@@ -267,7 +274,7 @@ impl<M: Definition> Engine<M> {
         let Some(storage) = self.storage.as_mut().filter(|_| !entries.is_empty()) else {
             return;
         };
-        storage.inbox.hear(&entries);
+        storage.inbox.collect_verdicts(&entries);
         if let Some(end) = self.cursor() {
             self.release_now(Action::Appended(Box::new(Appended {
                 entries,
@@ -291,7 +298,7 @@ impl<M: Definition> Engine<M> {
         if storage.writer.head.is_some() {
             return Err(Error::NotFound(storage.id.clone()));
         }
-        if storage.tenure.is_some() {
+        if storage.lease_state.is_some() {
             check_id(&storage.id)?;
             // Only in a store: a workflow comes here on each replay, and must stay the same run.
             self.machine.begin_run(false);
@@ -359,13 +366,16 @@ impl<M: Definition> Engine<M> {
         self.refuse_commands(&error);
         let (mut pause, mut is_silent, mut is_patient) = (RETRY, false, false);
         if let Some(storage) = &mut self.storage
-            && let Some(tenure) = &storage.tenure
+            && let Some(lease_state) = &storage.lease_state
         {
             let since = *storage.failing_since.get_or_insert(now);
-            is_patient = now < tenure.ends_at().unwrap_or(since + tenure.owner.lease_time);
+            is_patient = now
+                < lease_state
+                    .ends_at()
+                    .unwrap_or(since + lease_state.owner.lease_time);
             is_silent = is_patient && storage.is_routine && error.is_store_outage();
-            if is_silent || tenure.holds(now) {
-                pause = tenure.pause().min(RETRY);
+            if is_silent || lease_state.holds(now) {
+                pause = lease_state.pause().min(RETRY);
             }
         }
         // A letter is dealt with whatever happens here, so its sender waits if there is any hope.
@@ -377,7 +387,7 @@ impl<M: Definition> Engine<M> {
             self.release_now(Action::Failed(error.clone()));
         }
         let retry_at = may_pass.then(|| now + pause);
-        self.setback = Some(Box::new(Setback {
+        self.run_failure = Some(Box::new(RunFailure {
             error,
             retry_at,
             is_silent,

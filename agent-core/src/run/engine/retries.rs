@@ -15,7 +15,7 @@ const LONGEST: Duration = Duration::from_secs(300);
 impl<M: Definition> Engine<M> {
     /// Notes when to try again, in the commit that records the failure.
     pub(super) fn back_off(&mut self, now: SystemTime) {
-        let Some(owner) = self.tenure().map(|it| it.owner.id) else {
+        let Some(owner) = self.lease_state().map(|it| it.owner.id) else {
             return;
         };
         if self.ledger.backoff.is_some() || !self.ledger.has_transient_stop() || !self.can_take() {

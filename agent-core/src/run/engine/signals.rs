@@ -31,7 +31,7 @@ impl<M: Definition> Engine<M> {
                 (Err(error), _) => Signal::Note(Note::Stopped(error.into())),
             },
         };
-        self.keep_and_take(from, signal, now);
+        self.keep_and_handle_signal(from, signal, now);
     }
 
     pub(super) fn take_signal(

@@ -14,7 +14,7 @@ use crate::machine::{
 };
 use crate::run::clock;
 use crate::run::error::{Error, SendError, Stop};
-use crate::run::journal::{Change, Entry, Source, Step};
+use crate::run::journal::{Change, Entry, Source, StoredStep};
 
 /// Clocks may differ by this much. One that is further behind the last step has been set back.
 const CLOCK_SKEW: Duration = Duration::from_secs(1);
@@ -65,7 +65,7 @@ impl<M: Definition> Engine<M> {
         else {
             return false;
         };
-        self.setback = None;
+        self.run_failure = None;
         let fired = self.fire(timer, deadline, now);
         fired.map_err(|error| self.step_failed(error, now)).is_ok()
     }
@@ -133,7 +133,7 @@ impl<M: Definition> Engine<M> {
             }
         };
         if self.has_first_release_rules && input.lacks_seen() {
-            self.machine.vouch_for(&mut input);
+            self.machine.refresh_seen(&mut input);
         }
         let (event, host_only) = match &input {
             Input::Event(event) => (Some(event.type_name()), event.is_host()),
@@ -175,7 +175,7 @@ impl<M: Definition> Engine<M> {
         };
         span.record("states", display(&self.machine));
 
-        let mut step = Step {
+        let mut step = StoredStep {
             number,
             at,
             source,
@@ -220,7 +220,7 @@ impl<M: Definition> Engine<M> {
 
     /// A timer has no sender to refuse, and no later input may pass it.
     fn step_failed(&mut self, error: Error, now: SystemTime) {
-        if self.setback.is_none() {
+        if self.run_failure.is_none() {
             self.fail(error, Some(now + RETRY));
         }
     }

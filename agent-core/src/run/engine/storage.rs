@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use super::backlog::Backlog;
 use super::inbox::Inbox;
-use super::lease::{Owner, Tenure};
+use super::lease::{LeaseState, Owner};
 use super::protocol::Action;
 use super::{Engine, IsModelsTurn};
 use crate::machine::{Definition, Machine, SnapshotError};
@@ -38,7 +38,7 @@ pub(super) struct Storage {
     pub writer: Writer,
     pub backlog: Backlog,
     /// `None` if there is no other writer.
-    pub tenure: Option<Tenure>,
+    pub lease_state: Option<LeaseState>,
     pub inbox: Inbox,
     /// Where the stored run was last seen to stand, even if it could not be loaded.
     pub mark: Option<Mark>,
@@ -82,8 +82,8 @@ pub(super) fn given_up() -> StoreError {
 
 impl Storage {
     fn new(home: Home) -> Self {
-        let (id, max_bytes, tenure) = match home {
-            Home::Store(id, owner) => (id, usize::MAX, Some(Tenure::new(owner))),
+        let (id, max_bytes, lease_state) = match home {
+            Home::Store(id, owner) => (id, usize::MAX, Some(LeaseState::new(owner))),
             Home::Inside(key, max_bytes) => (key, max_bytes, None),
         };
         Storage {
@@ -93,7 +93,7 @@ impl Storage {
             phase: Phase::Stale(Part::Latest),
             writer: Writer::default(),
             backlog: Backlog::default(),
-            tenure,
+            lease_state,
             inbox: Inbox::default(),
             mark: None,
             heard: 0,
@@ -122,10 +122,11 @@ impl Storage {
 
     /// A run with a letter that needs a newer version is left to that, but for giving up its lease.
     pub fn may_write(&self) -> bool {
-        self.tenure.as_ref().is_none_or(|tenure| {
-            let has_begun = tenure.is_mine(self.writer.head) || !self.writer.unsaved.is_empty();
+        self.lease_state.as_ref().is_none_or(|lease_state| {
+            let has_begun =
+                lease_state.is_mine(self.writer.head) || !self.writer.unsaved.is_empty();
             let is_open = self.inbox.newer.is_none() || has_begun;
-            is_open && !tenure.is_passive && !tenure.is_anothers(self.writer.head)
+            is_open && !lease_state.is_passive && !lease_state.is_anothers(self.writer.head)
         })
     }
 
@@ -196,7 +197,10 @@ impl<M: Definition> Engine<M> {
 
     /// Where the stored run was last seen to stand. Once it moves from there, call [`look`](Self::look).
     pub fn mark(&self) -> Option<&Mark> {
-        let storage = self.storage.as_ref().filter(|it| it.tenure.is_some())?;
+        let storage = self
+            .storage
+            .as_ref()
+            .filter(|it| it.lease_state.is_some())?;
         let is_listening =
             self.is_ready() || storage.inbox.awaits_verdicts() && self.retry_at().is_none();
         storage.mark.as_ref().filter(|_| is_listening)
@@ -204,7 +208,7 @@ impl<M: Definition> Engine<M> {
 
     /// Has the store read for what other processes have written or posted.
     pub fn look(&mut self) {
-        if let Some(storage) = self.storage.as_mut().filter(|it| it.tenure.is_some()) {
+        if let Some(storage) = self.storage.as_mut().filter(|it| it.lease_state.is_some()) {
             storage.has_news = true;
         }
     }
@@ -212,7 +216,10 @@ impl<M: Definition> Engine<M> {
     /// Has it made sure that memory holds all that any process has acknowledged.
     pub fn doubt(&mut self, now: SystemTime) {
         if let Some(storage) = &mut self.storage {
-            storage.is_doubted |= storage.tenure.as_ref().is_some_and(|it| !it.holds(now));
+            storage.is_doubted |= storage
+                .lease_state
+                .as_ref()
+                .is_some_and(|it| !it.holds(now));
         }
     }
 
@@ -224,11 +231,11 @@ impl<M: Definition> Engine<M> {
             }
             return;
         }
-        self.setback = None;
+        self.run_failure = None;
         if let Some(storage) = &mut self.storage {
             storage.may_read = true;
         }
-        self.take_untaken(now);
+        self.handle_deferred(now);
     }
 
     pub(super) fn next_io(
@@ -268,14 +275,14 @@ impl<M: Definition> Engine<M> {
             return None;
         }
         let (status, holds) = (self.status(ask), self.wants_lease(ask));
-        let is_quiet = self.setback.is_none()
+        let is_quiet = self.run_failure.is_none()
             && self.tasks.iter().all(|it| self.waits(it))
             && self.unstarted(ask).is_none();
         let is_paused = matches!(self.failure(), Some(Error::Store(_)));
         // Whichever process starts that work will not know what led to it.
         if self.begins_a_period
             && !holds
-            && self.tenure().is_some()
+            && self.lease_state().is_some()
             && self.unstarted(ask).is_some()
         {
             self.ledger.streak = 0;
@@ -287,13 +294,13 @@ impl<M: Definition> Engine<M> {
         let (head, is_ahead) = (storage.writer.head, storage.is_ahead(&self.ledger));
         let backlog = (storage.writer.unsaved.len()).max(storage.backlog.uncommitted.len());
         let is_awaited = storage.is_urgent || is_quiet && is_ahead || backlog >= MOST_UNSAVED;
-        let is_routine = (storage.tenure.as_ref()).is_some_and(|tenure| {
+        let is_routine = (storage.lease_state.as_ref()).is_some_and(|lease_state| {
             let listing = (status, self.ledger.requests().count(), due.is_some());
             let is_mislisted =
                 head.is_some_and(|it| (it.status, it.requests, it.due.is_some()) != listing);
             let is_lease_due = match holds {
-                true => tenure.needs_renewal(now),
-                false => tenure.is_mine(head) && !is_about_to_step,
+                true => lease_state.needs_renewal(now),
+                false => lease_state.is_mine(head) && !is_about_to_step,
             };
             !is_paused && (is_lease_due || is_mislisted && storage.may_relist)
                 || is_ahead && (storage.is_doubted || storage.has_news)
@@ -306,11 +313,11 @@ impl<M: Definition> Engine<M> {
         let mut commit = storage
             .writer
             .commit(&storage.id, &self.machine, status, now);
-        if let Some(tenure) = &mut storage.tenure {
-            tenure.sign(&mut commit, head, holds, now);
+        if let Some(lease_state) = &mut storage.lease_state {
+            lease_state.set_lease_terms(&mut commit, head, holds, now);
             (commit.handled, commit.timer) = (storage.inbox.handled, storage.timer);
             storage.writer.add_checkpoint(&self.ledger, &mut commit);
-            storage.is_routine = !is_awaited && tenure.holds(now);
+            storage.is_routine = !is_awaited && lease_state.holds(now);
             self.list(&mut commit.summary, due);
         }
         self.storage.as_mut()?.phase = Phase::Unsure(Head::of(&commit.summary), None);
@@ -336,7 +343,7 @@ impl<M: Definition> Engine<M> {
     /// From when the run needs a process. It keeps its place in the queue until it is let go after a turn.
     fn due(&self, status: Status, holds: bool, now: SystemTime) -> Option<SystemTime> {
         let head = self.storage.as_ref().and_then(|it| it.writer.head);
-        let has_had_a_turn = !holds && self.tenure().is_some_and(|it| it.has_worked);
+        let has_had_a_turn = !holds && self.lease_state().is_some_and(|it| it.has_worked);
         let queued_since = head.filter(|it| it.status == Status::Running && !has_had_a_turn);
         let due = match status {
             Status::Running => Some(
@@ -388,9 +395,11 @@ impl<M: Definition> Engine<M> {
             storage.inbox.handled,
         ) = Default::default();
         storage.heard = head.length;
-        if let Some(tenure) = &mut storage.tenure {
-            tenure.since = tenure.is_mine(Some(head)).then_some(tenure.sent_at);
-            tenure.has_worked &= tenure.since.is_some();
+        if let Some(lease_state) = &mut storage.lease_state {
+            lease_state.since = lease_state
+                .is_mine(Some(head))
+                .then_some(lease_state.sent_at);
+            lease_state.has_worked &= lease_state.since.is_some();
             let letters = storage.mark.take().map_or(0, |mark| mark.letters);
             storage.mark = Some(head.mark(&storage.id, letters));
             self.publish(entries, true);

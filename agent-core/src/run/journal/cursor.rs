@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::SystemTime;
 
+use crate::Failure;
 use crate::run::clock;
 
 /// A place in a run's journal, from which to [follow](crate::run::Service::follow) it.
@@ -15,12 +16,6 @@ pub struct Cursor {
     created: i64,
     position: u64,
 }
-
-/// The text is not a [`Cursor`].
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("that is not a cursor; use one from `Update::Committed`, as it was displayed")]
-#[non_exhaustive]
-pub struct InvalidCursor;
 
 impl Cursor {
     /// Before all that any run has done.
@@ -67,13 +62,16 @@ impl fmt::Display for Cursor {
 }
 
 impl FromStr for Cursor {
-    type Err = InvalidCursor;
+    type Err = Failure;
 
-    fn from_str(text: &str) -> Result<Self, InvalidCursor> {
-        let (created, position) = text.trim().split_once('-').ok_or(InvalidCursor)?;
-        Ok(Cursor {
-            created: i64::from_str_radix(created, 16).map_err(|_| InvalidCursor)?,
-            position: position.parse().map_err(|_| InvalidCursor)?,
-        })
+    fn from_str(text: &str) -> Result<Self, Failure> {
+        let cursor = text.trim().split_once('-').and_then(|(created, position)| {
+            Some(Cursor {
+                created: i64::from_str_radix(created, 16).ok()?,
+                position: position.parse().ok()?,
+            })
+        });
+        let advice = "that is not a cursor; use one from `Update::Committed`, as it was displayed";
+        cursor.ok_or_else(|| Failure::new("invalid_cursor", advice))
     }
 }

@@ -32,7 +32,7 @@ pub(in crate::run) const FORMAT: u32 = 2;
 pub(in crate::run) enum Entry {
     /// The run started, or was migrated.
     Base(Box<Base<'static>>),
-    Step(Step),
+    Step(StoredStep),
     /// Lines that the next step or base adds to a conversation.
     Messages(Batch),
     /// A call is about to be made that a crash would leave in doubt.
@@ -152,7 +152,7 @@ pub(in crate::run) struct Base<'a> {
 /// One input that a run took, as its journal holds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Step {
+pub struct StoredStep {
     /// Counts from 1.
     pub number: u64,
     /// The input's stamp. A timer's is its deadline.
@@ -184,7 +184,7 @@ pub struct Step {
     pub(in crate::run) quotes: Vec<Quote>,
 }
 
-impl Step {
+impl StoredStep {
     pub(in crate::run) fn set_moves(&mut self, chart: &Chart, moves: &[Move]) {
         self.arms = arm_names(chart, moves);
         for each in moves.iter().filter(|_| moves.len() > self.arms.len()) {
@@ -303,7 +303,7 @@ impl Report {
     }
 }
 
-/// The arms among `moves`, as a [`Step`] names them.
+/// The arms among `moves`, as a [`StoredStep`] names them.
 pub(in crate::run) fn arm_names(chart: &Chart, moves: &[Move]) -> Vec<String> {
     let name = |each: &Move| match *each {
         Move::Take(arm) => Some(chart.arm_name(arm)),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::entry::Step;
+use super::entry::StoredStep;
 use super::ledger::Ledger;
 use crate::Failure;
 use crate::machine::agent::visits_in;
@@ -22,14 +22,14 @@ pub type Hook = Arc<dyn Fn(&mut Migration) -> Result<(), Failure> + Send + Sync>
 pub struct Migration {
     /// The machine as it was last saved. Its `version` is the one to migrate from.
     pub snapshot: Snapshot,
-    pub(super) steps: Vec<Step>,
+    pub(super) steps: Vec<StoredStep>,
 }
 
 impl Migration {
     /// The steps taken since the snapshot, which the current machine then replays and checks.
     ///
     /// Only a run in stored format 1 can have any, and only if its snapshot is over 4 KB.
-    pub fn steps(&mut self) -> impl Iterator<Item = &mut Step> {
+    pub fn steps(&mut self) -> impl Iterator<Item = &mut StoredStep> {
         self.steps.iter_mut()
     }
 

@@ -12,9 +12,9 @@ mod quotes;
 mod resume;
 mod writer;
 
-pub use cursor::{Cursor, InvalidCursor};
+pub use cursor::Cursor;
 pub(super) use entry::{Base, Entry, Ruling, arm_names};
-pub use entry::{Report, Source, Step};
+pub use entry::{Report, Source, StoredStep};
 pub(super) use ledger::sub_step_of;
 pub use ledger::{DECISION, EventKeys, Ledger, Unfinished};
 pub(super) use migration::Hook;

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use super::decision_tools::DecisionTools;
-use super::entry::{self, Base, Entry, Step, arm_names};
+use super::entry::{self, Base, Entry, StoredStep, arm_names};
 use super::ledger::Ledger;
 use super::migration::{Hook, Migration, unmigrated};
 use super::patch::Patch;
@@ -38,7 +38,7 @@ pub(in crate::run) struct Reader {
     is_format_1: bool,
     patches: Vec<Patch>,
     /// Steps with no patch, which come after all of `patches`.
-    steps: Vec<Step>,
+    steps: Vec<StoredStep>,
     ledger: Ledger,
     logs: Logs,
     decision_tools: DecisionTools,
@@ -175,7 +175,7 @@ impl Reader {
 pub(in crate::run) fn take_again<M: Definition>(
     id: &str,
     machine: &mut Machine<M>,
-    step: &Step,
+    step: &StoredStep,
 ) -> Result<Vec<Move>, Error> {
     let diverged = |difference: String| Error::Diverged {
         id: id.to_owned(),
@@ -184,7 +184,7 @@ pub(in crate::run) fn take_again<M: Definition>(
     };
     let input = Input::from_json(&step.input, machine);
     let mut input = input.map_err(|error| diverged(error.to_string()))?;
-    machine.vouch_for(&mut input);
+    machine.refresh_seen(&mut input);
     let streamed: Vec<_> =
         serde_json::from_value(step.input["streamed"].clone()).unwrap_or_default();
     machine.set_streamed(&streamed);

@@ -13,8 +13,14 @@ use crate::{Failure, Invocation, Tool};
 /// Leaves room for the step and the snapshot that a result is stored in.
 const MAX_DEPTH: usize = 80;
 
-/// What the function returned besides its outcome. It stays empty if that never returns.
-type Slot = Arc<Mutex<Option<Option<serde_json::Value>>>>;
+/// Stays empty if the tool's function never returns.
+type Slot = Arc<Mutex<Option<Finished>>>;
+
+/// The tool's function has returned.
+struct Finished {
+    /// As in [`Returned`].
+    error: Option<serde_json::Value>,
+}
 
 pub(super) async fn run<M: Definition>(
     work: CallWork,
@@ -30,18 +36,20 @@ pub(super) async fn run<M: Definition>(
         scope,
     )
     .await;
-    let error = lock(&slot).take();
-    match (error, outcome) {
+    let finished = lock(&slot).take();
+    match (finished, outcome) {
         (None, Err(failure)) => Ended::Failed(failure),
-        (Some(Some(value)), _) | (_, Ok(value)) if is_deeper_than(&value, MAX_DEPTH) => {
+        (Some(Finished { error: Some(value) }), _) | (_, Ok(value))
+            if is_deeper_than(&value, MAX_DEPTH) =>
+        {
             let message =
                 format!("the tool ran, but its result is nested more than {MAX_DEPTH} deep");
             Ended::Failed(Failure::new("invalid_result", message))
         }
-        (error, outcome) => Ended::Returned(Returned {
+        (finished, outcome) => Ended::Returned(Returned {
             rendered: (tool.ok().zip(outcome.as_ref().ok()))
                 .and_then(|(tool, result)| tool.rendered(result)),
-            error: error.flatten(),
+            error: finished.and_then(|it| it.error),
             outcome,
         }),
     }
@@ -66,7 +74,9 @@ fn bind<M: Definition>(
             );
             async move {
                 let returned = methods.tool(id, (&arguments, &state), &scope).await?;
-                *lock(&slot) = Some(returned.error);
+                *lock(&slot) = Some(Finished {
+                    error: returned.error,
+                });
                 returned.outcome
             }
         }));
@@ -94,7 +104,7 @@ fn bind<M: Definition>(
             let outcome = running
                 .ok_or_else(|| Failure::new("no_executor", "only the host can answer it"))?
                 .await;
-            *lock(&slot) = Some(None);
+            *lock(&slot) = Some(Finished { error: None });
             outcome
         }
     }))

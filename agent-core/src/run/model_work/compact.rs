@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::machine::agent::ModelInput;
 use crate::model::{ErrorKind, Message, Model, Request, Role, no_answer};
-use crate::tool_loop::{Showing, TurnError, estimate, history, take_turn};
+use crate::tool_loop::{TurnError, Visibility, estimate, history, take_turn};
 use crate::{Conversation, Failure, Invocation};
 
 const INSTRUCTIONS: &str = "You summarise the start of a conversation for the assistant who goes on with it, and who \
@@ -55,7 +55,7 @@ pub(super) async fn summarise(
             model,
             Request::new(&messages),
             1,
-            Showing::Hidden,
+            Visibility::Hidden,
             scope.child("summary"),
         );
         let error = match asked.await {

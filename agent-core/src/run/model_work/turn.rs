@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use super::compact::{self, Urgency};
 use super::{Methods, Models};
 use crate::machine::Definition;
-use crate::machine::agent::{Listed, Manner, ModelInput, Offered, Replied, TurnWork};
+use crate::machine::agent::{CallPolicy, Listed, ModelInput, Offered, Replied, TurnWork};
 use crate::model::{
     ErrorKind, MAX_CALLS, Message, Request, ToolCall, ToolChoice, no_answer, repair_calls,
 };
 use crate::schema::{self, ToolDefinition};
-use crate::tool_loop::{Showing, TurnError, estimate, history, take_turn};
+use crate::tool_loop::{TurnError, Visibility, estimate, history, take_turn};
 use crate::{Failure, Invocation, Tool};
 
 /// The tools of one request.
@@ -64,9 +64,9 @@ impl Menu {
         let mut grouped = self.grouped.iter();
         let (group, tool) = grouped.find(|(_, tool)| tool.definition().name() == call.name)?;
         let arguments = schema::arguments(&call.arguments).map_err(Failure::from);
-        let (manner, problem) = match arguments.and_then(|it| Manner::of(tool, &it)) {
+        let (manner, problem) = match arguments.and_then(|it| CallPolicy::of(tool, &it)) {
             Ok(manner) => (manner, None),
-            Err(problem) => (Manner::default(), Some(problem)),
+            Err(problem) => (CallPolicy::default(), Some(problem)),
         };
         let group = (*group).to_owned();
         Some(Listed {
@@ -136,7 +136,15 @@ async fn try_take<M: Definition>(
             listed,
         }))
     };
-    match take_turn(model, request, work.attempt, Showing::Kept, scope.clone()).await {
+    match take_turn(
+        model,
+        request,
+        work.attempt,
+        Visibility::Kept,
+        scope.clone(),
+    )
+    .await
+    {
         Ok(message) if message.calls().len() > MAX_CALLS => {
             let advice = format!("it makes more than {MAX_CALLS} tool calls in one turn");
             replied(None, Some(Failure::new("malformed", advice)), Vec::new())

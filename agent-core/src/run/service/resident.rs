@@ -14,7 +14,7 @@ use crate::run::driver::{Driver, Seat, Until};
 use crate::run::engine::{Engine, Home};
 use crate::run::error::{Error, check_id};
 use crate::run::handle::RunHandle;
-use crate::run::mailbox::{Claim, Mailbox};
+use crate::run::mailbox::{HandleKind, Mailbox};
 use crate::run::runnable::Runnable;
 use crate::run::store::{Part, Stored};
 
@@ -31,13 +31,13 @@ pub(super) struct Slot<M: Runnable> {
 }
 
 /// The task's end of a [`Slot`], which frees that when the task ends.
-struct Tenancy<M: Runnable> {
+struct SlotGuard<M: Runnable> {
     id: String,
     residents: Weak<Residents<M>>,
     mailbox: watch::Sender<Option<Arc<Mailbox<M>>>>,
 }
 
-impl<M: Runnable> Drop for Tenancy<M> {
+impl<M: Runnable> Drop for SlotGuard<M> {
     fn drop(&mut self) {
         if let Some(residents) = self.residents.upgrade() {
             let slot = lock(&residents).remove(&self.id);
@@ -132,7 +132,7 @@ impl<M: Runnable + Persist> Service<M> {
         residents.insert(id.to_owned(), slot);
         drop(residents);
 
-        let tenancy = Tenancy {
+        let tenancy = SlotGuard {
             id: id.to_owned(),
             residents: Arc::downgrade(&self.residents),
             mailbox: publish,
@@ -144,7 +144,7 @@ impl<M: Runnable + Persist> Service<M> {
                 Err(error) => return drop(reply.send(Err(error))),
             };
             let mailbox = &driver.shell.mailbox;
-            let _ = reply.send(Ok(RunHandle::new(mailbox, Claim::Residence)));
+            let _ = reply.send(Ok(RunHandle::new(mailbox, HandleKind::Residence)));
             tenancy.mailbox.send_replace(Some(mailbox.clone()));
             tokio::select! {
                 biased;
@@ -231,7 +231,7 @@ async fn supervise<M: Runnable>(mut driver: Box<Driver<M>>) {
             }
             _ => tracing::error!(run, error = why, "the run stopped"),
         }
-        if driver.is_beyond_help() {
+        if driver.is_unloadable() {
             return driver.rest(Some(&error));
         }
     }

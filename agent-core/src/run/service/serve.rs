@@ -54,7 +54,7 @@ impl<M: Runnable + Persist> Service<M> {
             while let Ok(permit) = seats.free.clone().acquire_owned().await
                 && !seats.is_draining.load(SeqCst)
             {
-                let pause = self.sweep(permit).await.unwrap_or_else(|error| {
+                let pause = self.claim_due_runs(permit).await.unwrap_or_else(|error| {
                     tracing::error!(%error, "could not look for runs");
                     POLL
                 });
@@ -66,7 +66,7 @@ impl<M: Runnable + Persist> Service<M> {
     }
 
     /// Takes on as many runs as there is room for, and says how soon to look again.
-    async fn sweep(&self, permit: Permit) -> Result<Duration, Error> {
+    async fn claim_due_runs(&self, permit: Permit) -> Result<Duration, Error> {
         let (chart, setup) = (M::chart(), &self.setup);
         let claim = Claim {
             machine: chart.name.clone(),
@@ -88,7 +88,7 @@ impl<M: Runnable + Persist> Service<M> {
             match self.find(&id, &mut None).await {
                 Ok((run, is_just_loaded)) => run.wake(permit, !is_just_loaded),
                 Err(Error::NotFound(_)) => {}
-                Err(error) => self.shelve(&id, error).await,
+                Err(error) => self.mark_unloadable(&id, error).await,
             }
         };
         futures::stream::iter(runs)
@@ -101,7 +101,7 @@ impl<M: Runnable + Persist> Service<M> {
     }
 
     /// Gives up a claimed run that cannot be loaded, so that it holds up no other and operators see why.
-    async fn shelve(&self, id: &str, error: Error) {
+    async fn mark_unloadable(&self, id: &str, error: Error) {
         tracing::error!(run = id, %error, "could not load a run");
         let is_mine = |lease| lease == Lease::Held(self.setup.owner.id);
         let Some(run) = self

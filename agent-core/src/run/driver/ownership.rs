@@ -54,7 +54,7 @@ impl<M: Runnable> Shell<M> {
 
 impl<M: Runnable> Driver<M> {
     /// Tells the engine all that its next action depends on.
-    pub(super) fn brief(&mut self, now: SystemTime) {
+    pub(super) fn update_engine(&mut self, now: SystemTime) {
         let Driver { engine, shell } = self;
         let Some(sharing) = shell.keeper.as_mut().and_then(|it| it.sharing()) else {
             return;
@@ -62,19 +62,19 @@ impl<M: Runnable> Driver<M> {
         if sharing.take_news() {
             engine.look();
         }
-        shell.was_stirred = shell.tasks.is_stirred();
-        let mut is_stirred = shell.was_stirred;
+        shell.has_reported_wake = shell.tasks.has_woken_task();
+        let mut has_woken_task = shell.has_reported_wake;
         if let Some(seat) = &mut sharing.seat {
             let pace = seat.pace(|| engine.has_work(&mut shell.tasks.asker(now)));
             engine.set_pace(pace);
-            is_stirred &= !seat.seats.is_draining.load(SeqCst);
+            has_woken_task &= !seat.seats.is_draining.load(SeqCst);
         }
-        engine.set_stirred(is_stirred);
+        engine.set_has_woken_task(has_woken_task);
     }
 
     /// Gives up what a run that is not at work here has no need of, and says whether that calls for
     /// another round.
-    pub(super) fn make_way(&mut self) -> bool {
+    pub(super) fn release_resources(&mut self) -> bool {
         let (is_held, is_ready) = (self.engine.held_until().is_some(), self.engine.is_ready());
         if self
             .shell

@@ -9,7 +9,7 @@ use crate::machine::{Definition, Job, Machine};
 
 /// Where a machine is and what comes next. It holds none of the machine's data unless the host describes it.
 #[derive(Serialize)]
-pub(super) struct Status {
+pub(super) struct Overview {
     /// The active states, parents first.
     states: Vec<&'static str>,
     finished: bool,
@@ -23,7 +23,7 @@ pub(super) struct Status {
     notes: Vec<String>,
 }
 
-impl Status {
+impl Overview {
     pub fn of<M: Definition>(machine: &Machine<M>, description: String) -> Self {
         let states = machine
             .active()
@@ -49,7 +49,7 @@ impl Status {
     }
 }
 
-impl fmt::Display for Status {
+impl fmt::Display for Overview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "State: {}.", self.states.join(", "))?;
         for line in self.notes.iter().chain(&self.withheld) {

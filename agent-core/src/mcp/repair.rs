@@ -17,15 +17,15 @@ pub(super) const MAX_MESSAGE_BYTES: usize = 16 << 20;
 pub(super) fn message(bytes: &[u8]) -> String {
     let mut text = String::from_utf8_lossy(bytes).into_owned();
     replace_lone_surrogates(&mut text);
-    let mended = match serde_json::from_str(&text) {
-        Ok(mut message) => mend_result(&mut message).then_some(message),
+    let repaired = match serde_json::from_str(&text) {
+        Ok(mut message) => repair_result(&mut message).then_some(message),
         Err(error) => response_id(&text).map(|id| {
             let message = format!("the server's reply is not JSON: {error}");
             let error = json!({"code": ErrorCode::PARSE_ERROR, "message": message});
             json!({"jsonrpc": "2.0", "id": id, "error": error})
         }),
     };
-    mended.map_or(text, |message: Value| message.to_string())
+    repaired.map_or(text, |message: Value| message.to_string())
 }
 
 /// JavaScript and Python write half of a pair when a string was cut inside an emoji.
@@ -60,7 +60,7 @@ fn response_id(text: &str) -> Option<Value> {
 }
 
 /// Returns whether it changed anything.
-fn mend_result(message: &mut Value) -> bool {
+fn repair_result(message: &mut Value) -> bool {
     let mut changed = false;
     if let Some(Value::Array(blocks)) = message.pointer_mut("/result/content") {
         for block in blocks {
