@@ -41,7 +41,7 @@ pub struct Tool {
     /// The events that must come before it is offered, from `#[only_after(..)]`.
     #[serde(skip_serializing_if = "is_default")]
     pub only_after: Vec<EventId>,
-    /// Whether it brings text that a stranger may have written. A group does unless it is `#[trusted]`.
+    /// Whether it brings text that an attacker may have written. A group does unless it is `#[trusted]`.
     #[serde(skip_serializing_if = "is_default")]
     pub untrusted: bool,
     /// The checks lifted for it.

@@ -43,7 +43,7 @@ pub struct Chart {
     /// The tools, in declaration order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tools: Vec<Tool>,
-    /// Whether the context is `#[untrusted]`: a stranger may have written what it starts with.
+    /// Whether the context is `#[untrusted]`: an attacker may have written what it starts with.
     #[serde(default, skip_serializing_if = "is_default")]
     pub untrusted: bool,
     /// Each check that an `#[allow(..)]` lifts, as it was written.
@@ -85,7 +85,7 @@ pub struct State {
     /// The events that its `exit` may raise.
     #[serde(skip_serializing_if = "is_default")]
     pub exit_raises: Vec<EventId>,
-    /// The events that every entry into it needs anew, from `#[only_after(..)]`.
+    /// The events that it needs before each entry, from `#[only_after(..)]`.
     #[serde(skip_serializing_if = "is_default")]
     pub only_after: Vec<EventId>,
     /// Whether it is a `#[quarantine]`.
@@ -155,7 +155,7 @@ pub struct Event {
     /// Whether only the host may send it.
     #[serde(skip_serializing_if = "is_default")]
     pub host: bool,
-    /// Whether it is `#[untrusted]`: it brings text that a stranger may have written.
+    /// Whether it is `#[untrusted]`: it brings text that an attacker may have written.
     #[serde(skip_serializing_if = "is_default")]
     pub untrusted: bool,
     /// Whether its payload has a `Seen`.
@@ -192,7 +192,7 @@ pub struct Actor {
     /// Whether it is `#[idempotent]`: a call that is repeated has no further effect.
     #[serde(skip_serializing_if = "is_default")]
     pub idempotent: bool,
-    /// Whether it is `#[untrusted]`: it brings text that a stranger may have written.
+    /// Whether it is `#[untrusted]`: it brings text that an attacker may have written.
     #[serde(skip_serializing_if = "is_default")]
     pub untrusted: bool,
     /// The checks lifted for it.

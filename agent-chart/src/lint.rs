@@ -28,11 +28,11 @@ pub enum Lint {
     EventlessCycle,
     /// A model can send an event between an `#[only_after]` event and the state, or inside it.
     ModelAfterApproval,
-    /// A value from an actor, a stranger or a conversation can come in after an `#[only_after]` event.
+    /// A value from an actor, an untrusted source or a conversation can come in after an `#[only_after]` event.
     ValueAfterApproval,
     /// `#[only_after]` names an event that a model can send, or that is `#[untrusted]`.
     ApprovalByModel,
-    /// A tool or an actor can act with no approval after a stranger's text has come in.
+    /// A tool or an actor can act with no approval after untrusted text has come in.
     TaintedAction,
     /// An actor that acts, and has no `#[only_after]`, is called both in a guarded state and outside all.
     UnguardedCall,

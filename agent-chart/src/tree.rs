@@ -59,7 +59,7 @@ impl Chart {
         shared != one && shared != other && self.states[shared].kind == Kind::Parallel
     }
 
-    /// What an arm of `source` that names `target` leaves and enters anew.
+    /// What an arm of `source` that names `target` leaves and enters again.
     ///
     /// An arm leaves as little as it can: the target if that is active, and whatever stands in
     /// the target's way. So it never disturbs the siblings of a region that holds its target.

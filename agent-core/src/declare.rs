@@ -73,7 +73,7 @@
 /// | a field nobody passes | `#[default]` or `#[default(value)]` on the parameter |
 /// | tags | `#[tag(waiting)]` on a state |
 /// | prove an approval | `#[only_after(SignOff)]` on a state, an actor or a tool; a [`Seen`](crate::Seen) in the event ties it to what was shown |
-/// | a stranger's text | `#[untrusted]` on what brings it; `#[quarantine]` on a state that only [`Closed`](trait@crate::Closed) values leave |
+/// | untrusted text | `#[untrusted]` on what brings it; `#[quarantine]` on a state that only [`Closed`](trait@crate::Closed) values leave |
 /// | lift a graph check | `#[allow(unreachable_state)]` and the like |
 /// | options | `#[machine(version = 2, serde = false, handles, state_derive(Debug))]` on the struct |
 #[macro_export]

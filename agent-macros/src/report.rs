@@ -136,7 +136,7 @@ impl Report {
         }
     }
 
-    /// Reports a name that is not among `known`. If it is plainly a slip for one of them, gives
+    /// Reports a name that is not among `known`. If it is plainly a typo for one of them, gives
     /// the position of that, so that the machine is checked as if it had been written.
     pub(crate) fn unknown<'a>(
         &mut self,
@@ -182,7 +182,7 @@ impl Report {
     }
 }
 
-/// The names that `typed` is most likely a slip for, all equally near.
+/// The names that `typed` is most likely a typo for, all equally near.
 fn nearest(typed: &str, known: &[&str]) -> Vec<usize> {
     let fold = |name: &str| {
         name.trim_start_matches("r#")
@@ -205,7 +205,7 @@ fn nearest(typed: &str, known: &[&str]) -> Vec<usize> {
     nearest
 }
 
-/// The name that `typed` is most likely a slip for.
+/// The name that `typed` is most likely a typo for.
 pub(crate) fn closest(typed: &str, known: &[&str]) -> Option<usize> {
     nearest(typed, known).first().copied()
 }

@@ -138,7 +138,7 @@ impl<M: Runnable + Persist> RunHandle<M> {
         self.acknowledge(answered.await).await
     }
 
-    /// Runs whatever has [stopped](Stop) again, and starts the count of the call limit anew.
+    /// Runs whatever has [stopped](Stop) again, and resets the call limit.
     pub async fn resume(&self) -> Result<(), Error> {
         self.go_on(None).await
     }

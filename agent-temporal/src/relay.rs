@@ -105,7 +105,7 @@ impl<M: Runnable> Relay<M> {
     pub async fn open(&mut self) -> Result<(), Lost> {
         match self.report("it", vec![Signal::Note(Note::Woke)]).await? {
             Some(Ok(_)) => Ok(()),
-            _ => Err("the run no longer wants this try".to_owned()),
+            _ => Err("the run no longer wants this attempt".to_owned()),
         }
     }
 
@@ -119,7 +119,7 @@ impl<M: Runnable> Relay<M> {
             Err(unwritable) => Some(Err(unwritable)),
         };
         let verdict = verdict.filter(|verdict| *verdict != Ok(Ack::Repeated));
-        let verdict = verdict.ok_or("the run no longer wants this try")?;
+        let verdict = verdict.ok_or("the run no longer wants this attempt")?;
         let _ = replier.send(verdict.map_err(|stop| SendError::Failed(stop.into())));
         Ok(())
     }

@@ -45,7 +45,7 @@ impl Worker {
         self
     }
 
-    /// Sets how long a worker may be silent before its actors start again on another: 30 seconds
+    /// Sets how long a worker may miss heartbeats before its actors start again on another: 30 seconds
     /// by default, and at least 2.
     ///
     /// An actor sends a heartbeat after four fifths of this, and at least once a minute. That is

@@ -23,6 +23,7 @@ machine!(
 
     enum PairEvent {
         Restart,
+        Together,
         Up,
         Jump,
         Finish,
@@ -46,7 +47,7 @@ machine!(
             fn L2();
 
             match event {
-                Restart => Left,
+                Restart | Together => Left,
             }
         }
 
@@ -56,7 +57,7 @@ machine!(
                 #[initial]
                 fn R1() {
                     match event {
-                        Finish => R2,
+                        Finish | Together => R2,
                     }
                 }
 
@@ -94,6 +95,14 @@ fn a_region_that_is_named_from_within_restarts_alone() {
     assert_eq!(
         moves(&mut Pair.start(), PairEvent::Up),
         "-L1 -Left +Left +L1"
+    );
+}
+
+#[test]
+fn a_region_that_names_itself_does_not_preempt_another_regions_arm() {
+    assert_eq!(
+        moves(&mut Pair.start(), PairEvent::Together),
+        "-R1 -L1 -Left +Left +L1 +R2"
     );
 }
 

@@ -160,7 +160,7 @@ fn a_hostile_model_is_shown_to_need_the_host_for_all_but_what_is_allowed() {
     assert!(
         report
             .to_string()
-            .contains("note can be called with no act of the host"),
+            .contains("note can be called with no action by the host"),
         "{report}"
     );
     let machine = follow(Editor::default(), &report.actions[2].path).unwrap();

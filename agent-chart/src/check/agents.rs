@@ -81,7 +81,7 @@ fn check_quarantined_conversations(report: &mut Report) {
         {
             let name = &chart.states[quarantine].name;
             let message = format!(
-                "`{path}` would carry a stranger's text out of the quarantine `{name}`\n\
+                "`{path}` would carry untrusted text out of the quarantine `{name}`\n\
                  help: name no conversation, or give `{name}` its own: `#[default] chat: Conversation`"
             );
             report.error(Place::Model(state), message);

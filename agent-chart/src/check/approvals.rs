@@ -91,7 +91,7 @@ fn check_unmarked_actors(report: &mut Report) {
                 [inside, chart.waits[call].state].map(|it| &chart.states[it].name);
             report.liftable(Place::Call(call), (lint, Place::Actor(id)), &format!(
                 "`{outside}` calls `{name}` with no approval\n\
-                 note: `{inside}` calls it only after `{event}`, and this goes round that\n\
+                 note: `{inside}` calls it only after `{event}`, and this call bypasses that\n\
                  help: send this path through a state that waits for `{event}`, and put `#[only_after({event})]` on `{name}`"
             ));
         }
@@ -132,7 +132,7 @@ fn check_events(report: &mut Report) -> Vec<EventId> {
                 let (name, state) = (&declared.name, &guarded.name);
                 let (sender, help) = match declared.host {
                     true => (
-                        "a stranger can be behind",
+                        "an untrusted source can send",
                         "approve with a `#[host]` event that is not `#[untrusted]`".to_owned(),
                     ),
                     false => ("a model can send", format!("mark `{name}` as `#[host]`")),

@@ -220,7 +220,7 @@ fn internal_arms(chart: &Chart) -> Vec<bool> {
             Trigger::Event(event) => raised[event],
             Trigger::Always | Trigger::Done => true,
             Trigger::Actor(..) | Trigger::Timer(_) => false,
-            // The machine has come to rest before a model's work is looked at.
+            // The machine has settled before a model's work is looked at.
             Trigger::Tool(_)
             | Trigger::SharedTool(_)
             | Trigger::Returned(..)

@@ -1,4 +1,4 @@
-//! What was approved is what happens: nothing from a model, a tool, an actor or a stranger comes in
+//! What was approved is what happens: nothing from a model, a tool, an actor or an untrusted source comes in
 //! between an approval and the guarded state, or a guarded call inside that.
 //!
 //! It relies on the proof that every entry into the state is approved.
@@ -306,12 +306,12 @@ impl Proof<'_> {
                     ),
                 )
             }
-            (Inflow::Value, _) => (format!("a stranger's `{name}` can come in"), elsewhere),
+            (Inflow::Value, _) => (format!("the untrusted `{name}` can come in"), elsewhere),
             (Inflow::Model, Trigger::Event(_)) => (
                 format!("a model can send `{name}`"),
                 format!("mark `{name}` as `#[host]`, or {elsewhere}"),
             ),
-            (Inflow::Model, _) => (format!("a model can set off `{name}`"), elsewhere),
+            (Inflow::Model, _) => (format!("a model can trigger `{name}`"), elsewhere),
         };
         let mut inside = self.flow.facts.subtree(self.state);
         let has_model = when.starts_with("while") && inside.any(|it| chart.agent(it).is_some());

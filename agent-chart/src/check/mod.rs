@@ -1,4 +1,4 @@
-//! The graph checks, and the proofs about approvals and strangers' text.
+//! The graph checks, and the proofs about approvals and untrusted text.
 //!
 //! All rest on one graph, [`flow::Flow`], which holds every move that a run could make and some
 //! that it could not. So what the graph rules out is certain, and that is all that a check reports

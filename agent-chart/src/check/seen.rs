@@ -79,7 +79,7 @@ impl<'a> Waiting<'a> {
                 let path = spell(chart, &later.path(flow, entered).1);
                 let state = name(state);
                 return Some(format!(
-                    "while the person reads, {path} can enter `{state}` and ask anew"
+                    "while the person reads, {path} can enter `{state}` and ask again"
                 ));
             }
             if !chart.leaves_own_state(arm) {

@@ -26,7 +26,7 @@ pub(super) fn check(flow: &Flow, reach: &Found, dead_ends: &[StateId], report: &
             stays.push((id, wait));
         }
     }
-    // Where several must stay for the machine to hang, the one to mend is one that also moves.
+    // Where several must stay for the machine to hang, the one to fix is one that also moves.
     stays.sort_by_key(|&(_, wait)| !moves[wait]);
     for (id, wait) in stays {
         let state = chart.arms[id].state;

@@ -1,4 +1,4 @@
-//! A stranger's text cannot act.
+//! Untrusted text cannot act.
 //!
 //! Arms are any Rust, so once such text has come in no field is clean: all that may follow is tainted.
 //! A `#[quarantine]` keeps it in, and is taken to be tainted from the moment that it waits for anything.
@@ -10,7 +10,7 @@ use super::search::{Found, Query};
 use super::{Place, Report, spell};
 use crate::{Approval, ArmId, Chart, EventId, Kind, Lint, ROOT, StateId, Trigger, WaitKind};
 
-/// What may come after a stranger's text.
+/// What may come after untrusted text.
 pub(crate) struct Exposure {
     /// For each state, whether it may be active in a tainted run.
     pub is_tainted: Vec<bool>,
@@ -59,7 +59,7 @@ pub(super) fn check(flow: &Flow, reach: &Found, misnamed: &[EventId], report: &m
 struct Taint<'a> {
     flow: &'a Flow<'a>,
     reach: &'a Found,
-    /// For each state outside the quarantines, how it brings a stranger's text in while it waits.
+    /// For each state outside the quarantines, how it brings untrusted text in while it waits.
     sources: Vec<Option<String>>,
     company: Company,
     /// All that may follow once the text is in, outside a quarantine.
@@ -196,7 +196,7 @@ impl<'a> Taint<'a> {
                 is_reported[id] = true;
                 let (name, place) = (&tool.name, &chart.states[state].name);
                 let approve = match tool.approval {
-                    Approval::If(_) => "a stranger would choose the arguments, so replace `needs_approval_if` with `needs_approval`".to_owned(),
+                    Approval::If(_) => "untrusted text would choose the arguments, so replace `needs_approval_if` with `needs_approval`".to_owned(),
                     _ => format!("give `{name}` the option `needs_approval`"),
                 };
                 let or = self.alternative(state, "offer it");
@@ -204,7 +204,7 @@ impl<'a> Taint<'a> {
                     Place::Arm(arm),
                     (lint, Place::Tool(id)),
                     &format!(
-                        "a stranger's text can make the model call `{name}`\n\
+                        "untrusted text can make the model call `{name}`\n\
                      note: {story}, and `{place}` offers `{name}`\n\
                      help: {approve}, or {or}"
                     ),
@@ -234,7 +234,7 @@ impl<'a> Taint<'a> {
             let (name, place) = (&actor.name, &chart.states[wait.state].name);
             let or = self.alternative(wait.state, "call it");
             report.liftable(Place::Call(call), (lint, Place::Actor(id)), &format!(
-                "a stranger's text can steer the call of `{name}`\n\
+                "untrusted text can steer the call of `{name}`\n\
                  note: {story}, and `{place}` calls `{name}`\n\
                  help: put `#[only_after(..)]` on `{name}`, with a `#[host]` event, or {or}\n\
                  help: if it changes nothing and sends nothing out, not even an address to fetch, mark it `#[read_only]`"
@@ -250,7 +250,7 @@ impl<'a> Taint<'a> {
     }
 }
 
-/// For each state outside the quarantines, how it brings a stranger's text in. An actor counts from
+/// For each state outside the quarantines, how it brings untrusted text in. An actor counts from
 /// when it starts, since it can send events.
 fn sources(chart: &Chart, reach: &Found) -> Vec<Option<String>> {
     let mut sources = vec![None; chart.states.len()];

@@ -63,7 +63,7 @@ pub(super) fn arrange(
 ) -> Result<Rect, LayoutError> {
     solve(boxes, legs, budget)?;
     straighten(boxes, legs);
-    // Until the rows are spaced anew below, `y` is the middle of a row as dagre placed it.
+    // Until the rows are spaced again below, `y` is the middle of a row as dagre placed it.
     let row_at = |y: f64| y.round() as i64;
     let mut rows: BTreeMap<i64, Row> = BTreeMap::new();
     let (mut left, mut right) = (f64::MAX, f64::MIN);

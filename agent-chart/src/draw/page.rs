@@ -21,7 +21,7 @@ pub fn rustdoc(chart: &Chart) -> String {
     let diagram = format!("<div style=\"overflow-x:auto\">{unlinked}\n{svg}\n</div>");
     let key = "In the diagram, blue events are those that a model may send and orange ones are the host's alone. \
                A dashed line is a timer, a dashed box a parallel region, and a double border a terminal state. \
-               Red marks where a stranger's text can be.";
+               Red marks where untrusted text can be.";
     // The first paragraph is the item's summary, which a heading would spoil.
     let intro = match &chart.states[ROOT].doc[..] {
         "" => "The context of a state machine.",

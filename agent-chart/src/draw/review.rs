@@ -90,7 +90,7 @@ impl Page<'_> {
                 "Called in",
                 "Guard",
                 "Approval",
-                "After a stranger's text",
+                "After untrusted text",
                 "Allowed",
             ],
             rows.into_iter(),
@@ -151,7 +151,7 @@ impl Page<'_> {
         }
     }
 
-    /// What was proved of strangers' text, if anything is marked as bringing some.
+    /// What was proved of untrusted text, if anything is marked as bringing some.
     fn strangers(&self) -> Option<String> {
         let chart = self.chart;
         let context = [(chart.untrusted, &chart.states[ROOT].name)].into_iter();
@@ -165,7 +165,7 @@ impl Page<'_> {
             waived => format!(" That is waived for {waived}."),
         };
         (!sources.is_empty()).then(|| format!(
-            "- A stranger's text comes in by {sources}. Whatever acts after that needs an approval, \
+            "- Untrusted text comes in by {sources}. Whatever acts after that needs an approval, \
              unless the text stays in a quarantine.{but}"
         ))
     }

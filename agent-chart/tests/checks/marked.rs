@@ -1,5 +1,5 @@
 //! Random charts with models, tools and marks, against a search of all their runs: no proof about
-//! approvals or strangers' text passes wrongly. `CHECK_CASES` sets how many are tried.
+//! approvals or untrusted text passes wrongly. `CHECK_CASES` sets how many are tried.
 
 use std::collections::BTreeMap;
 
@@ -143,7 +143,7 @@ fn refusals(chart: &Chart) -> Vec<Breach> {
             (" between `", Breach::Inflow),
             ("is active", Breach::Inflow),
             ("other than what the person saw", Breach::Stale),
-            ("a stranger's text can", Breach::Taint),
+            ("untrusted text can", Breach::Taint),
         ];
         let found = rules.into_iter().find(|(words, _)| first.contains(words));
         assert!(

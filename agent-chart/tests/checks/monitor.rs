@@ -1,4 +1,4 @@
-//! The rules about approvals and strangers' text, as a watcher of one run. The brute-force search
+//! The rules about approvals and untrusted text, as a watcher of one run. The brute-force search
 //! shows it every run. It knows one approval, `Sign`.
 
 use agent_chart::*;
@@ -16,7 +16,7 @@ pub enum Breach {
     Inflow,
     /// An approval with no `Seen` is taken after what was shown has changed.
     Stale,
-    /// Something acts unapproved after a stranger's text.
+    /// Something acts unapproved after untrusted text.
     Taint,
 }
 
@@ -38,7 +38,7 @@ pub struct Memory {
     is_x_spoiled: bool,
     shown: Shown,
     is_tainted: bool,
-    /// The quarantines that hold a stranger's text, and those that ever have.
+    /// The quarantines that hold untrusted text, and those that ever have.
     holding: Set,
     have_held: Set,
 }

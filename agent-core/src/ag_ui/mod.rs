@@ -161,7 +161,7 @@ impl<M: Runnable + Persist> AgUi<M> {
     ///
     /// `authorize` is given any axum extractor, such as the signed-in user or the headers, and the
     /// id of the thread that the client names. It gives that person's [`Access`], or the response
-    /// that turns them away.
+    /// that refuses them.
     pub fn router<S, Who, Denied, Checked>(
         self,
         authorize: impl Fn(Who, String) -> Checked + Send + Sync + 'static,

@@ -6,7 +6,7 @@ use super::{Conversation, Kind, Line};
 use crate::model::{Message, Role};
 use crate::tool_loop::history;
 
-/// Stands for the user where the assistant would speak first or twice running, as in a report. Gemini
+/// Stands for the user where the assistant would speak first or twice in a row, as in a report. Gemini
 /// and many chat templates refuse that.
 const BRIDGE: &str = "[Go on.]";
 

@@ -89,7 +89,7 @@ pub(crate) struct Logs {
     logs: BTreeMap<u64, Conversation>,
     /// No log has had this number, or a higher one.
     pub next: u64,
-    /// The logs that have been forgotten, for the next checkpoint to let go of.
+    /// The logs that have been forgotten, for the next checkpoint to release.
     pub forgotten: Vec<u64>,
     /// Each conversation that has been written since the last [`take_news`](Self::take_news).
     met: Vec<(u64, Conversation)>,
@@ -334,7 +334,7 @@ impl<'de> Deserialize<'de> for Conversation {
         let found = LENT.with_borrow(|logs| logs.as_ref()?.find(log, object.length));
         found.ok_or_else(|| {
             D::Error::custom(format_args!(
-                "conversation {log} is in its run's journal, which is not at hand or lacks messages"
+                "conversation {log} is in its run's journal, which is not loaded or lacks messages"
             ))
         })
     }

@@ -70,7 +70,7 @@ pub enum DecisionError {
 }
 
 impl DecisionError {
-    /// The work so far, if the model was asked. Make a [`Prompt`] from it to go on.
+    /// The work so far, if the model was asked. Make a [`Prompt`] from it to continue.
     pub fn into_transcript(self) -> Option<Transcript> {
         match self {
             Self::Unanswered(error) => Some(*error.transcript),

@@ -18,7 +18,7 @@ pub struct Prompt<E> {
 }
 
 impl<E> Prompt<E> {
-    /// Starts from a user's text, a message, a list of messages, or a transcript to go on from.
+    /// Starts from a user's text, a message, a list of messages, or a transcript to continue.
     pub fn new(start: impl Into<Transcript>) -> Self {
         Self::with_loop(ToolLoop::new(), start)
     }

@@ -164,7 +164,7 @@ fn calls_for_fallback(error: &LoopError) -> bool {
         && error.transcript.spend.calls > 0
 }
 
-/// A decision with no request still counts as a call, or a machine could circle through such decisions for ever.
+/// A decision with no request still counts as a call, or a machine could loop through such decisions for ever.
 async fn count_unasked(
     scope: &Invocation,
     mut transcript: Transcript,

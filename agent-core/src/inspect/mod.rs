@@ -96,7 +96,7 @@ pub enum Error {
     },
 }
 
-/// In words, since this is what `main` prints when it returns one.
+/// The same as `Display`, since this is what `main` prints when it returns one.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
@@ -114,7 +114,7 @@ impl From<Error> for Failure {
 
 /// Writes the page of the run `id` to `file`, as far as the run is committed.
 ///
-/// A file that has contents is replaced only if it is named `.html` or `.htm`, so that a slip of
+/// A file that has contents is replaced only if it is named `.html` or `.htm`, so that a mistake in
 /// the arguments cannot destroy the store.
 pub async fn save<M: Persist + Serialize>(
     store: &dyn Store,

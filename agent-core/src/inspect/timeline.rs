@@ -30,7 +30,7 @@ struct Timeline<'a> {
     prompts: Prompts,
     /// Why some of its work cannot go on.
     stop: Option<&'a str>,
-    /// Each distinct footing, for steps to refer to.
+    /// Each distinct configuration, for steps to refer to.
     footings: Vec<Configuration>,
     /// Why the replay ended before the run did.
     problem: Option<String>,
@@ -68,7 +68,7 @@ struct Replayed {
     data: Vec<Change>,
 }
 
-/// Where a machine stands, and what it would take there.
+/// A machine's active states, and the events that it accepts there.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 struct Configuration {
     active: Vec<StateId>,

@@ -1,4 +1,4 @@
-//! The seam between running work and whatever drives it.
+//! The interface between running work and whatever drives it.
 
 use std::any::Any;
 

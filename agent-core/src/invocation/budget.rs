@@ -63,7 +63,7 @@ impl AddAssign for Spend {
 
 /// Limits on what work may spend. By default there are none.
 ///
-/// A limit is looked at before each model call, so the call that crosses it is the last.
+/// A limit is checked before each model call, so the call that crosses it is the last.
 ///
 /// ```
 /// use agent_core::invocation::{Budget, Invocation};
@@ -153,7 +153,7 @@ impl Budget {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are named in each message")]
 pub enum Overspent {
-    /// A run's guard against a model that goes round for ever.
+    /// A run's guard against a model that loops forever.
     #[error(
         "{limit} decisions and model calls were made with no host event between; raise the call limit to go on"
     )]

@@ -8,7 +8,7 @@ use super::{Halt, Invocation, Record, Spend};
 use crate::Failure;
 use crate::machine::Event;
 
-/// Something that only the host can settle, such as whether a tool may run.
+/// Something that only the host can answer, such as whether a tool may run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostRequest {
     /// Names the request when it is answered.
@@ -27,7 +27,7 @@ pub struct HostRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Needs {
-    /// Permission to go ahead. Any [`Answer`] fits.
+    /// Permission to run the call. Any [`Answer`] fits.
     Approval,
     /// The result itself: [`Answer::Result`] or [`Answer::Deny`].
     Result,
@@ -37,18 +37,18 @@ pub enum Needs {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
-    /// Go ahead as asked.
+    /// Run the call as it is.
     Approve,
-    /// Go ahead with these arguments instead.
+    /// Run it with these arguments instead.
     Edit(Value),
-    /// Do not, for this reason, which the model reads.
+    /// Do not run it. The model reads this reason.
     Deny(String),
     /// Run nothing, and take this as the outcome.
     Result(Result<Value, Failure>),
 }
 
 impl HostRequest {
-    /// Checks that `answer` is of a kind that settles this request.
+    /// Checks that `answer` is of a kind that fits this request.
     pub fn check(&self, answer: &Answer) -> Result<(), Failure> {
         match (self.needs, answer) {
             (Needs::Result, Answer::Approve | Answer::Edit(_)) => Err(Failure::new(
@@ -121,7 +121,7 @@ impl Invocation {
         let _stopped = self.stop_the_clock();
         let mut answer = backend.ask(request);
         loop {
-            // Another request of the same work may be answered first; the driver must hear when that has run its course.
+            // Another request of the same work may be answered first; the driver must hear when that has finished.
             let suspend = async {
                 activity.quiet().await;
                 if !self.can_suspend() {

@@ -135,7 +135,7 @@ impl Invocation {
 
     /// Adds limits for the work done through the result. Those of the run around it still hold.
     ///
-    /// Reaching these is an error value for the caller; only a run's own budget stops the run.
+    /// Reaching these returns an error to the caller; only a run's own budget stops the run.
     #[must_use]
     pub fn with_budget(&self, budget: Budget) -> Self {
         self.metered(Meter::new(budget, Spend::default()))
@@ -274,7 +274,7 @@ impl Invocation {
         Some(entered)
     }
 
-    /// Tells observers how the work is getting on.
+    /// Tells observers of the work's progress.
     pub fn note(&self, message: impl Into<String>) {
         self.report(|| Progress::Note {
             call: self.tool_call().map(str::to_owned),

@@ -85,7 +85,7 @@ pub enum Progress {
         /// The arguments, as JSON text.
         arguments: String,
     },
-    /// A tool or an actor said how it is getting on.
+    /// A tool or an actor reported its progress.
     Note {
         /// The id of the tool call that said so, if one did.
         call: Option<String>,

@@ -26,7 +26,7 @@ struct Unread {
     items: VecDeque<Progress>,
     /// Whether the work has been woken since it was last polled.
     is_woken: bool,
-    /// Set only while the reader waits. Waking a task from inside its own poll makes tokio rouse a second thread.
+    /// Set only while the reader waits. Waking a task from inside its own poll makes tokio wake a second thread.
     reader: Option<Waker>,
 }
 

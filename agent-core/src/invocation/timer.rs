@@ -1,4 +1,4 @@
-//! Time limits that stand still while all the work under them waits for the host.
+//! Time limits that pause while all the work under them waits for the host.
 //!
 //! They nest as the work does: a loop's deadline, a tool's timeout, the deadline of a loop in that tool.
 

@@ -58,7 +58,7 @@ impl<M: Definition> Machine<M> {
         self.as_of_now().offer()
     }
 
-    /// Asks the same questions of a [`step`](Self::step) that is stamped `now`, and not of the
+    /// Answers the same queries for a [`step`](Self::step) that is stamped `now`, without the
     /// system clock. It does not fire the timers that are due by then.
     #[doc(hidden)]
     pub fn as_of(&self, now: SystemTime) -> AsOf<'_, M> {

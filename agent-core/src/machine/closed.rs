@@ -3,7 +3,7 @@
 /// A type that holds no text, and so may leave a `#[quarantine]` state.
 ///
 /// `bool`, the integers and `()` are closed, and an `Option` or a `Result` of closed types. Derive it
-/// for an enum or a struct of those. A stranger can still choose the value, so an integer that is
+/// for an enum or a struct of those. An attacker can still choose the value, so an integer that is
 /// taken for an amount needs an approval or a guard.
 ///
 /// ```
@@ -14,7 +14,7 @@
 /// }
 /// ```
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` could carry a stranger's text out of a quarantine",
+    message = "`{Self}` could carry untrusted text out of a quarantine",
     label = "not `Closed`",
     note = "only `bool`, integers and types of those with `#[derive(agent_core::Closed)]` can leave",
     note = "data from before the quarantine can stay in a parent state; to act on the text, use a tool with `needs_approval` inside"

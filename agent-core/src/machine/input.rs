@@ -241,7 +241,7 @@ impl<M: Definition> Machine<M> {
         fits.then_some(()).ok_or(StepError::Stale(id))
     }
 
-    /// Runs the user's actions, and poisons the machine if they do not come to rest.
+    /// Runs the user's actions, and poisons the machine if they do not settle.
     #[inline(always)]
     fn advance<T: Trace>(
         &mut self,

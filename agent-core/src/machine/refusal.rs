@@ -90,7 +90,7 @@ impl Refusal {
         self.reason.as_deref()
     }
 
-    /// Whether an active state has an arm for the event, and a guard or pattern turned it away.
+    /// Whether an active state has an arm for the event, and a guard or pattern refused it.
     pub fn is_by_guard(&self) -> bool {
         matches!(self.cause, Cause::Guard | Cause::GuardPanicked)
     }

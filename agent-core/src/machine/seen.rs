@@ -18,7 +18,7 @@ use super::work::Move;
 use super::{Event, Input};
 use crate::Failure;
 
-/// Stands for what a machine held when the host read it. A `#[host]` event with a field of this type
+/// A token for what a machine held when the host read it, like an ETag. A `#[host]` event with a field of this type
 /// is refused once that is out of date.
 ///
 /// Take it from [`Machine::seen`] in the same read as what the person is shown. It goes out of date
@@ -118,7 +118,7 @@ impl schemars::JsonSchema for Seen {
 /// What a machine's [`Seen`] is made from, as a [`Snapshot`](super::Snapshot) keeps it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Revision {
-    /// Tells this run from all others. In halves, which pass unharmed through any JSON store.
+    /// Identifies this run. In halves, which pass unharmed through any JSON store.
     run: [u32; 2],
     /// How many steps have put a `Seen` out of date.
     number: u64,
@@ -223,7 +223,7 @@ pub(super) enum Before {
 }
 
 impl<M: Definition> Machine<M> {
-    /// Stands for what the machine holds now, for an approval to carry. See [`Seen`].
+    /// A token for what the machine holds now, for an approval to carry. See [`Seen`].
     pub fn seen(&self) -> Seen {
         let Revision {
             run,

@@ -19,7 +19,7 @@ const LONGEST_TIMER: Duration = Duration::from_secs(100 * 366 * 24 * 60 * 60);
 const LATE: Duration = Duration::from_secs(1);
 
 /// Numbers each call, timer and model turn that a machine starts, from 1. A state that is entered
-/// again gets new numbers, which is how a late result is told from a current one.
+/// again gets new numbers, which is how a late result is distinguished from a current one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct WorkId(pub u64);

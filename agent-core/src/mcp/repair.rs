@@ -92,7 +92,7 @@ fn repair_result(message: &mut Value) -> bool {
     changed
 }
 
-/// The messages of `reader`, one to a line, each mended.
+/// The messages of `reader`, one to a line, each repaired.
 pub(super) fn lines(reader: impl AsyncRead + Send + Unpin) -> impl AsyncRead + Send + Unpin {
     StreamReader::new(FramedRead::new(reader, Lines::default()))
 }

@@ -98,7 +98,7 @@ fn within_origin(attempt: Attempt<'_>) -> reqwest::redirect::Action {
     }
 }
 
-/// Mends each event of a stream.
+/// Repairs each event of a stream.
 fn repaired(events: BoxedSseResponse) -> BoxedSseResponse {
     let repair = |mut event: sse_stream::Sse| {
         event.data = event.data.map(|data| repair::message(data.as_bytes()));
@@ -108,7 +108,7 @@ fn repaired(events: BoxedSseResponse) -> BoxedSseResponse {
 }
 
 impl Web {
-    /// Posts a request about tools. rmcp's own client would parse a JSON body before it could be mended.
+    /// Posts a request about tools. rmcp's own client would parse a JSON body before it could be repaired.
     async fn post_and_repair(
         &self,
         message: ClientJsonRpcMessage,

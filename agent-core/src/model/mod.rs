@@ -110,7 +110,7 @@ pub trait Model: Send + Sync {
         Limited { model: self, limit }.shared()
     }
 
-    /// Hides the model's type behind a handle that is cheap to clone.
+    /// Erases the model's type, to choose among models at run time or to keep one in a struct.
     fn shared(self) -> SharedModel
     where
         Self: Sized + 'static,

@@ -96,7 +96,7 @@ impl draft::Reader for Reader {
             .iter()
             .flatten()
             .any(|name| name.get() == "\"error\"");
-        // Otherwise a bare report, and then `[DONE]`, would pass for a whole turn.
+        // Otherwise a bare report, and then `[DONE]`, would be mistaken for a whole turn.
         let is_bare_report = || chunk.choices.is_none() && failure::names_a_status(json);
         if failure::is_reported(chunk.error) || is_named_error || is_bare_report() {
             return Err(failure::read(json, place).into());

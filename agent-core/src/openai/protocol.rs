@@ -21,7 +21,7 @@ pub(super) const OPENAI_DOMAIN: &str = "api.openai.com";
 pub(super) const RIGID_HISTORY: Flag = 1 << 8;
 /// Reasoning is not sent back.
 pub(super) const NO_ECHO: Flag = 1 << 9;
-/// Calls that another provider's model made get the stand-in for a signature that Gemini documents.
+/// Calls that another provider's model made get the placeholder for a signature that Gemini documents.
 pub(super) const SIGNED_CALLS: Flag = 1 << 10;
 /// Every assistant message has `reasoning_content`, if only an empty one.
 pub(super) const ALWAYS_REASONING: Flag = 1 << 11;

@@ -147,7 +147,7 @@ impl draft::Reader for Reader {
             shown_as_text,
             ..
         } = *self;
-        // Beside calls it cannot pass for an answer, so the message may as well agree with the stream.
+        // Beside calls it cannot be mistaken for an answer, so the message may as well agree with the stream.
         if draft.text.is_empty() && calls.len() > 0 {
             draft.text = shown_as_text;
         }

@@ -81,7 +81,7 @@ impl OpenAi {
     /// As [`from_env`](Self::from_env), but `offline` if neither a base URL nor a key is set.
     ///
     /// The first time that it gives `offline` it says so on standard error, so that a missing
-    /// variable never passes a stand-in's answers off as a real model's.
+    /// variable never passes a substitute's answers off as a real model's.
     pub fn from_env_or(offline: impl Model + 'static) -> Result<SharedModel, ModelError> {
         let real = Self::from_variables(variable)?;
         Ok(or_offline(real, offline, "OPENAI"))

@@ -24,7 +24,7 @@ use crate::model::Model;
 /// A machine with its actors, ready to be driven.
 ///
 /// Awaiting it runs actors, decisions and due timers until the machine has finished or is idle.
-/// [`until_finished`](Self::until_finished) also stays on for later timers and the host's events.
+/// [`until_finished`](Self::until_finished) also waits for later timers and the host's events.
 /// Dropping it, or that future, stops its actors.
 ///
 /// ```
@@ -117,8 +117,8 @@ impl<M: Runnable> Run<M> {
     }
 
     /// Limits the decisions and model calls between two of the host's events or answers, in place
-    /// of [`DEFAULT_CALL_LIMIT`](super::DEFAULT_CALL_LIMIT). Work that a timer of a second or more
-    /// starts is counted anew.
+    /// of [`DEFAULT_CALL_LIMIT`](super::DEFAULT_CALL_LIMIT). The count is also reset when a
+    /// timer of a second or more starts work.
     pub fn call_limit(mut self, limit: u64) -> Self {
         self.driver.shell.limits.get_or_insert_default().call_limit = limit;
         self

@@ -56,7 +56,7 @@ pub enum Error {
     #[error(transparent)]
     Poisoned(#[from] Poison),
     /// Timers with no duration start one another, so no other input could ever be taken.
-    #[error("timers of no duration keep starting one another in {states}; give one a duration")]
+    #[error("timers of zero duration keep starting one another in {states}; give one a duration")]
     TimerLoop {
         /// The active states.
         states: String,
@@ -166,7 +166,7 @@ pub enum Error {
     #[error("the run was cancelled, and takes no more input")]
     Cancelled,
     /// The run has returned from its `await`, or was dropped.
-    #[error("the run is not running: resume it, or keep it on with `until_finished`")]
+    #[error("the run is not running: resume it, or drive it with `until_finished`")]
     NotRunning,
 }
 
@@ -311,7 +311,7 @@ impl Error {
     }
 }
 
-/// In words, since this is what `main` prints when it returns one.
+/// The same as `Display`, since this is what `main` prints when it returns one.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

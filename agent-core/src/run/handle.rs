@@ -129,12 +129,12 @@ impl<M: Runnable> RunHandle<M> {
         ))
     }
 
-    /// Runs all [stopped](super::Stop) work again, and counts the call limit anew.
+    /// Runs all [stopped](super::Stop) work again, and resets the call limit.
     pub fn retry(&self) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
         self.post_command(Command::Resume(None))
     }
 
-    /// Ends the run where it stands, for good: its work is dropped, and no arm runs. It can still be
+    /// Ends the run permanently, in its current state: its work is dropped, and no arm runs. It can still be
     /// read, and all else gives [`Error::Cancelled`]. A run that has finished is left as it is.
     pub fn cancel(&self) -> impl Future<Output = Result<(), Error>> + Send + use<M> {
         self.post_command(Command::Cancel)

@@ -107,7 +107,7 @@ pub(super) struct Contents<M: Definition> {
     claims: [u32; 2],
 }
 
-/// What a handle's existence means to the run.
+/// Why a handle keeps the run alive.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum HandleKind {
     /// An event may yet come.
@@ -229,7 +229,7 @@ impl<M: Definition> Mailbox<M> {
         contents.is_closed
     }
 
-    /// Stops listening to the host, and turns away its letters that are waiting.
+    /// Stops listening to the host, and refuses its letters that are waiting.
     pub fn close(&self, error: Error) {
         let mut contents = self.contents();
         contents.is_closed = true;
@@ -295,7 +295,7 @@ impl<M: Definition> Mailbox<M> {
         }
     }
 
-    /// Has the driver take another round.
+    /// Wakes the driver to check its state again.
     pub fn nudge(&self) {
         let mut contents = self.contents();
         contents.is_nudged = true;
@@ -309,7 +309,7 @@ impl<M: Definition> Mailbox<M> {
         if !contents.is_abandoned && !is_over {
             contents.observers.retain(Feed::has_reader);
             contents.observers.push(feed);
-            // A service's run stays on after it has finished, and only its driver knows that it has.
+            // A service's run stays loaded after it has finished, and only its driver knows that it has.
             contents.is_nudged = true;
             wake(contents);
         }

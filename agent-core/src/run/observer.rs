@@ -26,7 +26,7 @@ const MAX_JOINED_BYTES: usize = 4096;
 pub enum Update {
     /// The machine started or took an input. In a durable run, that is committed.
     Transition(Transition),
-    /// An actor or a decision got on: streamed text, a model turn, a tool call.
+    /// Progress of an actor, a model or a decision: streamed text, a model turn, a tool call.
     Progress(Report),
     /// An actor or a tool asks for the host's [`answer`](super::RunHandle::answer).
     Request(HostRequest),
@@ -39,14 +39,14 @@ pub enum Update {
     Missed(u64),
     /// For an observer that [follows](super::Service::follow) the run: a conversation has a new message.
     Message {
-        /// Tells the conversation from the run's others.
+        /// Identifies the conversation within the run.
         conversation: u64,
-        /// Tells the message from the conversation's others.
+        /// Identifies the message within the conversation.
         number: usize,
         /// What was said.
         message: Message,
     },
-    /// For an observer that [follows](super::Service::follow) the run: it has had all up to here.
+    /// For an observer that [follows](super::Service::follow) the run: it has received every update up to this cursor.
     Committed(Cursor),
 }
 

@@ -117,7 +117,7 @@ impl<M: Runnable> fmt::Display for RunError<M> {
     }
 }
 
-/// In words, since this is what `main` prints when it returns one.
+/// The same as `Display`, since this is what `main` prints when it returns one.
 impl<M: Runnable> fmt::Debug for RunError<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -54,7 +54,7 @@ pub(super) fn open(path: &Path) -> Result<Opened, StoreError> {
     }
     let connect_all = || {
         let writer = connect(&absolute)?;
-        // Reading would leave read-only side files, which fail writes after the file is mended.
+        // Reading would leave read-only side files, which fail writes after the file is repaired.
         if file.permissions().readonly() || writer.is_readonly(MAIN_DB)? {
             let why = format!(
                 "{} is read-only; make it writable, or open a copy",

@@ -1,6 +1,6 @@
 //! Telling whether the store that took a lease is still open.
 //!
-//! Each open store locks a file of its own beside the database. The system lets go of the lock
+//! Each open store locks a file of its own beside the database. The system releases the lock
 //! when the process dies, however that happens.
 
 use std::collections::HashMap;

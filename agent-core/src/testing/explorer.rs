@@ -106,7 +106,7 @@ type Key<'a, M> = Box<dyn Fn(&M, &mut dyn Hasher) + 'a>;
 #[must_use = "nothing is explored until `run` is called"]
 pub struct Explorer<'a, M: Persist> {
     pub(super) start: Moment<M>,
-    /// Each with its payload, from which it is built anew for each step: events need not be `Clone`.
+    /// Each with its payload, from which it is built again for each step: events need not be `Clone`.
     pub(super) events: Vec<(M::Event, Value)>,
     /// By actor.
     pub(super) results: Vec<Vec<Value>>,
@@ -250,7 +250,7 @@ impl<'a, M: Persist> Explorer<'a, M> {
         self
     }
 
-    /// Tells contexts apart by this key, in place of all that they serialise and of the arguments
+    /// Distinguishes contexts by this key, in place of all that they serialise and of the arguments
     /// of pending actors.
     ///
     /// Use it to leave out a log that only grows, or to take in a `#[serde(skip)]` field or what

@@ -92,7 +92,7 @@ pub(super) struct Graph<'a> {
 pub(super) struct Totals {
     /// `None` if there is a cycle.
     pub paths: Option<u128>,
-    /// Whether a path can go round for ever.
+    /// Whether a path can loop forever.
     pub is_endless: bool,
     /// `None` if there is a cycle with a decision on it.
     pub most_decisions: Option<usize>,

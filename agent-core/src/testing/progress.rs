@@ -1,4 +1,4 @@
-//! Shows that a long search is getting on.
+//! Shows that a long search is making progress.
 
 use std::io::Write;
 use std::time::{Duration, Instant};

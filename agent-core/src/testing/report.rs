@@ -46,7 +46,7 @@ pub struct Action {
 }
 
 impl Exploration {
-    /// The names of the [`actions`](Self::actions) that can happen with no act of the host.
+    /// The names of the [`actions`](Self::actions) that can happen with no action by the host.
     pub fn without_host(&self) -> Vec<&'static str> {
         let unaided = self.actions.iter().filter(|it| it.needs.is_empty());
         unaided.map(|it| it.name).collect()
@@ -74,7 +74,7 @@ impl fmt::Display for Exploration {
         }
         for Action { name, needs, .. } in self.actions.iter().filter(|_| self.is_hostile) {
             match needs.is_empty() {
-                true => writeln!(f, "{name} can be called with no act of the host")?,
+                true => writeln!(f, "{name} can be called with no action by the host")?,
                 false => writeln!(f, "{name} can be called once {}", needs.join(", and "))?,
             }
         }

@@ -98,7 +98,7 @@ fn is_matched<M: Definition>(tool: ToolId) -> bool {
 }
 
 impl<M: Persist> Explorer<'_, M> {
-    /// Adds the samples that go without saying, and checks each tool's results.
+    /// Adds the default samples, and checks each tool's results.
     pub(super) fn complete_for_models(&mut self) -> Result<(), ExploreError> {
         if !M::TABLE.models {
             return Ok(());

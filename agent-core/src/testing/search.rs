@@ -123,7 +123,7 @@ where
     }
 
     /// The edge for a step that made `moves`, but for the state that it leads to. `has_message` says
-    /// that it added a user's message, from which a model's rounds are counted anew.
+    /// that it added a user's message, from which a model's rounds are counted from zero again.
     fn edge(&self, from: Node, choice: Choice, moves: &[Move], has_message: bool) -> Edge {
         let chart = M::chart();
         let is_bounded =

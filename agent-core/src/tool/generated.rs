@@ -30,7 +30,7 @@ impl<T, E> Output<Result<T, E>> {
     }
 }
 
-/// The way out for a function that cannot fail.
+/// The fallback for a function that cannot fail.
 pub trait Infallible<T> {
     /// The value is the tool's result.
     fn split(self) -> Result<T, Failure>;
@@ -71,7 +71,7 @@ pub trait ToolError: Into<Box<dyn Error>> {}
 #[diagnostic::do_not_recommend]
 impl<E: Into<Box<dyn Error>>> ToolError for E {}
 
-/// The way for any error that can be boxed.
+/// The fallback for any error that can be boxed.
 pub trait AnyError<E> {
     /// Its message, followed by those of its causes.
     fn failure(self) -> Failure
@@ -89,7 +89,7 @@ impl<E> AnyError<E> for Raised<E> {
     }
 }
 
-/// The way for an error with no JSON form.
+/// The fallback for an error with no JSON form.
 pub trait NoJson {
     /// Nothing.
     fn json(&self) -> Option<Value> {

@@ -1,6 +1,6 @@
 //! Calls the host's `before_turn` hook, and records what it does to the history.
 //!
-//! A hook may have state, such as a queue that it drains, so a replay cannot make its changes anew. They are the
+//! A hook may have state, such as a queue that it drains, so a replay cannot make its changes again. They are the
 //! sub-step `<turn>.before`, which is committed before the request is sent, and a finished turn is replayed without
 //! the hook. Only calls that are still to run need it again, for their tools. What it adds then is the sub-step
 //! `<turn>.added`, and follows their results.

@@ -102,7 +102,7 @@ enum End {
 impl From<StopReason> for End {
     fn from(reason: StopReason) -> Self {
         match reason {
-            // These limits were not reached: they cannot be kept, and that must not pass for an ordinary stop.
+            // These limits were not reached: they cannot be kept, and that must not be mistaken for an ordinary stop.
             StopReason::Budget(unkept @ (Overspent::Unpriced { .. } | Overspent::Unmetered)) => {
                 unkept.to_string().into()
             }
@@ -126,7 +126,7 @@ pub(super) struct Session<'a, G, M> {
     pub(super) toolbox: Toolbox,
     system: Option<Message>,
     pub(super) transcript: Transcript,
-    /// Rejections since this session began, so that going on from a failure gets its attempts anew.
+    /// Rejections since this session began, so that going on from a failure gets its attempts again.
     rejections: u32,
     /// The scope of the last turn, if observers may have been shown its text.
     streamed: Option<Invocation>,

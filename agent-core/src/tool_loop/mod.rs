@@ -83,7 +83,7 @@ pub struct NextTurn<'a> {
     /// Counts from 1.
     pub number: u32,
     /// The history, without the loop's own system message. Changes last. An answer whose call
-    /// was cut away is dropped, and a call whose answer was is given a stand-in.
+    /// was cut away is dropped, and a call whose answer was is given a placeholder.
     pub messages: &'a mut Vec<Message>,
     /// The tools for this turn alone.
     pub tools: &'a mut Vec<Tool>,
@@ -164,7 +164,7 @@ impl ToolLoop {
 
     /// Runs until the model answers in words, or something in [`StopReason`] happens.
     ///
-    /// `start` is a user's text, a message, a list of messages, or a transcript to go on from.
+    /// `start` is a user's text, a message, a list of messages, or a transcript to continue.
     pub async fn run(
         &self,
         model: &impl Model,

@@ -35,7 +35,7 @@ enum Slot {
     Settled(Settled),
 }
 
-/// What a round works with.
+/// The tools, limits and scope of a round.
 #[derive(Clone, Copy)]
 pub(super) struct RoundContext<'a> {
     pub(super) toolbox: &'a Toolbox,

@@ -1,4 +1,4 @@
-//! Notices a model that goes round in circles.
+//! Notices a model that repeats itself.
 
 use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};

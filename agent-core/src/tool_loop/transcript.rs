@@ -11,7 +11,7 @@ use crate::Failure;
 use crate::invocation::{Answer, Attempt, HostRequest, Overspent, Spend};
 use crate::model::{Message, ModelError, Usage};
 
-/// The work of a loop, however it stopped. Store it, and hand it to the loop again to go on.
+/// The work of a loop, however it stopped. Store it, and hand it to the loop again to continue.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Transcript {
@@ -19,7 +19,7 @@ pub struct Transcript {
     pub text: String,
     /// The text of all turns, each starting on a new line. Rejected replies are left out.
     pub all_text: String,
-    /// The tool calls that were settled, in the order that the model made them.
+    /// The tool calls that have ended, in the order that the model made them.
     pub calls: Vec<ExecutedCall>,
     /// The replies that were rejected.
     pub attempts: Vec<Attempt>,
@@ -71,7 +71,7 @@ pub enum StopReason {
     Paused,
     /// The model wanted more rounds of calls than it may have.
     MaxRounds,
-    /// The same calls gave the same results three times running, alone or in a cycle.
+    /// The same calls gave the same results three times in a row, alone or in a cycle.
     Stuck,
     /// The deadline passed.
     Deadline,
@@ -93,7 +93,7 @@ impl Transcript {
             .collect()
     }
 
-    /// Answers one of the [`requests`](Self::requests). Run the loop on this transcript to go on.
+    /// Answers one of the [`requests`](Self::requests). Run the loop on this transcript to continue.
     pub fn answer(&mut self, key: &str, answer: Answer) -> Result<(), Failure> {
         self.paused
             .as_mut()
@@ -224,7 +224,7 @@ impl fmt::Display for StopReason {
 pub struct LoopError {
     /// What went wrong.
     pub cause: Cause,
-    /// The work so far. Hand it to the loop again to go on.
+    /// The work so far. Hand it to the loop again to continue.
     pub transcript: Box<Transcript>,
 }
 

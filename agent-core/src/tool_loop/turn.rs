@@ -26,7 +26,7 @@ pub(super) enum Reply {
     Interrupted { by: StopReason, text: String },
 }
 
-/// What observers get of a turn.
+/// How much of a turn observers see.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Visibility {
     /// Its pieces, and that they are void if the turn is dropped.
@@ -79,7 +79,7 @@ pub(super) struct Taken {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Setting {
     /// Whether the records hold all that changed the history. In stored format 1 they do not: the changes of
-    /// `before_turn` are made anew, and the text of a cut turn stays out, or later digests would not match.
+    /// `before_turn` are made again, and the text of a cut turn stays out, or later digests would not match.
     #[serde(default)]
     pub(super) exact: bool,
     /// The names of the tools, if `before_turn` changed them.

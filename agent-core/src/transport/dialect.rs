@@ -20,7 +20,7 @@ pub(crate) const NO_OUTPUT_FORMAT: Flag = 1 << 1;
 pub(crate) const ONE_SYSTEM_MESSAGE: Flag = 1 << 2;
 /// The user gives the instructions.
 pub(crate) const NO_SYSTEM_MESSAGE: Flag = 1 << 3;
-/// The user never speaks twice running.
+/// The user never speaks twice in a row.
 pub(crate) const ALTERNATING_ROLES: Flag = 1 << 4;
 /// The chat template writes `<think>` itself, so a reply starts inside its reasoning.
 pub(crate) const STARTS_THINKING: Flag = 1 << 5;

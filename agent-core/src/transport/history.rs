@@ -90,7 +90,7 @@ pub(crate) fn arrange(messages: &[Message], dialect: Dialect) -> Cow<'_, [Messag
     messages
 }
 
-/// The text of a system message that is sent in the middle, where what it replaces is still in sight.
+/// The text of a system message that is sent in the middle, where what it replaces is still visible.
 pub(crate) fn in_place(message: &Message) -> Cow<'_, str> {
     match message.is_instructions() {
         true => format!(
@@ -155,7 +155,7 @@ fn merge_users(messages: &[Message]) -> Vec<Message> {
     .collect()
 }
 
-/// `id` if the server takes it. Otherwise a stand-in that is always the same, so a call and its answer still match.
+/// `id` if the server takes it. Otherwise a placeholder that is always the same, so a call and its answer still match.
 pub(crate) fn call_id(id: &str, is_taken: bool) -> Cow<'_, str> {
     match is_taken {
         true => id.into(),

@@ -113,7 +113,7 @@ impl Generator<'_> {
         quote!(#apart #action #sealed __p.state = __m::Some(#next);)
     }
 
-    /// In a quarantine, binds `ctx` anew so that it can only be read.
+    /// In a quarantine, binds `ctx` again so that it can only be read.
     fn frozen_context(&self, state: StateId) -> Option<TokenStream> {
         let ctx = &self.model.ctx;
         self.is_frozen(state, ROOT)

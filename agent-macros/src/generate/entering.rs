@@ -179,7 +179,7 @@ impl Generator<'_> {
         };
         let otherwise = self.entered(member, &route);
         let variable = member.variable();
-        // Shallow history restores a child and its data, and enters anew what is inside that.
+        // Shallow history restores a child and its data, and enters again what is inside that.
         let shallow = |child: StateId, member: Member| match member {
             Member::Data(state, _) if state == child => self.copy(member),
             _ => self.entered(member, &nowhere),

@@ -225,7 +225,7 @@ impl Generator<'_> {
         };
         let (bound, aliases) = self.bound(&name, need, &doubtful);
         let checks = Self::assertions(need, &doubtful);
-        // schemars heeds a bound only on a generic type.
+        // schemars honours a bound only on a generic type.
         let generics = (!doubtful.is_empty()).then(|| quote!(<const __BOUNDED: bool = true>));
         quote! {
             #derive #schema #helper #bound #[serde(#(#options),*)] #[allow(non_snake_case)]

@@ -1,6 +1,6 @@
 //! Parses the struct, the enum, the trait and a state's data, keeping every member that it can.
 //!
-//! A member that is lost to a slip in its neighbour would be an error wherever it is used.
+//! A member that is lost to a typo in its neighbour would be an error wherever it is used.
 
 use proc_macro2::{Group, TokenStream, TokenTree};
 use quote::quote;
@@ -186,7 +186,7 @@ fn trait_item(tokens: &mut Tokens<'_>, report: &mut Report) -> Option<TraitItem>
         Ok(member) => return Some(member),
         Err(error) => error,
     };
-    // rustc reports a slip in a body, and an editor can complete inside it.
+    // rustc reports a typo in a body, and an editor can complete inside it.
     if let Some((mut method, body)) = hollow::<TraitItemFn>(item) {
         let statement = Stmt::Expr(Expr::Verbatim(body.stream()), None);
         method.default.as_mut()?.stmts.push(statement);

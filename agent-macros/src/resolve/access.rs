@@ -188,7 +188,7 @@ impl Resolver<'_> {
                         reported.push(at);
                         let (place, name) = (each.path.join("."), &chart.states[quarantine].name);
                         self.report.at(each.span, format!(
-                            "`{place}` is outside the quarantine `{name}`, so changing it could carry a stranger's text out\n\
+                            "`{place}` is outside the quarantine `{name}`, so changing it could carry untrusted text out\n\
                              help: keep the value in the data of `{name}`, or pass a closed value to the next state and make the change there"
                         ));
                     }

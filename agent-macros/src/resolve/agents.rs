@@ -180,7 +180,7 @@ impl Resolver<'_> {
                     ),
                 };
                 self.report
-                    .on(root, format!("there is no `{root}` in sight\nhelp: {help}"));
+                    .on(root, format!("there is no `{root}` in scope\nhelp: {help}"));
                 return None;
             }
         };

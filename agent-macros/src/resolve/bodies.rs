@@ -45,7 +45,7 @@ impl Resolver<'_> {
                 statements.pop();
             } else if semicolon.is_none() && self.chosen_state(tail).is_none() {
                 let at = || Span::call_site().located_at(trees[trees.len() - 1].span());
-                // A value here is either a slip or a state that was computed, so it must be `()`.
+                // A value here is either a typo or a state that was computed, so it must be `()`.
                 last = match tail {
                     Expr::Binary(change) if misuse::is_assignment(&change.op) => quote!(#tail;),
                     Expr::Call(_)
@@ -108,7 +108,7 @@ impl Resolver<'_> {
             }
         };
         let written = name.to_string();
-        // No other bare name or struct is worth anything as an action, so take it for a slip.
+        // No other bare name or struct is worth anything as an action, so take it for a typo.
         (self.state_ids.contains_key(&written) || !is_call).then(|| name.clone())
     }
 

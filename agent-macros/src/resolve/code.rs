@@ -33,7 +33,7 @@ impl Resolver<'_> {
         }
     }
 
-    /// Gives the tokens back if they are no expression, even with their dots mended.
+    /// Gives the tokens back if they are no expression, even with their dots repaired.
     pub(super) fn parse_expression(&self, tokens: TokenStream) -> Result<Expr, Vec<TokenTree>> {
         syn::parse2(tokens.clone()).or_else(|_| {
             let trees = Vec::from_iter(tokens);
@@ -82,7 +82,7 @@ impl Resolver<'_> {
                         self.model.ctx = ident.clone();
                     } else if is_reserved(name.trim_start_matches("r#")) && !names.contains(&name) {
                         self.report.on(ident, format!(
-                            "`{name}` is the machine's own, and using it would get round the compiler's checks\nhelp: use `ctx`, the state's data and `raise!`"
+                            "`{name}` is the machine's own, and using it would bypass the compiler's checks\nhelp: use `ctx`, the state's data and `raise!`"
                         ));
                     }
                     names.insert(name.strip_prefix("r#").map(str::to_owned).unwrap_or(name));
@@ -182,7 +182,7 @@ impl Resolver<'_> {
         if let Some(quarantine) = self.quarantine {
             let quarantine = &self.model.chart.states[quarantine].name;
             self.report.hole(Loss::Arms, name, format!(
-                "an event that is raised could carry a stranger's text out of the quarantine `{quarantine}`\nhelp: end the arm with the next state, and pass it closed values"
+                "an event that is raised could carry untrusted text out of the quarantine `{quarantine}`\nhelp: end the arm with the next state, and pass it closed values"
             ));
             return quote!(());
         }

@@ -36,7 +36,7 @@ impl Marks {
             ),
             Some(attr) if untrusted => report.on(
                 attr,
-                "this group is marked `#[untrusted]` too\nhelp: remove this, unless no stranger can write what its tools say",
+                "this group is marked `#[untrusted]` too\nhelp: remove this, unless no attacker can write what its tools say",
             ),
             _ => {}
         }

@@ -43,7 +43,7 @@ struct Resolver<'a> {
     report: &'a mut Report,
     state_ids: HashMap<String, StateId>,
     event_ids: HashMap<String, EventId>,
-    /// The events that a name was taken to be a slip for.
+    /// The events that a name was taken to be a typo for.
     guessed: Vec<EventId>,
     /// The quarantine that the code in hand is in.
     quarantine: Option<StateId>,
@@ -206,7 +206,7 @@ impl Resolver<'_> {
                     WaitCode::Actor { span, .. } => report.at(*span, finding.message),
                     _ => report.on(&model.context.ident, finding.message),
                 },
-                // The clash shows that the name was not a slip for this event after all.
+                // The clash shows that the name was not a typo for this event after all.
                 Place::Arm(arm) if matches!(model.chart.arms[arm].trigger, Trigger::Event(event) if self.guessed.contains(&event)) =>
                     {}
                 Place::Arm(arm) => report.on(&model.arms[arm].place, finding.message),

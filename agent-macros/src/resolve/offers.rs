@@ -216,7 +216,7 @@ impl Resolver<'_> {
         let declared = &model.tools[tool];
         let place = &model.arms[offer].place;
         let named = |tree: &TokenTree| matches!(tree, TokenTree::Ident(it) if *it == declared.name);
-        // After a slip in its name, this may not be the tool that was meant.
+        // After a typo in its name, this may not be the tool that was meant.
         let Some(token) = place.clone().into_iter().find(named) else {
             return Vec::new();
         };
@@ -246,7 +246,7 @@ impl Resolver<'_> {
             self.report.on(
                 &token,
                 format!(
-                    "`{tool}` takes `#[state] {name}`, and `{state}` has no `{name}` in sight\n\
+                    "`{tool}` takes `#[state] {name}`, and `{state}` has no `{name}` in scope\n\
                  help: offer it only in a state that has `{name}: {}`, or inside one",
                     super::text::expression(ty)
                         .replace(" < ", "<")

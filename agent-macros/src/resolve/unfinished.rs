@@ -1,7 +1,7 @@
 //! Code that does not parse, which in an editor is mostly code that is still being typed.
 //!
 //! An editor completes by expanding the machine twice, as it is and with a name at the cursor,
-//! and needs the two outputs to agree up to there. So such code is mended into what it is about to
+//! and needs the two outputs to agree up to there. So such code is repaired into what it is about to
 //! be, or else emitted bare, where finished code would stand, for rustc to report.
 
 use proc_macro2::{Group, Ident, Punct, Spacing, TokenStream, TokenTree};

@@ -24,7 +24,7 @@ const OUTER_ATTRIBUTES: [&str; 7] = [
 pub(crate) enum Parameter {
     /// The model, with the docs and serde attributes that go on its field.
     Argument(Vec<Attribute>, Ident, Type),
-    /// Whoever makes the tool, or in a machine the data in sight.
+    /// Whoever makes the tool, or in a machine the data in scope.
     State(Ident, Type),
     Invocation {
         borrowed: bool,

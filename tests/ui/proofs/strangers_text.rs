@@ -1,4 +1,4 @@
-//! Each way for a stranger's text to reach something that acts.
+//! Each way for untrusted text to reach something that acts.
 
 use agent_core::tool::ToolSet;
 use agent_core::{Conversation, machine};

@@ -57,7 +57,7 @@ pub(crate) struct News {
     pub progress: Vec<(StateId, WorkId, Progress)>,
     /// The turns whose streamed text is now in a conversation.
     pub kept: Vec<WorkId>,
-    /// Turns that must not begin unbidden, since their model has failed with no arm for that.
+    /// Turns that must not begin until the host resumes, since their model has failed with no arm for that.
     pub failures: Vec<(WorkId, Failure)>,
 }
 
@@ -126,7 +126,7 @@ enum Next<M: Definition> {
     Send(M::Event),
 }
 
-/// An agent with all that it can reach, while it is out of the agenda.
+/// An agent, taken out of the agenda, with mutable access to the machine.
 struct AgentContext<'a, M: Definition> {
     agent: &'a mut Agent,
     parts: &'a mut Parts<M>,
@@ -205,7 +205,7 @@ impl<M: Definition> Parts<M> {
 }
 
 impl<M: Definition, T: Trace> Stepper<'_, M, T> {
-    /// Lets each model do what it can, now that the machine is at rest.
+    /// Lets each model do what it can, now that the machine has settled.
     pub(super) fn advance_agents<S: Selection>(&mut self) -> Result<(), Unsettled> {
         'moved: for _ in 0..=SETTLE_LIMIT {
             for state in self.parts.create_agents() {

@@ -18,7 +18,7 @@ use crate::schema::{self, ToolDefinition};
 use crate::tool_loop::history;
 use crate::{Conversation, Failure, Tool};
 
-/// A machine, as the model of the state `at` has to do with it.
+/// A read-only view of the machine, for the model of the state `at`.
 pub(super) struct ModelView<'a, M: Definition> {
     context: &'a M,
     state: &'a M::State,

@@ -14,17 +14,17 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use crate::run::clock;
 
 pub(in crate::run) struct Fence {
-    /// How long work stands still, for the lease to be taken again, before it is dropped.
+    /// How long work pauses, for the lease to be taken again, before it is dropped.
     grace: Duration,
-    /// By both clocks, since one stands still while the computer sleeps and the other can be set.
+    /// By both clocks, since one pauses while the computer sleeps and the other can be set.
     open_until: Option<(SystemTime, Instant)>,
-    /// When to drop the work that stands still.
+    /// When to drop the work that pauses.
     drop_at: Option<Instant>,
     alarm: Option<Pin<Box<Sleep>>>,
     wake_flag: Arc<WakeFlag>,
 }
 
-/// What may be done with the tasks now.
+/// Whether the lease allows the tasks to be polled.
 pub(super) enum FenceState {
     /// They may be polled, with this waker.
     Open(Waker),
@@ -63,7 +63,7 @@ impl Fence {
         self.open_until = left.map(|left| (clock::now() + left, Instant::now() + left));
     }
 
-    /// Forgets for how long work has stood still, since it is meant to.
+    /// Forgets for how long work has been paused, since it is meant to.
     pub(super) fn rest(&mut self) {
         (self.drop_at, self.alarm) = (None, None);
     }

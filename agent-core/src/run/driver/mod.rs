@@ -43,7 +43,7 @@ use crate::invocation::Halt;
 use crate::machine::Machine;
 use crate::tool_loop::Transcript;
 
-/// tokio's clock stands still while the computer sleeps, so a long wait looks at the time anew.
+/// tokio's clock pauses while the computer sleeps, so a long wait looks at the time again.
 const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 
 /// A service keeps a run in memory whose timer is this near, so that it does not wait for a poll.
@@ -54,7 +54,7 @@ pub(super) struct Driver<M: Runnable> {
     pub shell: Shell<M>,
 }
 
-/// All of a driver but its engine, which handles may be reading while the run rests.
+/// All of a driver but its engine, which handles may be reading after the run has returned.
 pub(super) struct Shell<M: Runnable> {
     pub mailbox: Arc<Mailbox<M>>,
     pub tasks: Tasks<M>,
@@ -245,7 +245,7 @@ impl<M: Runnable> Driver<M> {
             }
             self.announce_idle();
             let has_closed = self.try_close(until);
-            // A run that stays on has no outcome to put it in, and may wait for days.
+            // A run that keeps waiting has no outcome to put it in, and may wait for days.
             if !has_closed && !matches!(until, Until::Idle) && !self.engine.machine().is_finished()
             {
                 self.shell.transcript = None;

@@ -72,7 +72,7 @@ impl<M: Runnable> Driver<M> {
         engine.set_has_woken_task(has_woken_task);
     }
 
-    /// Gives up what a run that is not at work here has no need of, and says whether that calls for
+    /// Frees what a run does not need while this process is not working on it, and says whether that calls for
     /// another round.
     pub(super) fn release_resources(&mut self) -> bool {
         let (is_held, is_ready) = (self.engine.held_until().is_some(), self.engine.is_ready());

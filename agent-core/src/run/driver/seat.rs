@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use crate::run::engine::Pace;
 use crate::run::meters;
 
-/// While no place is free, a run that has worked this long makes way at its next pause.
+/// While no place is free, a run that has worked this long yields at its next pause.
 const TURN: Duration = Duration::from_secs(10);
 
 /// The right to work on one run.

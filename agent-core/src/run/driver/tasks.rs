@@ -90,7 +90,7 @@ pub struct Tasks<M: Runnable> {
     pub(in crate::run) decider: Option<Box<Decider<M>>>,
     pub(in crate::run) scope: Scope,
     pub(in crate::run) traces_content: bool,
-    /// While the run is not being driven, its tasks stand still.
+    /// While the run is not being driven, its tasks pause.
     pub(super) are_polled: bool,
     /// For a run that another process could take.
     pub(in crate::run) fence: Option<Box<Fence>>,
@@ -402,7 +402,7 @@ impl<M: Runnable> Tasks<M> {
         machine: &Machine<M>,
     ) -> BoxFuture<'static, ()> {
         let asked = self.decider.as_mut().and_then(|decider| {
-            // A decision that starts again, with no step between, needs its question anew.
+            // A decision that starts again, with no step between, needs its question again.
             if decider.question.is_none() {
                 decider.prepare(machine, crate::run::clock::now());
             }

@@ -12,7 +12,7 @@ use crate::run::mailbox::{Replier, Watcher, WatcherInput};
 pub(super) struct Waiting<M: Definition> {
     /// For verdicts, most of which come in this order.
     tickets: VecDeque<(Ticket, Replier<M>)>,
-    /// Those of the tickets that are for patient events, each with the step that it was sent after.
+    /// Those of the tickets that are for `send_when_accepted` events, each with the step that it was sent after.
     tries: Vec<(Ticket, u64)>,
     /// For the machine to accept their events, at any step but the one where it was last tried.
     pub until_accepted: Vec<(M::Event, Replier<M>, Option<u64>)>,
@@ -44,7 +44,7 @@ impl<M: Definition> Waiting<M> {
         self.tickets.push_back((ticket, replier));
     }
 
-    /// Notes that a patient event is being tried. Another process may have taken a step meanwhile.
+    /// Notes that a `send_when_accepted` event is being tried. Another process may have taken a step meanwhile.
     pub fn try_after(&mut self, ticket: Ticket, step: u64) {
         self.tries.push((ticket, step));
     }
@@ -76,7 +76,7 @@ impl<M: Definition> Waiting<M> {
         self.tickets.retain(|(_, replier)| !replier.is_closed());
     }
 
-    /// Turns the host's callers away. Tasks go on waiting, for the run to be resumed.
+    /// Refuses the host's callers. Tasks go on waiting, for the run to be resumed.
     pub fn reject_callers(&mut self) {
         (self.until_accepted, self.watchers, self.for_idle) = Default::default();
     }

@@ -11,7 +11,7 @@ use crate::run::clock;
 use crate::run::journal::Head;
 use crate::run::store::{Commit, Lease};
 
-/// How long a process may be silent before another takes its runs over, unless the host sets that.
+/// How long a process may fail to renew a lease before another takes its runs over, unless the host sets that.
 pub const DEFAULT_LEASE: Duration = Duration::from_secs(15);
 
 /// Who drives a stored run. No two drivers of one run may have the same `id` at once.
@@ -28,13 +28,13 @@ pub struct Owner {
 pub enum Pace {
     /// All of it.
     Full,
-    /// Only beside work that is under way. At its first pause the run makes way for others.
+    /// Only beside work that is under way. At its first pause the run yields to other runs.
     Yield,
-    /// None. The run is let go once the work that is under way has ended.
+    /// None. The lease is released once the work that is under way has ended.
     Drain,
 }
 
-/// This driver's standing with a run.
+/// The state of this driver's lease on a run.
 pub(super) struct LeaseState {
     pub owner: Owner,
     pub pace: Pace,
@@ -74,7 +74,7 @@ impl LeaseState {
         head.is_some_and(|head| head.lease.owner().is_some_and(|it| it != self.owner.id))
     }
 
-    /// When work must stand still, which is well before anyone else may take it.
+    /// When work must pause, which is well before anyone else may take it.
     pub fn ends_at(&self) -> Option<SystemTime> {
         Some(self.since? + self.owner.lease_time / 5 * 4)
     }

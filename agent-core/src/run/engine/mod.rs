@@ -69,7 +69,7 @@ pub struct Engine<M: Definition> {
     has_begun: bool,
     has_new_requests: bool,
     has_first_release_rules: bool,
-    /// Whether work that starts now is a slow timer's, and so counts the call limit anew.
+    /// Whether work that starts now is a slow timer's, and so resets the call limit.
     begins_a_period: bool,
     /// Timers of no duration that have fired with no other step between them.
     instant_timers: u32,
@@ -191,7 +191,7 @@ impl<M: Definition> Engine<M> {
             .map(|run_failure| &run_failure.error)
     }
 
-    /// When to try again what the run has failed with, if time may mend it.
+    /// When to retry after the run's failure, if the failure is transient.
     pub fn retry_at(&self) -> Option<SystemTime> {
         self.run_failure.as_ref()?.retry_at
     }
@@ -242,7 +242,7 @@ impl<M: Definition> Engine<M> {
         is_able && self.is_ready() && self.may_write() && self.is_paced_to_start()
     }
 
-    /// Ends any decision, and asks anew whether it is a model's turn.
+    /// Ends any decision, and asks again whether it is a model's turn.
     pub fn forget_decision(&mut self) {
         self.is_models_turn = None;
         let decisions = self.tasks.iter_mut().filter(|task| task.visit == DECISION);
@@ -290,7 +290,7 @@ impl<M: Definition> Engine<M> {
         action
     }
 
-    /// Brings the tasks in line with the run as it is committed, and lets go of all that was held.
+    /// Brings the tasks in line with the run as it is committed, and releases all that was held.
     fn release(&mut self, now: SystemTime, ask: IsModelsTurn<'_, M>) {
         if !self.has_begun {
             self.begin(now);
@@ -493,7 +493,7 @@ impl<M: Definition> Engine<M> {
         debug_assert!(noted.is_ok(), "{noted:?}");
     }
 
-    /// Sets the whole run back, until `retry_at` or the host's next input.
+    /// Fails the whole run, until `retry_at` or the host's next input.
     fn fail(&mut self, error: Error, retry_at: Option<SystemTime>) {
         self.actions.push_back(Action::Failed(error.clone()));
         self.run_failure = Some(Box::new(RunFailure {

@@ -74,9 +74,9 @@ pub enum Command<E> {
     SendAsClient(E, Box<Limits>),
     /// The answer to the request with this key, and who gave it.
     Answer(String, Box<Answer>, Option<Box<str>>),
-    /// Runs stopped work again and counts the call limit anew, with a new budget if there is one.
+    /// Runs stopped work again and resets the call limit, with a new budget if there is one.
     Resume(Option<Box<Budget>>),
-    /// Ends the run where it stands.
+    /// Ends the run in its current state.
     Cancel,
 }
 
@@ -184,7 +184,7 @@ impl<M: Definition> Signal<Payload<M>> {
     }
 }
 
-/// An error as much of it as a run keeps.
+/// Serialises the part of an error that a run stores.
 mod as_stop {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 

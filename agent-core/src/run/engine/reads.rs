@@ -333,7 +333,7 @@ impl<M: Definition> Engine<M> {
         Ok(())
     }
 
-    /// Gives up all that is not committed, and has the run read again and its inputs taken anew.
+    /// Gives up all that is not committed, and has the run read again and its inputs taken again.
     fn roll_back(&mut self) {
         self.requeue();
         if let Some(storage) = &mut self.storage {

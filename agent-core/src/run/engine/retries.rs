@@ -1,4 +1,4 @@
-//! Trying a stored run's work again, after a failure that time may mend.
+//! Trying a stored run's work again, after a transient failure.
 
 use std::time::{Duration, SystemTime};
 

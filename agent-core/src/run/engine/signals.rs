@@ -213,7 +213,7 @@ impl<M: Definition> Engine<M> {
         self.tasks[at].is_suspended = true;
         // An earlier task of this visit may have asked for what this one does not.
         self.withdraw(visit, |asker| !keys.iter().any(|key| key == asker));
-        // A child machine's requests are its parent's, so its own journal cannot say when to go on.
+        // A child machine's requests are its parent's, so its own journal cannot say when to continue.
         if is_news && !keys.is_empty() {
             self.note(Entry::Suspended { visit });
         }
@@ -240,7 +240,7 @@ impl<M: Definition> Engine<M> {
             if is_unbegun && work.is_some_and(|it| it.began) {
                 self.note(Entry::Unbegun { visit });
             }
-            // A model's call starts anew, so that its guard is tried again after the wait.
+            // A model's call starts again, so that its guard is tried again after the wait.
             self.tasks[at].has_ended =
                 is_unbegun && self.machine.call_marks(WorkId(visit)).is_some();
         } else {

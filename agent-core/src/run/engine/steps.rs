@@ -243,7 +243,7 @@ impl<M: Definition> Engine<M> {
     }
 }
 
-/// The event that set off the first arm among `moves`, if one did.
+/// The event that triggered the first arm among `moves`, if one did.
 pub(in crate::run) fn sent_event<M: Definition>(moves: &[Move]) -> Option<&'static str> {
     let first = moves.iter().find_map(|each| match *each {
         Move::Take(arm) => Some(M::chart().arms[arm].trigger),

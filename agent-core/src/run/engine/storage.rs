@@ -77,7 +77,9 @@ pub(super) enum Phase {
 }
 
 pub(super) fn given_up() -> StoreError {
-    StoreError::backend("the call was given up, and its input may count")
+    StoreError::backend(
+        "the call was cancelled during a commit, and its input may have been stored",
+    )
 }
 
 impl Storage {
@@ -340,7 +342,7 @@ impl<M: Definition> Engine<M> {
             .filter(|error| !matches!(error, Error::Store(_)))
     }
 
-    /// From when the run needs a process. It keeps its place in the queue until it is let go after a turn.
+    /// From when the run needs a process. It keeps its place in the queue until it is released after a turn.
     fn due(&self, status: Status, holds: bool, now: SystemTime) -> Option<SystemTime> {
         let head = self.storage.as_ref().and_then(|it| it.writer.head);
         let has_had_a_turn = !holds && self.lease_state().is_some_and(|it| it.has_worked);

@@ -12,7 +12,7 @@ use crate::run::clock;
 /// It is short text, fit for the id of a server-sent event, and means the same in every process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Cursor {
-    /// Tells the run from a deleted one with the same id.
+    /// Distinguishes the run from a deleted one with the same id.
     created: i64,
     position: u64,
 }

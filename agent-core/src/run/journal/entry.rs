@@ -43,7 +43,7 @@ pub(in crate::run) enum Entry {
     Unbegun {
         visit: u64,
     },
-    /// The clock was found to have been set back, and timers were counted anew. A fork takes its own
+    /// The clock was found to have been set back, and timers were restarted. A fork takes its own
     /// identity in this way too.
     Rewound {
         at: i64,
@@ -90,7 +90,7 @@ pub(in crate::run) enum Entry {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         budget: Option<Box<Budget>>,
     },
-    /// Work that has stopped for a failure that time may mend runs again at this time.
+    /// Work that has stopped for a transient failure runs again at this time.
     Backoff {
         until: i64,
     },

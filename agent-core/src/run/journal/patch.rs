@@ -55,7 +55,7 @@ impl Patch {
 
     /// Applies `patches` in order. `None` if one reaches outside the text that it is for.
     ///
-    /// They are first folded into one, so the work is in step with their size and not with their
+    /// They are first folded into one, so the work is linear in their size and not in their
     /// number times the size of the text.
     pub fn apply(patches: &[Patch], text: &str) -> Option<String> {
         let spans = compose(&[Span::Text(text)], fold(patches, text.len())?)?;

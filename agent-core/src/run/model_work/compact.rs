@@ -135,7 +135,7 @@ fn size(message: &Message) -> usize {
     arguments.fold(message.text().len(), usize::max)
 }
 
-/// A message as one line, so that no text in it can pass for another message.
+/// A message as one line, so that no text in it can be mistaken for another message.
 fn line(message: &Message, longest: usize) -> String {
     let cut = |text: &str| history::cut(text.to_owned(), longest);
     let mut line = json!({ "role": message.role(), "text": cut(message.text()) });

@@ -44,7 +44,7 @@ impl Menu {
                 menu.offered.extend_from_slice(&menu.all[first..]);
             }
         }
-        // A group's tool must not pass for one of the machine's own, even of another conversation.
+        // A group's tool must not be mistaken for one of the machine's own, even of another conversation.
         let declared = M::tool_definitions()
             .iter()
             .chain(<M::Event as crate::Event>::tool_table());

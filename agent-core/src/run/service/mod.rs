@@ -125,7 +125,7 @@ impl<M: Runnable + Persist> Service<M> {
         self
     }
 
-    /// Sets how long this process may be silent before another takes its runs over, in place of
+    /// Sets how long this process may fail to renew a lease before another takes its runs over, in place of
     /// [`DEFAULT_LEASE`](super::DEFAULT_LEASE). It is kept between 100 ms and a day.
     #[must_use]
     pub fn lease(mut self, time: Duration) -> Self {

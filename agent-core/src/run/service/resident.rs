@@ -1,4 +1,4 @@
-//! The runs that a service has in memory: loading each once, driving it, and letting it go.
+//! The runs that a service has in memory: loading each once, driving it, and unloading it.
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};

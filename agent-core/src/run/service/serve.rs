@@ -1,4 +1,4 @@
-//! Taking on the runs that need a process, and handing them over again.
+//! Claiming the runs that need a process, and handing them over again.
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -22,7 +22,7 @@ const POLL: Duration = Duration::from_secs(1);
 const SHORTEST_POLL: Duration = Duration::from_millis(2);
 const MOST_IN_A_CLAIM: usize = 256;
 const LOADS_AT_ONCE: usize = 32;
-/// When a run that could not be loaded is tried again, since a deploy may have mended that.
+/// When a run that could not be loaded is tried again, since a deploy may have fixed that.
 const RELOAD: Duration = Duration::from_secs(60);
 const COUNT_EVERY: Duration = Duration::from_secs(10);
 const MOST_COUNTED: usize = 10_000;
@@ -37,7 +37,7 @@ impl Drop for Serving<'_> {
 }
 
 impl<M: Runnable + Persist> Service<M> {
-    /// For ever takes on the runs that need a process, those that have waited longest first: runs
+    /// Keeps claiming the runs that need a process, those that have waited longest first: runs
     /// whose owner has gone, whose timer is due, or whose failed work is to be tried again.
     ///
     /// It fails only if the store cannot be listed at the start. Later errors go to `tracing`.
@@ -65,7 +65,7 @@ impl<M: Runnable + Persist> Service<M> {
         pending().await
     }
 
-    /// Takes on as many runs as there is room for, and says how soon to look again.
+    /// Claims as many runs as there is room for, and says how soon to look again.
     async fn claim_due_runs(&self, permit: Permit) -> Result<Duration, Error> {
         let (chart, setup) = (M::chart(), &self.setup);
         let claim = Claim {

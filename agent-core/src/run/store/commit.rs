@@ -93,7 +93,7 @@ pub enum Part {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stored {
-    /// As it stands.
+    /// Its current summary.
     pub summary: Summary,
     /// The checkpoint, if there is one and it was asked for.
     pub checkpoint: Option<String>,
@@ -124,7 +124,7 @@ impl Letter {
     }
 }
 
-/// Which runs a process can take on.
+/// Which runs a process can claim.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Claim {

@@ -84,7 +84,7 @@ impl Error for StoreError {
     }
 }
 
-/// In words, since this is what `main` prints when it returns one.
+/// The same as `Display`, since this is what `main` prints when it returns one.
 impl fmt::Debug for StoreError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

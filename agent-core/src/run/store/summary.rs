@@ -27,7 +27,7 @@ pub struct Summary {
     pub states: Vec<String>,
     /// When its next timer is due.
     pub deadline: Option<SystemTime>,
-    /// When it was started. This tells it from an earlier, deleted run with the same id.
+    /// When it was started. This distinguishes it from an earlier, deleted run with the same id.
     pub created: SystemTime,
     /// When its journal last grew.
     pub updated: SystemTime,
@@ -87,7 +87,7 @@ impl Summary {
     }
 }
 
-/// Where a run stands. It differs after anything that another process must act on.
+/// A run's position and ownership, to detect changes by. It differs after anything that another process must act on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Mark {
