@@ -53,7 +53,7 @@ pub enum Progress {
         /// The new piece of JSON.
         text: String,
     },
-    /// What was streamed of the last turn is void: the reply was rejected, or its work was dropped. In
+    /// Discard what was streamed of the last turn: the reply was rejected, or its work was dropped. In
     /// a run it comes under the same key as the pieces.
     Void,
     /// The older part of a state's conversation was summarised, and its model is asked again.

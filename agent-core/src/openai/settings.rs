@@ -81,7 +81,7 @@ impl OpenAi {
     /// As [`from_env`](Self::from_env), but `offline` if neither a base URL nor a key is set.
     ///
     /// The first time that it gives `offline` it says so on standard error, so that a missing
-    /// variable never passes a substitute's answers off as a real model's.
+    /// variable does not go unnoticed.
     pub fn from_env_or(offline: impl Model + 'static) -> Result<SharedModel, ModelError> {
         let real = Self::from_variables(variable)?;
         Ok(or_offline(real, offline, "OPENAI"))
@@ -110,8 +110,8 @@ impl OpenAi {
         self.changed()
     }
 
-    /// Whether the server keeps to `allowed_tools`, and so can be sent a request's
-    /// [`all_tools`](crate::model::Request::all_tools). By default only OpenAI and Azure are taken to.
+    /// Whether the server supports `allowed_tools`, and so can be sent a request's
+    /// [`all_tools`](crate::model::Request::all_tools). By default only OpenAI and Azure are assumed to.
     #[must_use]
     pub fn allowed_tools(mut self, is_supported: bool) -> Self {
         self.options.allowed_tools = Some(is_supported);

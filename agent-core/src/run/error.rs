@@ -173,7 +173,7 @@ pub enum Error {
 /// Why an actor or a decision cannot go on, as it is kept with its run.
 ///
 /// The run's other work, its timers and its events are not affected. The stopped work runs again,
-/// over its finished sub-steps, when the run is resumed or after its next event, answer or timer.
+/// replaying its finished sub-steps, when the run is resumed or after its next event, answer or timer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

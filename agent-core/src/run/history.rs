@@ -32,7 +32,7 @@ pub struct History<M> {
     machine: PhantomData<fn() -> M>,
 }
 
-/// An answer of the host's, as a [`History`] has it.
+/// The host's answer to a request, as a [`History`] records it.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Answered<'a> {
@@ -151,7 +151,7 @@ impl<M: Persist> History<M> {
         last.map_or(self.origin.ledger.steps, |step| step.number)
     }
 
-    /// A replay that stands at the start of the run, or at its last migration. It gives each input
+    /// A replay from the start of the run, or at its last migration. It gives each input
     /// to the machine as it is declared now.
     pub fn replay(&self) -> Result<Replay<'_, M>, Error> {
         Ok(Replay {

@@ -205,13 +205,13 @@ impl Tool {
         self
     }
 
-    /// Says that calls may run side by side with the neighbouring calls of such tools.
+    /// Says that calls may run concurrently with adjacent calls of such tools.
     pub fn parallel(mut self) -> Self {
         self.parallel = true;
         self
     }
 
-    /// Says that the same call with the same result is no sign of a stuck loop.
+    /// Marks a tool that is meant to be polled: repeating it with the same result does not stop the loop as stuck.
     pub fn polled(mut self) -> Self {
         self.polled = true;
         self

@@ -264,7 +264,7 @@ impl From<Overspent> for Error {
 pub struct Transition {
     /// The step's number. The start is 0.
     pub step: u64,
-    /// The input's stamp.
+    /// When the input arrived.
     pub at: SystemTime,
     /// Where the input came from.
     pub source: Source,

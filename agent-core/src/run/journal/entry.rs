@@ -155,7 +155,7 @@ pub(in crate::run) struct Base<'a> {
 pub struct StoredStep {
     /// Counts from 1.
     pub number: u64,
-    /// The input's stamp. A timer's is its deadline.
+    /// When the input arrived. For a timer, its deadline.
     #[serde(with = "stamp")]
     pub at: SystemTime,
     /// Where the input came from.
