@@ -382,3 +382,28 @@ impl<E> fmt::Debug for SendError<E> {
         fmt::Display::fmt(self, f)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+    use std::io;
+
+    use super::*;
+
+    #[test]
+    fn the_source_of_a_store_failure_is_the_backends_own_error() {
+        let error = Error::from(StoreError::backend(io::Error::from(
+            io::ErrorKind::TimedOut,
+        )));
+        let source = error.source().and_then(|it| it.downcast_ref::<io::Error>());
+        assert_eq!(source.map(io::Error::kind), Some(io::ErrorKind::TimedOut));
+    }
+
+    #[test]
+    fn a_boxed_model_failure_keeps_its_code_and_says_its_message_once() {
+        let (state, error) = ("Open".into(), Failure::new("rate_limit", "slow down"));
+        let boxed: Box<dyn std::error::Error> = Box::new(Error::Model { state, error });
+        let expected = Failure::new("rate_limit", "the model of Open failed: slow down");
+        assert_eq!(Failure::from(boxed), expected);
+    }
+}
