@@ -4,8 +4,6 @@
 mod abilities;
 mod folder;
 mod killed;
-#[path = "../support/server.rs"]
-mod server;
 
 #[allow(dead_code, reason = "its `main` is not called")]
 #[path = "../../examples/coder/main.rs"]
@@ -16,6 +14,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
+use agent_tests::server;
 use tempfile::TempDir;
 
 /// Passes once the greeting is right.

@@ -1,8 +1,6 @@
 //! Durable runs: stores, resuming, racing writers, history, migration and the service.
 
 mod deploys;
-#[path = "../support/errand.rs"]
-mod errand;
 mod example;
 mod first_release;
 mod format;
@@ -15,8 +13,9 @@ mod rolling;
 mod scale;
 mod service;
 mod setbacks;
-mod spy;
 mod sqlite;
 mod stores;
 mod time;
 mod writers;
+
+use agent_tests::{errand, spy};

@@ -16,11 +16,11 @@ mod limits;
 mod nested;
 mod no_answer;
 mod replay;
-#[path = "../support/server.rs"]
-mod server;
 mod spans;
 mod streams;
 mod tool_loop;
 mod tool_macro;
 mod typed;
 mod worker;
+
+use agent_tests::server;

@@ -5,14 +5,10 @@ mod changes;
 mod chat;
 mod desk;
 mod pages;
-#[path = "../agents/puppet.rs"]
-#[allow(dead_code)]
-mod puppet;
 mod reader;
-#[path = "../agents/shop.rs"]
-#[allow(dead_code)]
-mod shop;
 mod spans;
 mod steps;
 mod stories;
 mod talks;
+
+use agent_tests::{puppet, shop};

@@ -29,7 +29,7 @@ fn the_readme_shows_the_example() {
 fn the_readme_shows_the_real_compile_error() {
     assert_eq!(
         block("README.md", "text"),
-        read("tests/ui/fail/readme.stderr").replace("tests/ui/fail/readme.rs", "src/main.rs")
+        read("tests/ui/fail/readme.stderr").replace("fail/readme.rs", "src/main.rs")
     );
 }
 
@@ -63,7 +63,7 @@ fn the_tutorials_steps_run_on_the_machine_that_it_shows() {
 fn every_page_is_listed_and_compiled_and_its_links_lead_somewhere() {
     let (readme, doctests) = (
         read("README.md"),
-        read("src/lib.rs") + &read("agent-temporal/src/lib.rs"),
+        read("tests/support/manual.rs") + &read("agent-temporal/src/lib.rs"),
     );
     let mut pages = vec!["README.md".to_owned(), "ARCHITECTURE.md".to_owned()];
     for entry in fs::read_dir("docs").unwrap() {

@@ -3,8 +3,6 @@
 #[cfg(unix)]
 mod child;
 mod client;
-#[path = "../support/server.rs"]
-mod http;
 mod line;
 mod malformed;
 mod peers;
@@ -12,6 +10,7 @@ mod server;
 
 use agent_core::tool::ToolSet;
 use agent_core::{Failure, Invocation};
+use agent_tests::server as http;
 use serde_json::Value;
 
 fn names(tools: &ToolSet) -> Vec<String> {

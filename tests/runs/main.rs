@@ -4,12 +4,10 @@ mod actors;
 mod approvals;
 mod children;
 mod decisions;
-#[path = "../support/errand.rs"]
-mod errand;
 mod examples;
 mod handles;
 mod observers;
-#[path = "../support/server.rs"]
-mod server;
 mod spans;
 mod timers;
+
+use agent_tests::{errand, server};

@@ -13,7 +13,7 @@ pub fn write() -> Result<(), Box<dyn Error>> {
     let folder = PathBuf::from(folder.unwrap_or_else(|| "tests/statecharts/charts".into()));
     println!("cargo::rerun-if-env-changed=CHARTS_DIR");
     println!("cargo::rerun-if-changed={}", folder.display());
-    // A bad folder fails the test that needs it, and not the examples.
+    // A bad folder fails the test that needs it, and no other.
     let source = tests(&folder).unwrap_or_else(|error| {
         let message = format!("{}: {error}", folder.display());
         format!("#[test] fn the_charts_can_be_read() {{ panic!(\"{{}}\", {message:?}) }}")

@@ -1,4 +1,4 @@
-//! The root package's build script: writes the source of the tests that are made from other files.
+//! Writes the source of the tests that are made from other files.
 
 #[path = "../statecharts/source.rs"]
 mod charts;

@@ -1,7 +1,5 @@
 //! A machine whose one actor is whatever a test needs it to be.
 
-#![allow(dead_code, reason = "each test binary uses a part")]
-
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 

@@ -1,9 +1,6 @@
 //! A model server on loopback that sends exactly the bytes that a test gives it.
 //!
-//! Include it with `#[path = "../support/server.rs"] mod server;`. It uses real sockets, so a test
-//! that talks to it must not pause tokio's clock.
-
-#![allow(dead_code, reason = "each test binary uses a part of it")]
+//! It uses real sockets, so a test that talks to it must not pause tokio's clock.
 
 use std::sync::{Arc, Mutex};
 

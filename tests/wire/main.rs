@@ -13,14 +13,13 @@ mod refusals;
 mod requests;
 mod schemas;
 mod secrets;
-#[path = "../support/server.rs"]
-mod server;
 mod surroundings;
 
 use std::sync::Mutex;
 
 use agent_core::model::{Delta, Message, Model, ModelError, Request, Turn};
 use agent_core::schema::ToolDefinition;
+use agent_tests::server;
 
 #[derive(schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -1,20 +1,6 @@
-//! Writes users' text into XML, Markdown and Mermaid so that it stays text, on one line.
+//! Writes users' text into Markdown and Mermaid so that it stays text, on one line.
 
-use std::fmt::{self, Write};
-
-use super::labels::one_line;
-
-/// Text in an XML or HTML element or attribute.
-pub(super) struct Xml<'a>(pub &'a str);
-
-impl fmt::Display for Xml<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        one_line(self.0).chars().try_for_each(|it| match it {
-            '&' | '<' | '>' | '"' | '\'' => write!(out, "&#{};", u32::from(it)),
-            _ => out.write_char(it),
-        })
-    }
-}
+use super::words::one_line;
 
 /// Text in a Mermaid label. Too much has a meaning there to list it, so this lists what has none.
 pub(super) fn mermaid(text: &str) -> String {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::labels::{condition, details, title};
 use super::markup::mermaid;
+use super::words::{condition, details, title};
 use crate::check::Exposure;
 use crate::{Chart, Kind, ROOT, StateId};
 

@@ -1,12 +1,11 @@
 //! A chart as SVG, Mermaid and Markdown.
 
-mod labels;
-mod level;
 mod markup;
 mod mermaid;
 mod page;
 mod review;
-mod scene;
+#[cfg(feature = "svg")]
 mod svg;
+mod words;
 
 pub use page::rustdoc;

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::labels::{is_host, trigger};
 use super::markup::{code, linked_type, prose};
+use super::words::{is_host, trigger};
 use crate::{Chart, EventId, Field, Kind, ROOT, StateId, ToolId, Trigger, WaitKind};
 
 /// The Markdown that `machine!` adds to the docs of a context struct: the diagram as inline SVG,
@@ -14,23 +14,30 @@ pub fn rustdoc(chart: &Chart) -> String {
         heading: "#",
         ty: linked_type,
     };
-    let svg = chart.to_svg();
     // Rustdoc leaves a link as it is written if the type has no page, as under `--no-deps`.
     let unlinked =
         r#"<style>a[href^="type@"]{color:inherit!important;pointer-events:none}</style>"#;
-    let diagram = format!("<div style=\"overflow-x:auto\">{unlinked}\n{svg}\n</div>");
-    let key = "In the diagram, blue events are those that a model may send and orange ones are the host's alone. \
-               A dashed line is a timer, a dashed box a parallel region, and a double border a terminal state. \
-               Red marks where untrusted text can be.";
     // The first paragraph is the item's summary, which a heading would spoil.
     let intro = match &chart.states[ROOT].doc[..] {
         "" => "The context of a state machine.",
         _ => "",
     };
-    format!(
-        "\n\n{intro}\n\n# Diagram\n\n{diagram}\n\n{key}\n\n{}",
-        page.body(&[], &[])
-    )
+    let (diagram, body) = (diagram(chart), page.body(&[], &[]));
+    format!("\n\n{intro}\n\n# Diagram\n\n{diagram}\n\n{unlinked}\n\n{body}")
+}
+
+#[cfg(feature = "svg")]
+fn diagram(chart: &Chart) -> String {
+    let key = "In the diagram, blue events are those that a model may send and orange ones are the host's alone. \
+               A dashed line is a timer, a dashed box a parallel region, and a double border a terminal state. \
+               Red marks where untrusted text can be.";
+    let svg = chart.to_svg();
+    format!("<div style=\"overflow-x:auto\">\n{svg}\n</div>\n\n{key}")
+}
+
+#[cfg(not(feature = "svg"))]
+fn diagram(_: &Chart) -> String {
+    "Turn on the feature `svg` of `agent-core` to see the machine drawn here.".to_owned()
 }
 
 impl Chart {

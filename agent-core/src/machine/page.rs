@@ -7,7 +7,7 @@ impl<M: Definition> Machine<M> {
     /// with the exact schema that a model is sent, and what the compiler proved.
     ///
     /// The text depends on the declaration alone, so a test can compare it with a committed file.
-    /// For the diagram by itself, see [`Chart::to_svg`](crate::chart::Chart::to_svg).
+    /// For the diagram by itself, see `to_svg` and `to_mermaid` on [`Chart`](crate::chart::Chart).
     pub fn markdown() -> String {
         let tools = M::Event::tool_table().iter();
         let schemas: Vec<_> = tools

@@ -92,9 +92,13 @@ pub(super) fn actors(
 
 /// Reports a method that does not take `&self`, and says whether it does.
 pub(super) fn require_shared_self(signature: &Signature, what: &str, report: &mut Report) -> bool {
-    let shares_self = signature.receiver().is_some_and(
-        |receiver| matches!(&*receiver.ty, Type::Reference(shared) if shared.mutability.is_none()),
-    );
+    let shares_self = signature.receiver().is_some_and(|it| match &it.kind {
+        syn::ReceiverKind::Reference(_, _, mutability) => mutability.is_none(),
+        syn::ReceiverKind::Typed(_, ty) => {
+            matches!(&**ty, Type::Reference(shared) if shared.mutability.is_none())
+        }
+        _ => false,
+    });
     if !shares_self {
         let message = format!(
             "{what} takes `&self`, since several can run at once\nhelp: keep what it changes behind a `Mutex`, or return it for an arm to store"

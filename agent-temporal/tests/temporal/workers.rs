@@ -302,7 +302,11 @@ async fn a_worker_that_must_replay_sees_the_last_result_before_a_new_update() {
     let run = queue.start(Pair::default().start()).await;
     let test = async {
         // Two workflow tasks in a row take a result that starts nothing.
-        while run.status().await.unwrap().requests.is_empty() {}
+        // A worker with no cache can drop queries that come together, so this reads the history.
+        let has_ended = |it: &_| matches!(it, Attributes::ActivityTaskCompletedEventAttributes(_));
+        while !queue.history(run.id()).await.iter().any(has_ended) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
         log.add("the left one has asked");
         let requests = run.idle().await.unwrap().requests;
         run.answer(&requests[1].key, Answer::Approve).await

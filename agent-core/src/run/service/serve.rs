@@ -61,7 +61,7 @@ impl<M: Runnable + Persist> Service<M> {
                 let _ = timeout(pause, seats.queued.notified()).await;
             }
         };
-        futures::join!(sweeps, self.count_the_queue());
+        futures::future::join(sweeps, self.count_the_queue()).await;
         pending().await
     }
 

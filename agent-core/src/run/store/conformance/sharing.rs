@@ -37,7 +37,7 @@ impl Check<'_> {
     async fn notices(&self, before: &Summary, change: impl Future<Output = Checked>) -> Checked {
         let mark = before.mark();
         let waits = async {
-            let ((), changed) = futures::join!(self.store.changed(&mark), change);
+            let ((), changed) = futures::future::join(self.store.changed(&mark), change).await;
             self.store.changed(&mark).await;
             changed
         };

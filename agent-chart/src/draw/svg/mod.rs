@@ -1,11 +1,16 @@
 //! The diagram as SVG.
 
+mod label;
+mod level;
+mod scene;
+
 use std::fmt::{self, Write};
 
-use super::labels::{LINE_HEIGHT, Label, condition, is_host, one_line};
-use super::level::Rect;
-use super::markup::Xml;
-use super::scene::{Frame, Link, Scene};
+use label::{LINE_HEIGHT, Label};
+use level::Rect;
+use scene::{Frame, Link, Scene};
+
+use super::words::{condition, is_host, one_line};
 use crate::check::Exposure;
 use crate::{Chart, Kind, ROOT, StateId, Trigger};
 
@@ -215,4 +220,16 @@ fn draw_line(chart: &Chart, link: &Link, out: &mut String) -> fmt::Result {
         out,
         r#""/><path class="head" d="M{x} {y}l4 {back}h-8z"/></g>"#
     )
+}
+
+/// Text in an XML or HTML element or attribute.
+struct Xml<'a>(&'a str);
+
+impl fmt::Display for Xml<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        one_line(self.0).chars().try_for_each(|it| match it {
+            '&' | '<' | '>' | '"' | '\'' => write!(out, "&#{};", u32::from(it)),
+            _ => out.write_char(it),
+        })
+    }
 }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use dugong::{LayoutError, WorkControl, WorkError};
 
-use super::labels::Label;
+use super::label::Label;
 use super::level::{End, Leg, PITCH, Rect, arrange};
 use crate::check::Exposure;
 use crate::{ArmId, Chart, Kind, ROOT, StateId};

@@ -5,13 +5,13 @@ use std::fs;
 #[test]
 fn each_mistake_gives_its_message() {
     let cases = trybuild::TestCases::new();
-    cases.compile_fail("tests/ui/fail/*.rs");
-    cases.compile_fail("tests/ui/proofs/*.rs");
+    cases.compile_fail("fail/*.rs");
+    cases.compile_fail("proofs/*.rs");
 }
 
 #[test]
 fn a_module_with_one_mistake_gets_one_error() {
-    let folders = ["tests/ui/fail", "tests/ui/proofs"].map(|it| fs::read_dir(it).unwrap());
+    let folders = ["fail", "proofs"].map(|it| fs::read_dir(it).unwrap());
     let mut checked = 0;
     for path in folders.into_iter().flatten().map(|it| it.unwrap().path()) {
         let source = fs::read_to_string(&path).unwrap();
