@@ -13,7 +13,7 @@ const MAX_RUN: usize = 1000;
 /// What a level of brackets counts as, since it takes more stack than an operator does.
 const LEVEL: usize = 8;
 /// What an operator or a keyword adds when it stands before its operand, and so nests it.
-const PREFIX: usize = 3;
+const PREFIX: usize = 7;
 
 /// What the token before was, as far as it matters here.
 #[derive(Clone, Copy, PartialEq)]
