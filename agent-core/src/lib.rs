@@ -105,10 +105,6 @@ pub mod chart {
         Actor, ActorId, Agent, Allow, Approval, Arm, ArmId, Chart, Event, EventId, Field, Kind,
         Lint, ROOT, ResultPattern, State, StateId, Tool, ToolId, Trigger, Wait, WaitId, WaitKind,
     };
-
-    #[doc(hidden)]
-    #[deprecated = "renamed to `ResultPattern`"]
-    pub type Outcome = ResultPattern;
 }
 
 #[doc(hidden)]

@@ -67,7 +67,3 @@ mod manual {}
 #[cfg(test)]
 #[path = "../tests/first_release/replay.rs"]
 mod replay;
-
-#[doc(hidden)]
-#[deprecated = "renamed to `WorkflowStatus`"]
-pub type Status<M> = WorkflowStatus<M>;

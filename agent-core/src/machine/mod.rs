@@ -50,7 +50,3 @@ pub use snapshot::{Snapshot, SnapshotError};
 pub use stepper::SETTLE_LIMIT;
 pub use value::Machine;
 pub use work::{Effect, Input, Job, Move, Step, Work, WorkId};
-
-#[doc(hidden)]
-#[deprecated = "renamed to `TransitionError`"]
-pub type SendError<E> = TransitionError<E>;

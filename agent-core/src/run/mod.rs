@@ -43,7 +43,3 @@ pub use runnable::Runnable;
 pub use service::{DEFAULT_CONCURRENCY, Service};
 #[cfg(feature = "inspect")]
 pub(crate) use {history::happenings::Happening, journal::exchange};
-
-#[doc(hidden)]
-#[deprecated = "renamed to `StoredStep`"]
-pub type Step = StoredStep;
