@@ -5,25 +5,27 @@ import resource
 import subprocess
 import sys
 import tempfile
+from abc import ABC, abstractmethod
 from functools import cache
 from pathlib import Path
+
+from .measure import Work
 
 BENCHES = Path(__file__).resolve().parent.parent
 TARGET = BENCHES / "target"
 XSTATE = BENCHES / "peers/xstate"
-LANGGRAPH = BENCHES / "peers/langgraph"
 
 # No side gets the user's keys, servers or tracing, and none reaches the mock through a proxy.
 ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
-    if not name.startswith(("OPENAI_", "LANGCHAIN_", "LANGSMITH_", "OTEL_"))
+    if not name.startswith(("OPENAI_", "LANGCHAIN_", "LANGSMITH_", "OTEL_", "DBOS_", "PG"))
 } | {"LANGSMITH_TRACING": "false", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
 
 
-def call(*command, cwd=BENCHES):
+def call(*parts: object, cwd: Path = BENCHES) -> str:
     """What the command prints. If it fails, so does the run, with the command's own message."""
-    command = [str(part) for part in command]
+    command = [str(part) for part in parts]
     try:
         done = subprocess.run(command, cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True)
     except FileNotFoundError:
@@ -34,7 +36,7 @@ def call(*command, cwd=BENCHES):
 
 
 @cache
-def built(package, binary):
+def built(package: str, binary: str) -> Path:
     print(f"building {binary}", file=sys.stderr)
     which = ["--package", package, "--bin", binary]
     call("cargo", "build", "--release", *which, "--target-dir", TARGET)
@@ -42,7 +44,7 @@ def built(package, binary):
 
 
 @cache
-def mock_url():
+def mock_url() -> str:
     """Starts the mock server, which ends when this process does."""
     # A thousand loops at once need more sockets than the usual soft limit allows.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -50,26 +52,32 @@ def mock_url():
     program = built("bench-mock", "bench-mock")
     server = subprocess.Popen(program, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     SERVERS.append(server)
+    assert server.stdout
     return f"http://127.0.0.1:{int(server.stdout.readline())}"
 
 
 # Keeps each server's input open.
-SERVERS = []
+SERVERS: list[subprocess.Popen[str]] = []
 
 
-class Program:
+class Program(ABC):
     """Takes `TASK name=value...`, and prints a figure and a result.
 
     Work with a `script` is given the mock's `url`, and all work a new `file` on the project's disk.
     """
 
-    def __init__(self, task):
+    def __init__(self, task: str) -> None:
         self.task = task
 
-    def prepare(self):
+    @abstractmethod
+    def command(self) -> list[object]:
+        """Installs or builds it, once, and gives what calls it."""
+
+    def prepare(self) -> None:
+        built("bench-mock", "bench-mock")
         self.command()
 
-    def sample(self, work):
+    def sample(self, work: Work) -> tuple[float, str]:
         with tempfile.TemporaryDirectory(dir=TARGET) as folder:
             work = work | {"file": f"{folder}/runs.db"}
             if "script" in work:
@@ -80,29 +88,38 @@ class Program:
 
 
 class Rust(Program):
-    def __init__(self, package, task, binary=None):
+    def __init__(self, package: str, task: str, binary: str | None = None) -> None:
         super().__init__(task)
         self.package, self.binary = f"bench-{package}", f"bench-{binary or package}"
 
-    def command(self):
-        built("bench-mock", "bench-mock")
+    def command(self) -> list[object]:
         return [built(self.package, self.binary)]
 
 
 class XState(Program):
-    @staticmethod
-    @cache
-    def command():
-        call("npm", "ci", "--prefer-offline", "--no-audit", "--no-fund", cwd=XSTATE)
+    def command(self) -> list[object]:
+        install_xstate()
         return ["node", "--expose-gc", XSTATE / "main.js"]
 
 
-class LangGraph(Program):
-    @staticmethod
-    @cache
-    def command():
-        python = TARGET / "venv/bin/python"
-        if not python.exists():
-            call(sys.executable, "-m", "venv", TARGET / "venv")
-        call(python, "-m", "pip", "install", "--requirement", LANGGRAPH / "requirements.txt")
-        return [python, LANGGRAPH / "main.py"]
+class Python(Program):
+    def __init__(self, script: str, task: str) -> None:
+        super().__init__(task)
+        self.script = BENCHES / "peers" / script
+
+    def command(self) -> list[object]:
+        return [python_with_peers(), self.script]
+
+
+@cache
+def install_xstate() -> None:
+    call("npm", "ci", "--prefer-offline", "--no-audit", "--no-fund", cwd=XSTATE)
+
+
+@cache
+def python_with_peers() -> Path:
+    python = TARGET / "venv/bin/python"
+    if not python.exists():
+        call(sys.executable, "-m", "venv", TARGET / "venv")
+    call(python, "-m", "pip", "install", "--requirement", BENCHES / "peers/requirements.txt")
+    return python

@@ -1,9 +1,10 @@
 """Every other operation, at its usual size and at ten times that."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import median
 
-from .measure import figure
+from .measure import Side, Work, figure
 from .programs import Rust
 
 
@@ -12,19 +13,21 @@ class Operation:
     """`count` is how often the usual size is repeated in a sample. `{}` in `work` is the size."""
 
     title: str
-    sizes: tuple
+    sizes: tuple[int, int]
     count: int
-    work: dict = field(default_factory=dict)
+    work: Work = field(default_factory=dict)
 
-    def sample(self, side, size):
-        work = {name: str(value).format(size) for name, value in self.work.items()}
+    def sample(self, side: Side, size: int) -> float:
+        work: Work = {name: str(value).format(size) for name, value in self.work.items()}
         count = max(1, self.count * self.sizes[0] // size)
         return side.sample(work | {"size": size, "count": count})[0]
 
 
-def loop(turns, result_bytes=2048):
+def loop(turns: int | str, result_bytes: int | str = 2048) -> Work:
     return {"script": f"loop/{turns}", "turns": turns, "bytes": result_bytes}
 
+
+CHAT: Work = {"script": "chat", "bytes": 512}
 
 OPERATIONS = {
     "regions": Operation("1,000 events, each taken by N regions", (3, 30), 500),
@@ -57,6 +60,17 @@ OPERATIONS = {
         {"script": "stream/{}/0", "turns": 1},
     ),
     "durable-loop": Operation("a journalled loop of N turns", (20, 200), 30, loop("{}")),
+    "durable-agent": Operation("a journalled agent's N turns", (20, 200), 30, loop("{}")),
+    "chat": Operation("a chat of N turns through a service", (20, 200), 10, CHAT),
+    "compaction": Operation("the same, summarised at 4,000 tokens", (100, 1000), 3, CHAT),
+    "reload": Operation("load a chat of N turns from SQLite", (100, 1000), 30, CHAT),
+    "follow": Operation("follow a chat of N turns from its start", (100, 1000), 30, CHAT),
+    "reconnect": Operation("AG-UI: reconnect to a chat of N turns", (100, 1000), 50, CHAT),
+    "ag-ui": Operation("AG-UI: a turn of a chat that has had N", (100, 1000), 50, CHAT),
+    "listings": Operation("four operators' listings among N runs", (1000, 10_000), 200),
+    "purge": Operation("start, cancel and purge N runs", (100, 1000), 10),
+    "inbox": Operation("N events at once through another replica", (100, 1000), 10),
+    "explore-tools": Operation("explore a model's calls, to a sum of N", (1000, 10_000), 5),
 }
 
 
@@ -65,22 +79,22 @@ class Wide:
 
     targets = ()
 
-    def __init__(self, tasks):
+    def __init__(self, tasks: Iterable[str]) -> None:
         self.sides = {task: Rust("agents", task, binary="wide") for task in tasks}
 
-    def prepare(self):
+    def prepare(self) -> None:
         for side in self.sides.values():
             side.prepare()
 
-    def run(self, name, short):
+    def run(self, name: str, short: bool) -> bool:
         print(f"{name}: at the usual size N, and at ten times that (µs of CPU)")
         for task, side in self.sides.items():
             operation = OPERATIONS[task]
             rounds = range(1 if short else 3)
             samples = [[operation.sample(side, size) for size in operation.sizes] for _ in rounds]
-            usual, large = map(median, zip(*samples))
+            usual, large = map(median, zip(*samples, strict=True))
             sizes = "{:,} and {:,}".format(*operation.sizes)
             figures = f"{figure(usual):>9}{figure(large):>11}{large / usual:6.1f}x"
-            print(f"  {task:<14}{operation.title:<46}{sizes:<22}{figures}", flush=True)
+            print(f"  {task:<15}{operation.title:<46}{sizes:<22}{figures}", flush=True)
         print()
         return True

@@ -14,6 +14,8 @@ pub enum Script {
     Decide,
     /// `/loop/TURNS`: calls `read_page` on each turn but the last.
     Loop { turns: usize },
+    /// `/chat`: calls `read_page` after each of the user's messages, if there are tools.
+    Chat,
     /// `/stream/CHUNKS/MICROSECONDS`: streams so many chunks of text, this far apart.
     Stream { chunks: usize, pause: Duration },
 }
@@ -48,6 +50,7 @@ impl Script {
         let segments: Vec<_> = path.strip_suffix("/chat/completions")?.split('/').collect();
         match segments[1..] {
             ["decide"] => Some(Self::Decide),
+            ["chat"] => Some(Self::Chat),
             ["loop", turns] => turns.parse().ok().map(|turns| Self::Loop { turns }),
             ["stream", chunks, pause] => {
                 let chunks = chunks.parse().ok()?;
@@ -61,6 +64,8 @@ impl Script {
     pub fn reply(&self, body: &[u8]) -> serde_json::Result<Reply> {
         let request: Request = serde_json::from_slice(body)?;
         let results = request.messages.iter().filter(|m| m.role == "tool").count();
+        let is_asked = request.messages.last().is_some_and(|m| m.role == "user");
+        let read_page = || call(results, "read_page", json!({ "number": results }));
         let (message, finish) = match *self {
             Self::Stream { chunks, pause } => {
                 let words = (1..chunks).map(|n| json!({ "content": format!(" word{n}") }));
@@ -73,10 +78,9 @@ impl Script {
                 "send_event_Revise",
                 json!({ "notes": request.summary()? }),
             ),
-            Self::Loop { turns } if results + 1 < turns => {
-                call(results, "read_page", json!({ "number": results }))
-            }
-            Self::Loop { .. } => {
+            Self::Loop { turns } if results + 1 < turns => read_page(),
+            Self::Chat if is_asked && !request.tools.is_empty() => read_page(),
+            Self::Loop { .. } | Self::Chat => {
                 let message = json!({ "role": "assistant", "content": request.summary()? });
                 (message, "stop")
             }

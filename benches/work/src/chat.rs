@@ -15,6 +15,8 @@ pub const SYSTEM: &str = "You are a strict editor. Read what you need, then give
 /// The user's message of every row.
 pub const QUESTION: &str = "Is this blurb ready? \"Ledger closes your books in an afternoon: it \
     matches payments to invoices, flags what is missing, and writes the report.\"";
+/// The model's last reply in each of a chat's earlier turns.
+pub const VERDICT: &str = "Not yet: say who it is for, and cut the last clause.";
 
 /// What `read_page` returns: `bytes` of prose, with the quotes and line ends that JSON escapes.
 pub fn page(number: u32) -> String {
@@ -23,6 +25,17 @@ pub fn page(number: u32) -> String {
         line.chars().cycle().take(setting("bytes")).collect()
     });
     format!("Page {number}\n{}", *PROSE)
+}
+
+/// As `measure=` says: the microseconds of CPU that this process has used, or the bytes that it has
+/// sent to the disk.
+pub fn used() -> f64 {
+    if setting::<String>("measure") == "cpu" {
+        return ProcessTime::now().as_duration().as_secs_f64() * 1e6;
+    }
+    let counts = std::fs::read_to_string("/proc/self/io").expect("this row needs Linux");
+    let bytes = (counts.lines()).find_map(|line| line.strip_prefix("write_bytes: ")?.parse().ok());
+    bytes.expect("Linux counts the bytes written")
 }
 
 /// Holds `count` conversations of `turns` turns, one after another, and reports the microseconds

@@ -1,6 +1,9 @@
 //! What more than one of this package's programs measures.
 
+pub mod assistant;
+
 use agent_core::run::store::Store;
+use agent_core::sqlite::SqliteStore;
 use agent_core::{Invocation, OpenAi, Run, ToolLoop, machine, tool};
 use bench_work::chat::{KEY, MODEL, QUESTION, SYSTEM, page};
 use bench_work::setting;
@@ -16,6 +19,11 @@ pub fn model() -> OpenAi {
     OpenAi::new(MODEL)
         .base_url(setting::<String>("url"))
         .api_key(KEY)
+}
+
+/// A store on the sample's file.
+pub async fn sqlite() -> SqliteStore {
+    SqliteStore::open(setting::<String>("file")).await.unwrap()
 }
 
 /// A loop with one tool.

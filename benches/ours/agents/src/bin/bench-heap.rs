@@ -1,8 +1,10 @@
-//! Our side of the heap row. It is a program of its own, so that no other row pays for the counting.
+//! Our side of the heap rows. It is a program of its own, so that no other row pays for the counting.
 
 use std::alloc::System;
 
 use agent_core::Run;
+use bench_agents::assistant::{self, Assistant, question};
+use bench_agents::{model, sqlite};
 use bench_send::{Job, JobEvent};
 use bench_work::{report, setting};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
@@ -15,10 +17,7 @@ fn used() -> usize {
     stats.bytes_allocated - stats.bytes_deallocated
 }
 
-/// Each run is a task of its own, and is counted with that task and a handle.
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
-    let runs = setting("runs");
+async fn jobs(runs: usize) {
     let before = used();
     let mut handles = Vec::with_capacity(runs);
     for _ in 0..runs {
@@ -36,4 +35,37 @@ async fn main() {
         ticks += handle.read(|job| job.context().ticks).await.unwrap();
     }
     report(each, format!("{ticks} runs answered"));
+}
+
+/// Counts what is freed when the runs end while their conversations are kept.
+async fn chats(runs: usize) {
+    let store = sqlite().await;
+    let (model, mut live, mut conversations) = (model(), Vec::new(), Vec::new());
+    for id in (0..runs).map(|run| format!("chat-{run}")) {
+        let run = assistant::run(Assistant::after(0).start(), &model).durable(store.clone(), &id);
+        let handle = run.handle();
+        let task = tokio::spawn(run.until_finished());
+        handle.send(question()).await.unwrap();
+        handle.idle().await.unwrap();
+        conversations.push(handle.read(|it| it.context().chat.clone()).await.unwrap());
+        live.push((handle, task));
+    }
+    let before = used();
+    for (_handle, task) in live.drain(..) {
+        task.abort();
+        assert!(task.await.is_err_and(|it| it.is_cancelled()));
+    }
+    let each = (before - used()) as f64 / runs as f64;
+    assert!(conversations.iter().all(|chat| chat.len() == 4));
+    report(each, format!("{runs} runs answered"));
+}
+
+/// Each run is a task of its own, and is counted with that task and a handle.
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    match bench_work::task().as_str() {
+        "heap" => jobs(setting("runs")).await,
+        "chat" => chats(setting("runs")).await,
+        task => panic!("no task {task}"),
+    }
 }

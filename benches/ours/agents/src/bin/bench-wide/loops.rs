@@ -2,6 +2,7 @@
 
 use agent_core::run::store::MemoryStore;
 use agent_core::{Invocation, OpenAi, Run, Tool, ToolLoop, machine};
+use bench_agents::assistant::{self, Assistant, last_reply};
 use bench_agents::{answer, model, reader};
 use bench_work::chat::QUESTION;
 use bench_work::setting;
@@ -99,6 +100,16 @@ pub async fn durable(size: usize) {
             panic!("the run ended early");
         };
         assert_all_was_sent(answer, 1);
+    })
+    .await;
+}
+
+pub async fn durable_agent() {
+    let model = model();
+    time(|| async {
+        let run = assistant::run(Assistant::asked().start(), &model);
+        let outcome = run.durable(MemoryStore::default(), "chat").await.unwrap();
+        assert_all_was_sent(&last_reply(outcome.context()), 1);
     })
     .await;
 }

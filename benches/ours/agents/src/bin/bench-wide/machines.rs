@@ -60,6 +60,33 @@ machine!(
     fn Left();
 );
 
+machine!(
+    #[derive(Clone)]
+    struct Till {
+        most: u32,
+        sum: u32,
+    }
+
+    trait TillActors {
+        /// Adds to the sum.
+        #[tool(read_only)]
+        async fn add(&self, cents: u32) -> u32;
+    }
+
+    #[initial]
+    fn Adding() {
+        match model!("Add it up.", max_rounds = ctx.most) {
+            add { cents } if ctx.sum + cents <= ctx.most => match run!() {
+                added => ctx.sum = ctx.most.min(ctx.sum + added),
+            },
+            said!(_) => Added,
+        }
+    }
+
+    #[terminal]
+    fn Added();
+);
+
 /// A line of 200 bytes.
 pub fn line() -> String {
     "word ".repeat(40)
@@ -133,6 +160,21 @@ pub async fn exploration(size: usize) {
         };
         let report = explore(grid).max_decisions(None).run().unwrap();
         assert_eq!(report.states, size);
+    })
+    .await;
+}
+
+pub async fn exploration_of_tools(size: usize) {
+    time(|| async {
+        let most = size as u32;
+        let report = explore(Till { most, sum: 0 })
+            .calls("add", [json!({ "cents": 1 })])
+            .results("add", [1, 2])
+            .max_decisions(None)
+            .quiet()
+            .run()
+            .unwrap();
+        assert!(report.complete && report.states > size, "{report:?}");
     })
     .await;
 }

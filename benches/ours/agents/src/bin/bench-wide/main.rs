@@ -1,7 +1,9 @@
 //! Every other operation, at the size that `size=N` gives. Each checks its own result.
 
+mod chats;
 mod loops;
 mod machines;
+mod operators;
 mod runs;
 
 use bench_work::{report, setting};
@@ -48,6 +50,17 @@ async fn main() {
         "loops" => tokio::spawn(loops::at_once(size)),
         "watch" => tokio::spawn(loops::watch(size)),
         "durable-loop" => tokio::spawn(loops::durable(size)),
+        "durable-agent" => tokio::spawn(loops::durable_agent()),
+        "chat" => tokio::spawn(chats::chat(size)),
+        "compaction" => tokio::spawn(chats::compaction(size)),
+        "reload" => tokio::spawn(chats::reload(size)),
+        "follow" => tokio::spawn(chats::follow(size)),
+        "reconnect" => tokio::spawn(chats::reconnect(size)),
+        "ag-ui" => tokio::spawn(chats::ag_ui(size)),
+        "listings" => tokio::spawn(operators::listings(size)),
+        "purge" => tokio::spawn(operators::purge(size)),
+        "inbox" => tokio::spawn(operators::inbox(size)),
+        "explore-tools" => tokio::spawn(machines::exploration_of_tools(size)),
         task => panic!("no task {task}"),
     };
     task.await.unwrap();

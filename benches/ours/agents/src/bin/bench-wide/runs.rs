@@ -4,11 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use agent_core::run::store::{Filter, MemoryStore};
 use agent_core::run::{History, RunHandle, Runnable, Service, Update};
-use agent_core::sqlite::SqliteStore;
 use agent_core::{Invocation, Run, inspect};
-use bench_agents::{Counter, count};
+use bench_agents::{Counter, count, sqlite};
 use bench_send::{Job, JobEvent};
-use bench_work::setting;
 use futures::StreamExt;
 use futures::future::join_all;
 
@@ -127,13 +125,9 @@ pub async fn inspector(size: usize) {
     time(|| async { assert!(inspect::page(&history).len() > size * line().len()) }).await;
 }
 
-async fn store() -> SqliteStore {
-    SqliteStore::open(setting::<String>("file")).await.unwrap()
-}
-
 /// The run is dropped in mid-course, as a crash would leave it.
 pub async fn resume(size: usize) {
-    let store = store().await;
+    let store = sqlite().await;
     let run = || Run::new(Job::default().start(), ()).durable(store.clone(), "job");
     let mut first = run();
     first.send(JobEvent::Start).await.unwrap();
@@ -145,7 +139,7 @@ pub async fn resume(size: usize) {
 }
 
 pub async fn replay(size: usize) {
-    let store = store().await;
+    let store = sqlite().await;
     count(store.clone(), "run".into(), size as u32).await;
     time(|| async {
         let history = History::<Counter>::read(&store, "run").await.unwrap();
@@ -156,7 +150,7 @@ pub async fn replay(size: usize) {
 
 /// Starts runs at once, sends each an event, and lists them.
 pub async fn service(size: usize) {
-    let service = Service::new(store().await, |_, job| Run::<Job>::new(job, ()));
+    let service = Service::new(sqlite().await, |_, job| Run::<Job>::new(job, ()));
     let batches = AtomicUsize::new(0);
     time(|| async {
         let prefix = format!("{}-", batches.fetch_add(1, Ordering::Relaxed));
