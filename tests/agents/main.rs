@@ -1,6 +1,7 @@
 //! Agents in the declaration: `model!`, its conversation and its tools.
 
 mod approvals;
+mod cache;
 mod chat;
 mod compaction;
 mod crashes;

@@ -150,6 +150,11 @@ impl Logs {
         (self.logs.values_mut()).for_each(|log| log.lineage = Lineage::new(log.size(), None));
     }
 
+    /// How many lines they have in all.
+    pub fn lines(&self) -> usize {
+        self.logs.values().map(Conversation::size).sum()
+    }
+
     /// Those of the `digests` that no message of these logs has.
     pub fn lacking(&self, mut digests: HashSet<u64>) -> HashSet<u64> {
         // What is sought is nearly always among the last lines.

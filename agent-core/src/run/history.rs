@@ -219,7 +219,7 @@ impl<M: Persist> History<M> {
         let mut writer = Writer::resume(
             None,
             (&run.machine, &run.ledger, run.origin, run.logs),
-            (0, 0),
+            Default::default(),
         );
         let mut messages = Vec::new();
         for entry in &self.entries[..end] {

@@ -12,7 +12,7 @@ use crate::conversation::Logs;
 use crate::machine::{Definition, Machine};
 use crate::run::clock;
 use crate::run::error::{Error, check_id};
-use crate::run::journal::{Cursor, Head, Hook, Origin, Position, Reader, Writer};
+use crate::run::journal::{Bookmark, Cursor, Extent, Head, Hook, Origin, Position, Reader, Writer};
 use crate::run::store::{Part, StoreError, Stored};
 
 impl<M: Definition> Engine<M> {
@@ -20,12 +20,27 @@ impl<M: Definition> Engine<M> {
     /// `lend` is handed its machine, and hands it back with a `T`.
     pub fn open<T>(
         stored: Stored,
+        driver: (Owner, Option<Hook>),
+        now: SystemTime,
+        lend: impl FnOnce(Machine<M>) -> Result<(Machine<M>, T), Error>,
+    ) -> Result<(Self, T), Error> {
+        Self::open_from(None, stored, driver, now, lend)
+    }
+
+    /// As [`open`](Self::open). With a `bookmark`, `stored` holds only the entries after that.
+    pub(in crate::run) fn open_from<T>(
+        bookmark: Option<Box<Bookmark>>,
+        stored: Stored,
         (owner, hook): (Owner, Option<Hook>),
         now: SystemTime,
         lend: impl FnOnce(Machine<M>) -> Result<(Machine<M>, T), Error>,
     ) -> Result<(Self, T), Error> {
         let id = &stored.summary.id;
-        let run = Reader::of(&stored)?.finish::<M>(id, hook.as_ref())?;
+        let (reader, extent) = match bookmark {
+            Some(bookmark) => (bookmark.reader.followed_by(&stored)?, bookmark.extent),
+            None => (Reader::of(&stored)?, Extent::of_checkpoint(&stored)),
+        };
+        let run = reader.finish::<M>(id, hook.as_ref())?;
         let (machine, made) = lend(run.machine)?;
         let mut engine = Engine::durable(machine, run.ledger, Home::Store(id.clone(), owner));
         engine.set_migration(hook);
@@ -34,9 +49,16 @@ impl<M: Definition> Engine<M> {
             .into_iter()
             .for_each(|it| it.is_passive = true);
         engine.collect_verdicts(&stored);
-        let sizes = sizes_of(&stored);
-        engine.adopt(stored, (run.origin, run.logs, sizes), now);
+        engine.adopt(stored, (run.origin, run.logs, extent), now);
         Ok((engine, made))
+    }
+
+    /// What is known of the journal, if memory holds no more and no less than that.
+    pub(in crate::run) fn into_bookmark(self) -> Option<Bookmark> {
+        let is_sound = self.is_ready() && self.failure().is_none();
+        let mut storage = (self.storage).filter(|it| is_sound && !it.is_ahead(&self.ledger))?;
+        let (reader, extent) = storage.writer.hand_over(self.ledger)?;
+        Bookmark::new(reader, extent, storage.writer.head?)
     }
 
     /// Gives what an [`Action::Read`] found.
@@ -85,8 +107,8 @@ impl<M: Definition> Engine<M> {
             (Phase::Stale(_), Some(stored)) => {
                 let has_checkpoint = stored.checkpoint.is_some();
                 self.collect_verdicts(&stored);
-                let (reader, sizes) = (Reader::of(&stored), sizes_of(&stored));
-                match reader.and_then(|reader| self.load(reader, sizes, stored, now)) {
+                let (reader, extent) = (Reader::of(&stored), Extent::of_checkpoint(&stored));
+                match reader.and_then(|reader| self.load(reader, extent, stored, now)) {
                     // In format 1 a checkpoint can be unreadable where the journal is not.
                     Err(Error::Value(_)) if has_checkpoint => {
                         return self.set_phase(Phase::Stale(Part::Journal));
@@ -173,19 +195,18 @@ impl<M: Definition> Engine<M> {
         // A database that was restored from a backup can have less than it had.
         let reader = storage
             .writer
-            .hand_over(&self.ledger)
+            .hand_over(self.ledger.clone())
             .filter(|_| !stored.entries.is_empty());
-        let Some((reader, (checkpoint, since))) = reader else {
+        let Some((reader, extent)) = reader else {
             return Ok(());
         };
-        let sizes = (checkpoint, since + sizes_of(&stored).1);
-        self.load(reader.followed_by(&stored)?, sizes, stored, now)
+        self.load(reader.followed_by(&stored)?, extent, stored, now)
     }
 
     fn load(
         &mut self,
         reader: Reader,
-        sizes: (usize, usize),
+        extent: Extent,
         stored: Stored,
         now: SystemTime,
     ) -> Result<(), Error> {
@@ -197,15 +218,16 @@ impl<M: Definition> Engine<M> {
             logs,
         } = reader.finish(&stored.summary.id, hook)?;
         (self.machine, self.ledger) = (machine, ledger);
-        self.adopt(stored, (origin, logs, sizes), now);
+        self.adopt(stored, (origin, logs, extent), now);
         Ok(())
     }
 
-    /// Goes on from the machine and the ledger in memory, which were read from `stored`.
+    /// Goes on from the machine and the ledger in memory, which were read from `stored`. Its
+    /// entries come after `extent`.
     fn adopt(
         &mut self,
         stored: Stored,
-        (origin, logs, sizes): (Origin, Logs, (usize, usize)),
+        (origin, logs, extent): (Origin, Logs, Extent),
         now: SystemTime,
     ) {
         // A migration may have added a timer.
@@ -213,7 +235,11 @@ impl<M: Definition> Engine<M> {
         if let Some(storage) = &mut self.storage {
             storage.needs_base = matches!(origin, Origin::Migration);
             let run = (&self.machine, &self.ledger, origin, logs);
-            storage.writer = Writer::resume(storage.writer.head, run, sizes);
+            storage.writer = Writer::resume(
+                storage.writer.head,
+                run,
+                extent.followed_by(&stored.entries),
+            );
         }
         self.cleared.clear();
         (self.has_begun, self.has_new_requests, self.is_models_turn) = (true, true, None);
@@ -415,10 +441,4 @@ impl<M: Definition> Engine<M> {
 fn entries_from(stored: &Stored, position: u64) -> &[String] {
     let count = stored.summary.length.saturating_sub(position);
     &stored.entries[stored.entries.len().saturating_sub(count as usize)..]
-}
-
-/// The bytes of the checkpoint, and of the entries after it.
-fn sizes_of(stored: &Stored) -> (usize, usize) {
-    let checkpoint = stored.checkpoint.as_ref().map_or(0, String::len);
-    (checkpoint, stored.entries.iter().map(String::len).sum())
 }

@@ -69,6 +69,11 @@ impl Reader {
         }
     }
 
+    /// How many lines its conversations have.
+    pub fn lines(&self) -> usize {
+        self.logs.lines()
+    }
+
     /// Adds the entries of `stored`.
     pub fn followed_by(mut self, stored: &Stored) -> Result<Self, Error> {
         let first = (stored.summary.length).saturating_sub(stored.entries.len() as u64);

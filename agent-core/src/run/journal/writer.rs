@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use super::entry::{Base, Entry, FORMAT, arm_names};
 use super::exchange::StoredExchange;
+use super::extent::Extent;
 use super::ledger::Ledger;
 use super::patch::Patch;
 use super::resume::{Origin, Reader};
@@ -99,16 +100,15 @@ pub(in crate::run) struct Writer {
     is_quotable: bool,
     /// The ledger's `spent` and `streak`, as far as the entries say.
     account: (Spend, u64),
-    checkpoint_bytes: usize,
-    bytes_since_checkpoint: usize,
+    extent: Extent,
 }
 
 impl Writer {
-    /// Goes on from a run that was read from a checkpoint and entries of these sizes.
+    /// Goes on from a run of which this `extent` was read.
     pub fn resume<M: Definition>(
         head: Option<Head>,
         (machine, ledger, origin, logs): (&Machine<M>, &Ledger, Origin, Logs),
-        (checkpoint_bytes, bytes_since_checkpoint): (usize, usize),
+        extent: Extent,
     ) -> Self {
         let (snapshot, is_quotable) = match origin {
             Origin::Snapshot(text) => (Some(text), true),
@@ -122,8 +122,7 @@ impl Writer {
             snapshot,
             is_quotable,
             account: (ledger.spent, ledger.streak),
-            checkpoint_bytes,
-            bytes_since_checkpoint,
+            extent,
         }
     }
 
@@ -145,14 +144,17 @@ impl Writer {
     /// Notes that all that was unsaved is in the store, which then has this head, and gives that.
     pub fn saved(&mut self, head: Head) -> Vec<String> {
         (self.head, self.tags) = (Some(head), Vec::new());
+        self.extent.end_with(&self.unsaved);
         std::mem::take(&mut self.unsaved)
     }
 
-    /// A reader that stands where this has got to, and the sizes to resume with. This is then of no use.
-    pub fn hand_over(&mut self, ledger: &Ledger) -> Option<(Reader, (usize, usize))> {
+    /// A reader that stands where this has got to, and the extent to resume with. This is then of no use.
+    pub fn hand_over(&mut self, ledger: Ledger) -> Option<(Reader, Extent)> {
         let snapshot = self.snapshot.take().filter(|_| self.is_quotable)?;
-        let reader = Reader::at(snapshot, ledger.clone(), std::mem::take(&mut self.logs));
-        Some((reader, (self.checkpoint_bytes, self.bytes_since_checkpoint)))
+        // A copy that the host has kept must not count as the continuation of a log.
+        self.logs.take_back();
+        let reader = Reader::at(snapshot, ledger, std::mem::take(&mut self.logs));
+        Some((reader, self.extent))
     }
 
     /// The snapshot of `machine`, and the messages that are new in it, for which this adds entries.
@@ -281,8 +283,8 @@ impl Writer {
     }
 
     fn checkpoint(&mut self, ledger: &Ledger) -> Option<String> {
-        self.bytes_since_checkpoint += self.unsaved.iter().map(String::len).sum::<usize>();
-        if self.bytes_since_checkpoint < self.checkpoint_bytes.max(LEAST_BETWEEN_CHECKPOINTS) {
+        self.extent.since_checkpoint += self.unsaved.iter().map(String::len).sum::<usize>();
+        if self.extent.since_checkpoint < self.extent.checkpoint.max(LEAST_BETWEEN_CHECKPOINTS) {
             return None;
         }
         let snapshot = self.snapshot.as_deref().filter(|_| self.is_quotable)?;
@@ -295,7 +297,7 @@ impl Writer {
             arms: Vec::new(),
         };
         let text = serde_json::to_string(&base).ok()?;
-        (self.checkpoint_bytes, self.bytes_since_checkpoint) = (text.len(), 0);
+        (self.extent.checkpoint, self.extent.since_checkpoint) = (text.len(), 0);
         Some(text)
     }
 }

@@ -1,5 +1,6 @@
 //! Many durable runs of one machine, held through one value.
 
+mod cache;
 mod resident;
 mod serve;
 
@@ -7,6 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cache::Cache;
 use futures::{StreamExt, TryStreamExt};
 use resident::Residents;
 
@@ -27,6 +29,7 @@ use crate::machine::{Machine, Persist};
 /// The most runs that a service works on at once, unless the host sets another limit.
 pub const DEFAULT_CONCURRENCY: usize = 256;
 
+const DEFAULT_CACHE_BYTES: usize = 64 << 20;
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 const LONGEST_LEASE: Duration = Duration::from_secs(24 * 3600);
 const PURGED_AT_ONCE: usize = 256;
@@ -82,6 +85,7 @@ struct Setup<M: Runnable> {
     migrate: Option<Hook>,
     owner: Owner,
     seats: Arc<Seats>,
+    cache: Arc<Cache>,
 }
 
 type Make<M> = dyn Fn(&str, Machine<M>) -> Run<M> + Send + Sync;
@@ -99,6 +103,7 @@ impl<M: Runnable + Persist> Service<M> {
             migrate: None,
             owner: super::driver::new_owner(),
             seats: Seats::new(&M::chart().name, DEFAULT_CONCURRENCY),
+            cache: Cache::new(DEFAULT_CACHE_BYTES),
         };
         Service {
             setup,
@@ -130,6 +135,14 @@ impl<M: Runnable + Persist> Service<M> {
     #[must_use]
     pub fn lease(mut self, time: Duration) -> Self {
         self.setup.owner.lease_time = time.clamp(SHORTEST_LEASE, LONGEST_LEASE);
+        self
+    }
+
+    /// Keeps about this many bytes of the runs that left memory last, in place of 64 MiB. Loading
+    /// one of those reads only what the store has gained since. 0 keeps none.
+    #[must_use]
+    pub fn cache_bytes(mut self, bytes: usize) -> Self {
+        self.setup.cache = Cache::new(bytes);
         self
     }
 
@@ -226,6 +239,7 @@ impl<M: Runnable + Persist> Service<M> {
     async fn remove(&self, id: &str) -> Result<bool, Error> {
         let existed = self.setup.store.delete(id).await?;
         self.evict(id).await;
+        self.setup.cache.remove(id);
         Ok(existed)
     }
 
@@ -258,6 +272,7 @@ impl<M: Runnable> Clone for Setup<M> {
             migrate: self.migrate.clone(),
             owner: self.owner,
             seats: self.seats.clone(),
+            cache: self.cache.clone(),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::{oneshot, watch};
 
+use super::cache::Cache;
 use super::{Service, Setup};
 use crate::invocation::lock;
 use crate::machine::{Machine, Persist};
@@ -138,6 +139,7 @@ impl<M: Runnable + Persist> Service<M> {
             mailbox: publish,
         };
         let load = Box::pin(load(id.to_owned(), fresh.take(), self.setup.clone()));
+        let cache = self.setup.cache.clone();
         tokio::spawn(async move {
             let driver = match load.await {
                 Ok(driver) => driver,
@@ -149,7 +151,7 @@ impl<M: Runnable + Persist> Service<M> {
             tokio::select! {
                 biased;
                 _ = stopped => {}
-                () = supervise(driver) => {}
+                () = supervise(driver, &cache) => {}
             }
             drop(tenancy);
         });
@@ -170,21 +172,22 @@ async fn load<M: Runnable + Persist>(
         migrate,
         owner,
         seats,
+        cache,
     } = setup;
     let make = |machine| {
         let made = catch_unwind(AssertUnwindSafe(|| make(&id, machine).driver));
         made.map_err(|panic| Error::panicked("making the run", panic))
     };
-    let open = |stored: Stored| {
-        let now = store.time_at(clock::now());
-        let (engine, shell) = Engine::open(stored, (owner, migrate.clone()), now, |machine| {
+    let open = |(bookmark, stored): (_, Stored)| {
+        let (driver, now) = ((owner, migrate.clone()), store.time_at(clock::now()));
+        let (engine, shell) = Engine::open_from(bookmark, stored, driver, now, |machine| {
             let Driver { engine, shell } = *make(machine)?;
             Ok((engine.into_machine(), shell))
         })?;
         Ok(Box::new(Driver { engine, shell }))
     };
     let (missing, is_start) = (|| Error::NotFound(id.clone()), fresh.is_some());
-    let mut driver = match store.read(&id, Part::Latest).await?.map(open) {
+    let mut driver = match cache.read(&*store, &id).await?.map(open) {
         None => {
             let mut driver = make(fresh.ok_or_else(missing)?)?;
             driver.engine.keep_in(Some(Home::Store(id.clone(), owner)));
@@ -192,7 +195,8 @@ async fn load<M: Runnable + Persist>(
         }
         // In format 1 a checkpoint can be unreadable where the journal is not.
         Some(Err(Error::Value(_))) => {
-            open(store.read(&id, Part::Journal).await?.ok_or_else(missing)?)?
+            let journal = store.read(&id, Part::Journal).await?;
+            open((None, journal.ok_or_else(missing)?))?
         }
         Some(opened) => opened?,
     };
@@ -209,7 +213,7 @@ async fn load<M: Runnable + Persist>(
 
 /// Drives a run until nobody needs it in memory. An error stops no more than it must: the host's
 /// next event, or a timer, may well get the run past the cause.
-async fn supervise<M: Runnable>(mut driver: Box<Driver<M>>) {
+async fn supervise<M: Runnable>(mut driver: Box<Driver<M>>, cache: &Cache) {
     while let Err(error) = driver.drive(Until::Unneeded, false).await {
         let run = driver.shell.tasks.run_id();
         // A failed decision's message quotes what the model sent.
@@ -234,5 +238,9 @@ async fn supervise<M: Runnable>(mut driver: Box<Driver<M>>) {
         if driver.is_unloadable() {
             return driver.rest(Some(&error));
         }
+    }
+    let Driver { engine, shell } = *driver;
+    if let Some(bookmark) = engine.into_bookmark() {
+        cache.insert(&shell.tasks.run_id(), bookmark);
     }
 }
