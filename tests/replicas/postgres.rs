@@ -255,6 +255,55 @@ async fn commits_share_a_transaction_and_a_bad_one_fails_alone() {
 
 #[tokio::test]
 #[ignore = "needs a server"]
+async fn writes_to_one_run_that_are_sent_together_keep_their_order() {
+    let store = open(&url(), &new_schema()).await;
+    let first = commit("a", 0, "0");
+    let mark = first.summary.mark();
+    let writes = [
+        store.post(&mark, vec!["too soon".into()]),
+        store.commit(first),
+        store.post(&mark, vec!["in time".into()]),
+        store.commit(commit("a", 1, "1")),
+        store.commit(commit("a", 1, "a rival")),
+    ];
+    let made = join_all(writes).await.into_iter().map(|it| it.is_ok());
+    assert_eq!(Vec::from_iter(made), [false, true, true, true, false]);
+    let run = read(&store, "a").await;
+    assert_eq!(run.entries, ["0", "1"]);
+    assert_eq!(run.summary.due, Some(run.inbox[0].at));
+}
+
+#[tokio::test]
+#[ignore = "needs a server"]
+async fn a_commit_that_has_waited_for_a_post_sees_its_letter() {
+    let schema = new_schema();
+    let (store, poster) = (open(&url(), &schema).await, pool(&url(), 1));
+    let poster = poster.get().await.unwrap();
+    let posted_at = std::time::UNIX_EPOCH + Duration::from_nanos(5);
+    for (id, timer) in [
+        ("step", None),
+        ("timer", Some(std::time::SystemTime::now())),
+    ] {
+        store.commit(commit(id, 0, "0")).await.unwrap();
+        let post = format!(
+            "BEGIN; UPDATE {schema}.runs SET letters = 1, due = 5 WHERE id = '{id}'; \
+             INSERT INTO {schema}.inbox SELECT number, 1, 5, 'a' FROM {schema}.runs WHERE id = '{id}'"
+        );
+        poster.batch_execute(&post).await.unwrap();
+        let finish_posting = async {
+            while number("SELECT count(*) FROM pg_locks WHERE NOT granted").await == 0 {}
+            poster.batch_execute("COMMIT").await.unwrap();
+        };
+        let mut next = commit(id, 1, "1");
+        next.timer = timer;
+        let (committed, ()) = tokio::join!(store.commit(next), finish_posting);
+        assert_eq!(committed.is_ok(), timer.is_none(), "{id}: {committed:?}");
+        assert_eq!(read(&store, id).await.summary.due, Some(posted_at), "{id}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a server"]
 async fn what_was_acknowledged_outlasts_a_crash_even_if_the_server_would_not_wait_for_the_disk() {
     let hasty = format!("{}?options=-csynchronous_commit%3Doff", url());
     let store = open(&hasty, &new_schema()).await;

@@ -18,7 +18,7 @@ use crate::database::watch::{Bucket, Changes, Found, Held, Poller, Watch};
 use crate::run::clock::time;
 use crate::run::store::{Mark, StoreError};
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+pub(super) const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(90);
 /// Every run that is waited for is read this often, which is well within the time that `changes`
 /// keeps a row. It also covers a standby that took over behind a pooler, with no error to show it.

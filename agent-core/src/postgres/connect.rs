@@ -10,6 +10,7 @@ use tokio::sync::Semaphore;
 use super::changes::Listener;
 use super::error::Error;
 use super::server::{PATIENCE, Server};
+use super::write::WRITE_LANES;
 use super::{Database, PostgresStore, url};
 use crate::database::queue::Queue;
 use crate::run::store::{BoxFuture, StoreError};
@@ -20,7 +21,7 @@ const FORMAT: u32 = 2;
 const OLDEST_SERVER: i32 = 13;
 const CONNECTIONS: usize = 8;
 /// The connections that reads leave free: for writes, claims and polls.
-const KEPT_FROM_READERS: usize = 3;
+const KEPT_FROM_READERS: usize = WRITE_LANES + 2;
 
 pub(super) enum Source {
     Url(String),
@@ -86,7 +87,8 @@ impl Connect {
         Ok(PostgresStore(Arc::new(Database {
             server,
             sender: listener.is_some().then_some(sender),
-            writes: Queue::default(),
+            notified_at: Default::default(),
+            writes: Default::default(),
             deletions: Queue::default(),
             readers: Semaphore::new(readers.max(1)),
             watch,

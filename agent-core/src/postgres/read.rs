@@ -11,17 +11,10 @@ const SUMMARY: &str = "id, machine, version, status, states, deadline, created, 
     stop, requests, due, epoch, letters, owner, lease_ends > $schema.clock() AS is_held, \
     ARRAY(SELECT unnest(ARRAY[name, value]) FROM $schema.labels WHERE run = runs.number) AS labels";
 
-/// `$2` is the first position to read, or null to start from the checkpoint.
-const CONTENTS: &str = "covers, checkpoint, \
-    ARRAY(SELECT (SELECT entry FROM $schema.entries WHERE run = tags.run AND position = tags.position) \
-          FROM $schema.tags WHERE run = runs.number AND position < covers ORDER BY position) AS tagged, \
-    ARRAY(SELECT entry FROM $schema.entries \
-          WHERE run = runs.number AND position >= coalesce($2, covers, 0) ORDER BY position) AS entries, \
-    inbox.* \
-    FROM $schema.runs LEFT JOIN $schema.checkpoints ON $2 IS NULL AND run = number, LATERAL ( \
-        SELECT array_agg(number) AS numbers, array_agg(at) AS stamps, array_agg(letter) AS texts \
-        FROM $schema.inbox WHERE run = runs.number) AS inbox \
-    WHERE id = $1";
+const READ: &str = "SELECT (stored).*, is_held, labels, covers, checkpoint, tagged, entries, \
+    numbers, stamps, texts FROM $schema.read($1, $2)";
+/// In nanoseconds.
+const HOUR: i64 = 3_600_000_000_000;
 
 pub(super) async fn read(
     server: &Server,
@@ -36,9 +29,8 @@ pub(super) async fn read(
         Part::Journal => Some(0),
         Part::From(position) => Some(position.try_into().unwrap_or(i64::MAX)),
     };
-    let sql = format!("SELECT {SUMMARY}, {CONTENTS}");
     let parameters = [(&id as _, Type::TEXT), (&from as _, Type::INT8)];
-    let rows = server.query(&sql, &parameters, LONG_PATIENCE).await?;
+    let rows = server.query(READ, &parameters, LONG_PATIENCE).await?;
     let damaged = || StoreError::Damaged {
         what: format!("in run `{id}`, a row is missing or does not parse"),
     };
@@ -159,6 +151,8 @@ pub(super) async fn list(server: &Server, filter: &Filter) -> Result<Vec<Summary
     ] {
         select.add(test, time.map(nanos), Type::INT8);
     }
+    let hour = filter.updated_before.map(|it| nanos(it) / HOUR);
+    select.add(" AND updated_hour <= ?", hour, Type::INT8);
     let label = (filter.label.clone()).map(|it| (it.0.into_bytes(), it.1.into_bytes()));
     let (name, value) = label.unzip();
     let has_label = " AND number IN (SELECT run FROM $schema.labels WHERE name = ?";

@@ -17,6 +17,8 @@ CREATE TABLE $schema.runs (
     deadline bigint,
     created bigint NOT NULL,
     updated bigint NOT NULL,
+    -- Indexed in place of `updated`, since a commit that changes no indexed column touches no index.
+    updated_hour bigint NOT NULL,
     length bigint NOT NULL,
     stop bytea,
     requests bytea,
@@ -25,11 +27,11 @@ CREATE TABLE $schema.runs (
     letters bigint NOT NULL DEFAULT 0,
     owner bigint,
     lease_ends bigint
-);
+) WITH (fillfactor = 80);
 CREATE INDEX runs_by_due ON $schema.runs (machine, due) WHERE due IS NOT NULL;
 CREATE INDEX runs_by_deadline ON $schema.runs (deadline) WHERE deadline IS NOT NULL;
 CREATE INDEX runs_by_created ON $schema.runs (created);
-CREATE INDEX runs_by_updated ON $schema.runs (updated);
+CREATE INDEX runs_by_updated ON $schema.runs (updated_hour);
 CREATE INDEX runs_stopped ON $schema.runs (id) WHERE status = 'stopped';
 CREATE INDEX runs_asking ON $schema.runs (id) WHERE requests IS NOT NULL;
 
@@ -74,9 +76,53 @@ CREATE INDEX changes_by_transaction ON $schema.changes (transaction);
 CREATE INDEX changes_by_age ON $schema.changes (at);
 ALTER TABLE $schema.changes REPLICA IDENTITY FULL;
 
-CREATE FUNCTION $schema.clock() RETURNS bigint LANGUAGE sql AS $$
-    SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint * 1000
-$$;
+-- Not in SQL, which would be parsed again for each statement that calls it.
+CREATE FUNCTION $schema.clock() RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (date_part('epoch', clock_timestamp()) * 1000000)::bigint * 1000;
+END $$;
+
+-- One run, with its entries from the position `first`, or if that is null from its checkpoint.
+--
+-- A function's plans are kept, and one that was made while a table was small must not go on scanning it.
+CREATE FUNCTION $schema.read(of_id text, first bigint) RETURNS TABLE (
+    stored $schema.runs, is_held boolean, labels bytea[], covers bigint, checkpoint bytea,
+    tagged bytea[], entries bytea[], numbers bigint[], stamps bigint[], texts bytea[]
+) LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    SELECT * INTO stored FROM $schema.runs WHERE id = of_id;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    is_held := stored.lease_ends > $schema.clock();
+    labels := ARRAY(SELECT unnest(ARRAY[name, value]) FROM $schema.labels WHERE run = stored.number);
+    IF first IS NULL THEN
+        SELECT c.covers, c.checkpoint INTO covers, checkpoint
+        FROM $schema.checkpoints c WHERE run = stored.number;
+        tagged := ARRAY(
+            SELECT (SELECT entry FROM $schema.entries WHERE run = tags.run AND position = tags.position)
+            FROM $schema.tags WHERE run = stored.number AND position < covers ORDER BY position
+        );
+    END IF;
+    entries := ARRAY(
+        SELECT entry FROM $schema.entries
+        WHERE run = stored.number AND position >= coalesce(first, covers, 0) ORDER BY position
+    );
+    IF stored.letters > 0 THEN
+        SELECT array_agg(number), array_agg(at), array_agg(letter) INTO numbers, stamps, texts
+        FROM $schema.inbox WHERE run = stored.number;
+    END IF;
+    RETURN NEXT;
+END $$;
+
+-- The stamp of a run's first letter after those that are `handled`. It is volatile, so a commit that
+-- had to wait for a post sees that letter.
+CREATE FUNCTION $schema.next_letter(of_run bigint, handled bigint) RETURNS bigint
+LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+    RETURN (SELECT at FROM $schema.inbox WHERE run = of_run AND number > handled ORDER BY number LIMIT 1);
+END $$;
 
 -- Ends a transaction that has changed runs: makes it durable, and tells other processes of it.
 CREATE FUNCTION $schema.announce(changed integer[], channel text, sender text) RETURNS void
@@ -97,124 +143,137 @@ BEGIN
     END IF;
 END $$;
 
--- Makes each of `writes` that follows what is stored, and says which did. They come in the order
--- of their ids, so that two batches cannot deadlock. A write gives a text as its index in `texts`.
+-- Makes each write of `batch` that follows what is stored, and gives the `nth` of those that did.
+-- A write gives a text as its index in `texts`. Runs are locked in the order of their ids, so that
+-- two batches cannot deadlock. Each of these lists may be missing:
 --
--- Plans are kept, and one that was made while a table was small must not go on scanning it.
-CREATE FUNCTION $schema.write(writes jsonb, texts bytea[], channel text, sender text)
-RETURNS boolean[] LANGUAGE plpgsql
+--   locks    the ids of all the runs, if the lists below would not lock them in that order
+--   fresh    the runs that commits may start
+--   commits  at most one for each run
+--   others   the letters, labels and deletions, and what else a commit has besides entries
+CREATE FUNCTION $schema.write(batch jsonb, texts bytea[], channel text, sender text)
+RETURNS integer[] LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    w record;
+    other record;
     stored record;
-    is_made boolean;
     stamp bigint;
-    next_letter bigint;
+    made integer[];
+    changed integer[];
+    numbers bigint[];
     run_number bigint;
-    made boolean[] := '{}';
-    changed integer[] := '{}';
 BEGIN
-    FOR w IN SELECT * FROM jsonb_to_recordset(writes) AS given (
-        kind text, id text, bucket integer, machine text, version bigint, status text,
-        states text[], deadline bigint, created bigint, updated bigint, length bigint,
-        stop integer, requests integer, due bigint, epoch bigint, owner bigint, lease_time bigint,
-        known_length bigint, known_epoch bigint, writer bigint, handled bigint, timer bigint,
-        first_text integer, count integer, checkpoint integer, tags bigint[], tagged bigint[],
-        untag bigint[], name integer, value integer
-    ) LOOP
-        SELECT number, created, length, epoch, letters, owner, lease_ends INTO stored
-        FROM $schema.runs WHERE id = w.id FOR UPDATE;
-        is_made := FOUND;
-        run_number := stored.number;
-        -- Only now, so that a run's stamps are in the order of its writes.
+    IF batch ? 'locks' THEN
+        PERFORM FROM $schema.runs
+        WHERE id = ANY (ARRAY(SELECT jsonb_array_elements_text(batch -> 'locks')))
+        ORDER BY id FOR UPDATE;
+    END IF;
+    IF batch ? 'fresh' THEN
+        INSERT INTO $schema.runs (
+            id, bucket, machine, version, status, states, created, updated, updated_hour, length, epoch
+        )
+        SELECT id, bucket, '', 0, '', '{}', created, 0, 0, 0, epoch
+        FROM jsonb_to_recordset(batch -> 'fresh') AS w (id text, bucket integer, created bigint, epoch bigint)
+        ON CONFLICT DO NOTHING;
+    END IF;
+
+    IF batch ? 'commits' THEN
         stamp := $schema.clock();
+        WITH committed AS (
+            UPDATE $schema.runs r SET
+                machine = w.machine, version = w.version, status = w.status, states = w.states,
+                deadline = w.deadline, updated = w.updated, updated_hour = w.updated / 3600000000000,
+                length = w.length, stop = texts[w.stop], requests = texts[w.requests],
+                due = least(w.due, CASE WHEN r.letters > w.handled THEN $schema.next_letter(r.number, w.handled) END),
+                epoch = w.epoch, owner = w.owner, lease_ends = stamp + w.lease_time
+            FROM jsonb_to_recordset(batch -> 'commits') AS w (
+                nth integer, id text, machine text, version bigint, status text, states text[],
+                deadline bigint, created bigint, updated bigint, length bigint, stop integer,
+                requests integer, due bigint, epoch bigint, owner bigint, lease_time bigint,
+                known_length bigint, known_epoch bigint, writer bigint, handled bigint, timer bigint,
+                first_text integer, count integer
+            )
+            -- With no `=` between the two, the only plan is to look up each run in turn.
+            WHERE r.id = ANY (ARRAY[w.id])
+                AND ((r.created, r.length, r.epoch) = (w.created, w.known_length, w.known_epoch)) IS TRUE
+                AND (r.owner IS NULL OR r.owner = w.writer OR r.lease_ends <= stamp)
+                AND (w.timer IS NULL OR coalesce(w.timer <= $schema.next_letter(r.number, w.handled), true))
+            RETURNING r.number, r.bucket, w.nth, w.known_length, w.first_text, w.count
+        ), appended AS (
+            INSERT INTO $schema.entries
+            SELECT number, known_length + entry, texts[first_text + entry]
+            FROM (SELECT *, generate_series(0, count - 1) AS entry FROM committed) AS added
+        )
+        SELECT array_agg(nth), array_agg(number), array_agg(bucket) INTO made, numbers, changed
+        FROM committed;
+    END IF;
 
-        CASE w.kind
-        WHEN 'commit' THEN
-            IF is_made THEN
-                next_letter := NULL;
-                IF stored.letters > w.handled THEN
-                    SELECT at INTO next_letter FROM $schema.inbox
-                    WHERE run = run_number AND number > w.handled ORDER BY number LIMIT 1;
-                END IF;
-                is_made := (stored.created, stored.length, stored.epoch)
-                        = (w.created, w.known_length, w.known_epoch)
-                    AND (stored.owner IS NULL OR stored.owner = w.writer OR stored.lease_ends <= stamp)
-                    AND coalesce(w.timer <= next_letter, true);
-                IF is_made THEN
-                    UPDATE $schema.runs SET
-                        machine = w.machine, version = w.version, status = w.status,
-                        states = w.states, deadline = w.deadline, updated = w.updated,
-                        length = w.length, stop = texts[w.stop], requests = texts[w.requests],
-                        due = least(w.due, next_letter), epoch = w.epoch, owner = w.owner,
-                        lease_ends = stamp + w.lease_time
-                    WHERE number = run_number;
-                    IF stored.letters > 0 THEN
-                        DELETE FROM $schema.inbox WHERE run = run_number AND number <= w.handled;
-                    END IF;
-                END IF;
-            ELSIF w.known_length = 0 THEN
-                INSERT INTO $schema.runs (
-                    id, bucket, machine, version, status, states, deadline, created, updated,
-                    length, stop, requests, due, epoch, owner, lease_ends
-                ) VALUES (
-                    w.id, w.bucket, w.machine, w.version, w.status, w.states, w.deadline,
-                    w.created, w.updated, w.length, texts[w.stop], texts[w.requests], w.due,
-                    w.epoch, w.owner, stamp + w.lease_time
-                ) ON CONFLICT DO NOTHING RETURNING number INTO run_number;
-                is_made := FOUND;
-            END IF;
-            IF is_made AND w.count > 0 THEN
-                INSERT INTO $schema.entries
-                SELECT run_number, w.known_length + nth, texts[w.first_text + nth]
-                FROM generate_series(0, w.count - 1) AS nth;
-            END IF;
-            IF is_made AND w.tags <> '{}' THEN
-                INSERT INTO $schema.tags SELECT run_number, * FROM unnest(w.tags, w.tagged);
-            END IF;
-            IF is_made AND w.untag <> '{}' THEN
-                DELETE FROM $schema.tags WHERE run = run_number AND tag = ANY (w.untag);
-            END IF;
-            IF is_made AND w.checkpoint IS NOT NULL THEN
-                INSERT INTO $schema.checkpoints VALUES (run_number, w.length, texts[w.checkpoint])
-                ON CONFLICT (run) DO UPDATE
-                SET covers = excluded.covers, checkpoint = excluded.checkpoint;
+    IF batch ? 'others' THEN
+        FOR other IN SELECT * FROM jsonb_to_recordset(batch -> 'others') AS w (
+            nth integer, kind text, id text, created bigint, first_text integer, count integer,
+            name integer, value integer, handled bigint, length bigint, checkpoint integer,
+            tags bigint[], tagged bigint[], untag bigint[]
+        ) LOOP
+            IF other.kind = 'commit' THEN
+                run_number := numbers[array_position(made, other.nth)];
+                CONTINUE WHEN run_number IS NULL;
+            ELSE
+                SELECT number, bucket, created, letters INTO stored
+                FROM $schema.runs WHERE id = other.id FOR UPDATE;
+                CONTINUE WHEN NOT FOUND OR other.kind = 'post' AND stored.created <> other.created;
+                run_number := stored.number;
+                made := made || other.nth;
+                changed := changed || stored.bucket;
             END IF;
 
-        WHEN 'post' THEN
-            is_made := is_made AND stored.created = w.created;
-            IF is_made AND w.count > 0 THEN
+            CASE other.kind
+            WHEN 'commit' THEN
+                IF other.handled > 0 THEN
+                    DELETE FROM $schema.inbox WHERE run = run_number AND number <= other.handled;
+                END IF;
+                IF other.tags <> '{}' THEN
+                    INSERT INTO $schema.tags SELECT run_number, unnest(other.tags), unnest(other.tagged);
+                END IF;
+                IF other.untag <> '{}' THEN
+                    DELETE FROM $schema.tags WHERE run = run_number AND tag = ANY (other.untag);
+                END IF;
+                IF other.checkpoint IS NOT NULL THEN
+                    INSERT INTO $schema.checkpoints VALUES (run_number, other.length, texts[other.checkpoint])
+                    ON CONFLICT (run) DO UPDATE
+                    SET covers = excluded.covers, checkpoint = excluded.checkpoint;
+                END IF;
+
+            WHEN 'post' THEN
+                CONTINUE WHEN other.count = 0;
+                -- Only now, so that a run's stamps are in the order of its writes.
+                stamp := $schema.clock();
                 INSERT INTO $schema.inbox
-                SELECT run_number, stored.letters + 1 + nth, stamp, texts[w.first_text + nth]
-                FROM generate_series(0, w.count - 1) AS nth;
-                UPDATE $schema.runs SET letters = letters + w.count, due = least(due, stamp)
+                SELECT run_number, stored.letters + 1 + nth, stamp, texts[other.first_text + nth]
+                FROM generate_series(0, other.count - 1) AS nth;
+                UPDATE $schema.runs SET letters = letters + other.count, due = least(due, stamp)
                 WHERE number = run_number;
-            END IF;
 
-        WHEN 'label' THEN
-            DELETE FROM $schema.labels WHERE run = run_number AND name = texts[w.name];
-            IF is_made AND w.value IS NOT NULL THEN
-                INSERT INTO $schema.labels VALUES (run_number, texts[w.name], texts[w.value]);
-            END IF;
+            WHEN 'label' THEN
+                DELETE FROM $schema.labels WHERE run = run_number AND name = texts[other.name];
+                IF other.value IS NOT NULL THEN
+                    INSERT INTO $schema.labels VALUES (run_number, texts[other.name], texts[other.value]);
+                END IF;
 
-        WHEN 'delete' THEN
-            DELETE FROM $schema.runs WHERE number = run_number;
-            DELETE FROM $schema.entries WHERE run = run_number;
-            DELETE FROM $schema.checkpoints WHERE run = run_number;
-            DELETE FROM $schema.tags WHERE run = run_number;
-            DELETE FROM $schema.inbox WHERE run = run_number;
-            DELETE FROM $schema.labels WHERE run = run_number;
-        END CASE;
+            WHEN 'delete' THEN
+                DELETE FROM $schema.runs WHERE number = run_number;
+                DELETE FROM $schema.entries WHERE run = run_number;
+                DELETE FROM $schema.checkpoints WHERE run = run_number;
+                DELETE FROM $schema.tags WHERE run = run_number;
+                DELETE FROM $schema.inbox WHERE run = run_number;
+                DELETE FROM $schema.labels WHERE run = run_number;
+            END CASE;
+        END LOOP;
+    END IF;
 
-        made := made || is_made;
-        IF is_made THEN
-            changed := changed || w.bucket;
-        END IF;
-    END LOOP;
-    IF changed <> '{}' THEN
+    IF changed IS NOT NULL THEN
         PERFORM $schema.announce(changed, channel, sender);
     END IF;
-    RETURN made;
+    RETURN coalesce(made, '{}');
 END $$;
 
 -- Takes the leases of the runs that have been due longest. If there are none, it writes nothing.

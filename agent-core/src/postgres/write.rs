@@ -1,21 +1,24 @@
 //! Commits, letters, labels and deletions, many to a transaction, and claims.
 
-use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use deadpool_postgres::tokio_postgres::types::Type;
-use serde_json::{Value, json};
 
 use super::Database;
+use super::batch::Batch;
+use super::changes::SHORTEST_PAUSE;
 use super::error::Error;
 use super::server::{LONG_PATIENCE, PATIENCE};
 use crate::database::queue::{Queue, Reply};
-use crate::database::span_nanos;
 use crate::database::watch::bucket;
-use crate::run::clock::{nanos, time};
-use crate::run::store::{Claim, Claimed, Commit, Lease, Mark, StoreError};
+use crate::database::{lock, span_nanos};
+use crate::run::clock::time;
+use crate::run::store::{Claim, Claimed, Commit, Mark, StoreError};
 
+/// With two, the runs of one take their steps while the server works on the other.
+pub(super) const WRITE_LANES: usize = 2;
 /// The most writes in one transaction, whose runs other processes have to wait for.
 const LARGEST_BATCH: usize = 256;
 const MOST_BATCH_BYTES: usize = 8 << 20;
@@ -24,7 +27,7 @@ const MOST_WRITE_BYTES: usize = 512 << 20;
 /// A write gets a second longer for each so many bytes.
 const SLOWEST_UPLOAD: usize = 1 << 20;
 /// A century, which the server can add to the time.
-const LONGEST_LEASE: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+pub(super) const LONGEST_LEASE: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 pub(super) enum Write {
     Commit(Box<Commit>),
@@ -35,24 +38,6 @@ pub(super) enum Write {
         value: Option<String>,
     },
     Delete(String),
-}
-
-/// The texts of a batch, which go beside its JSON since that can hold no NUL.
-#[derive(Default)]
-struct Texts<'a>(Vec<Cow<'a, [u8]>>);
-
-impl<'a> Texts<'a> {
-    /// Gives the index of the first, counted from 1 as in SQL.
-    fn add(&mut self, texts: impl IntoIterator<Item = &'a String>) -> usize {
-        let first = self.0.len() + 1;
-        (self.0).extend(texts.into_iter().map(|it| it.as_bytes().into()));
-        first
-    }
-
-    fn add_owned(&mut self, text: String) -> usize {
-        self.0.push(text.into_bytes().into());
-        self.0.len()
-    }
 }
 
 impl Write {
@@ -71,80 +56,28 @@ impl Write {
         }
     }
 
-    /// As the function `write` takes it.
-    fn encode<'a>(&'a self, texts: &mut Texts<'a>) -> Value {
-        let mut write = match self {
-            Write::Commit(commit) => encode_commit(commit, texts),
-            Write::Post(run, letters) => json!({
-                "kind": "post",
-                "created": nanos(run.created),
-                "first_text": texts.add(letters),
-                "count": letters.len(),
-            }),
-            Write::Label { name, value, .. } => json!({
-                "kind": "label",
-                "name": texts.add([name]),
-                "value": value.as_ref().map(|it| texts.add([it])),
-            }),
-            Write::Delete(_) => json!({ "kind": "delete" }),
-        };
-        write["id"] = self.id().into();
-        write["bucket"] = bucket(self.id()).into();
-        write
+    /// Whether another process may be waiting to act on it: it is more than a step of a run at work.
+    fn is_urgent(&self) -> bool {
+        !matches!(self, Write::Commit(it) if it.summary.lease.owner().is_some() && it.handled == 0)
     }
-}
-
-fn encode_commit<'a>(commit: &'a Commit, texts: &mut Texts<'a>) -> Value {
-    let run = &commit.summary;
-    let requests = (!run.requests.is_empty()).then(|| json!(run.requests).to_string());
-    let tags = (commit.tags.iter()).map(|&(at, tag)| (tag as i64, commit.position() + at as u64));
-    let (tags, tagged): (Vec<_>, Vec<_>) = tags.unzip();
-    let lease_time = match run.lease {
-        Lease::Free => None,
-        Lease::Held(_) => Some(span_nanos(commit.lease_time.min(LONGEST_LEASE))),
-        Lease::Lapsed => Some(0),
-    };
-    json!({
-        "kind": "commit",
-        "machine": run.machine,
-        "version": run.version,
-        "status": run.status.name(),
-        "states": run.states,
-        "deadline": run.deadline.map(nanos),
-        "created": nanos(run.created),
-        "updated": nanos(run.updated),
-        "length": run.length,
-        "stop": run.stop.as_ref().map(|it| texts.add([it])),
-        "requests": requests.map(|it| texts.add_owned(it)),
-        "due": run.due.map(nanos),
-        "epoch": run.epoch as i64,
-        "owner": run.lease.owner().map(|owner| owner as i64),
-        "lease_time": lease_time,
-        "known_length": commit.position(),
-        "known_epoch": commit.epoch as i64,
-        "writer": commit.writer as i64,
-        "handled": i64::try_from(commit.handled).unwrap_or(i64::MAX),
-        "timer": commit.timer.map(nanos),
-        "first_text": texts.add(&commit.entries),
-        "count": commit.entries.len(),
-        "checkpoint": commit.checkpoint.as_ref().map(|it| texts.add([it])),
-        "tags": tags,
-        "tagged": tagged,
-        "untag": Vec::from_iter(commit.untag.iter().map(|&tag| tag as i64)),
-    })
 }
 
 /// A queue of writes, which has one batch at a time under way.
 #[derive(Clone, Copy)]
 pub(super) enum Lane {
-    Writes,
+    Writes(usize),
     Deletions,
 }
 
 impl Lane {
+    /// All of a run's writes share a lane, which keeps their order.
+    pub fn of(id: &str) -> Self {
+        Lane::Writes(usize::from(bucket(id)) % WRITE_LANES)
+    }
+
     fn queue(self, database: &Database) -> &Queue<Write, bool> {
         match self {
-            Lane::Writes => &database.writes,
+            Lane::Writes(lane) => &database.writes[lane],
             Lane::Deletions => &database.deletions,
         }
     }
@@ -174,15 +107,19 @@ struct Flusher {
     is_finished: bool,
 }
 
-type Batch = Vec<(Write, Reply<bool>)>;
+type Queued = Vec<(Write, Reply<bool>)>;
 
 impl Flusher {
     async fn flush(mut self) {
         while !self.is_finished {
             let (queue, mut count, mut bytes) = (self.lane.queue(&self.database), 0, 0);
+            let mut ids = HashSet::new();
             let mut batch = queue.take(|write| {
                 (count, bytes) = (count + 1, bytes + write.bytes());
-                count <= LARGEST_BATCH && bytes <= MOST_BATCH_BYTES
+                // A transaction makes its commits first, and all at once.
+                let is_in_order =
+                    ids.insert(write.id().to_owned()) || !matches!(write, Write::Commit(_));
+                is_in_order && count <= LARGEST_BATCH && bytes <= MOST_BATCH_BYTES
             });
             batch.sort_by(|a, b| a.0.id().cmp(b.0.id()));
             let mut parts = vec![batch];
@@ -205,29 +142,46 @@ impl Flusher {
         }
     }
 
-    async fn send(&self, batch: &Batch) -> Result<Vec<bool>, Error> {
-        let (server, mut texts) = (&self.database.server, Texts::default());
-        let writes = Value::from_iter(batch.iter().map(|(write, _)| write.encode(&mut texts)));
-        let bytes: usize = texts.0.iter().map(|it| it.len()).sum();
+    async fn send(&self, batch: &Queued) -> Result<Vec<bool>, Error> {
+        let (server, writes) = (&self.database.server, batch.iter().map(|(write, _)| write));
+        let sender = self
+            .database
+            .sender
+            .as_ref()
+            .filter(|_| self.notifies(batch));
+        let writes = Batch::of(writes);
+        let bytes: usize = writes.texts.iter().map(|it| it.len()).sum();
         let patience = match self.lane {
-            Lane::Writes => PATIENCE + Duration::from_secs((bytes / SLOWEST_UPLOAD) as u64),
+            Lane::Writes(_) => PATIENCE + Duration::from_secs((bytes / SLOWEST_UPLOAD) as u64),
             Lane::Deletions => LONG_PATIENCE,
         };
-        let (columns, writes) = (
-            "$schema.write($1::jsonb, $2, $3, $4) AS made",
-            writes.to_string(),
-        );
+        let json = serde_json::to_string(&writes).expect("strings and numbers serialise");
         let parameters = [
-            (&writes as _, Type::TEXT),
-            (&texts.0 as _, Type::BYTEA_ARRAY),
+            (&json as _, Type::TEXT),
+            (&writes.texts as _, Type::BYTEA_ARRAY),
             (&server.schema as _, Type::TEXT),
-            (&self.database.sender as _, Type::TEXT),
+            (&sender as _, Type::TEXT),
         ];
+        let columns = "$schema.write($1::jsonb, $2, $3, $4) AS made";
         let row = server.select(columns, &parameters, patience).await?;
-        Ok(row.try_get("made")?)
+        let made = HashSet::<i32>::from_iter(row.try_get::<_, Vec<i32>>("made")?);
+        Ok((0..batch.len() as i32)
+            .map(|nth| made.contains(&nth))
+            .collect())
     }
 
-    fn answer(&self, batch: Batch, made: Vec<bool>) {
+    /// Steps notify other processes no more often than those would look. Their polls find the rest.
+    fn notifies(&self, batch: &Queued) -> bool {
+        let mut last = lock(&self.database.notified_at);
+        let is_due = last.is_none_or(|at| at.elapsed() >= SHORTEST_PAUSE)
+            || batch.iter().any(|(write, _)| write.is_urgent());
+        if is_due {
+            *last = Some(Instant::now());
+        }
+        is_due
+    }
+
+    fn answer(&self, batch: Queued, made: Vec<bool>) {
         for ((write, reply), is_made) in batch.into_iter().zip(made) {
             match &write {
                 _ if !is_made => {}
