@@ -2,16 +2,17 @@
 
 mod abridged;
 mod lineage;
+mod lines;
 mod prompt;
 mod stored;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
 
 pub(crate) use abridged::Abridged;
 use lineage::Lineage;
 pub(crate) use lineage::Place;
+use lines::Lines;
 use serde::{Deserialize, Serialize};
 pub(crate) use stored::{Batch, Logs};
 
@@ -35,7 +36,7 @@ use crate::tool_loop::{MAX_RESULT_BYTES, history};
 #[derive(Clone, Default)]
 pub struct Conversation {
     /// In the order that they are read.
-    lines: Arc<Vec<Line>>,
+    lines: Lines,
     lineage: Lineage,
 }
 
@@ -128,7 +129,7 @@ impl Conversation {
             kind,
             arrival,
         };
-        Arc::make_mut(&mut self.lines).insert(at.min(size), line);
+        self.lines.insert(at.min(size), line);
     }
 
     /// Whether it ends in something that the model has not answered.
@@ -142,7 +143,7 @@ impl Conversation {
 
     /// Whether a user has spoken in the lines from `at` on.
     pub(crate) fn has_user_from(&self, at: usize) -> bool {
-        let mut later = self.lines.iter().skip(at);
+        let mut later = self.lines.range(at..self.size());
         later.any(|line| line.kind == Kind::Said && line.message.role() == Role::User)
     }
 }
@@ -165,7 +166,7 @@ impl PartialEq for Conversation {
     fn eq(&self, other: &Self) -> bool {
         let is_same =
             |(one, other): (&Line, &Line)| (one.kind, &one.message) == (other.kind, &other.message);
-        self.size() == other.size() && self.lines.iter().zip(&*other.lines).all(is_same)
+        self.size() == other.size() && self.lines.iter().zip(other.lines.iter()).all(is_same)
     }
 }
 

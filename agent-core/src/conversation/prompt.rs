@@ -34,14 +34,15 @@ impl Conversation {
         let (summary, summary_at, start) = self
             .summary()
             .map_or((None, 0, 0), |it| (Some(it.0), it.1, it.2));
-        let standing = self.lines[..summary_at]
-            .iter()
+        let standing = self
+            .lines
+            .range(0..summary_at)
             .rev()
             .find_map(Line::instructions);
         let mut prompt = Vec::with_capacity(self.size() - start + 3);
         let mut lead = standing.cloned();
         prompt.extend(summary.cloned());
-        let lines = self.lines.iter().enumerate().skip(start);
+        let lines = (start..).zip(self.lines.range(start..self.size()));
         let lines = lines.filter_map(|(at, line)| match line.kind {
             Kind::Summary(_) => None,
             Kind::Instructions if at < summary_at => None,

@@ -5,8 +5,7 @@
 //! impls, which take no context, so the logs are lent to the thread meanwhile.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashSet;
 use std::{fmt, mem};
 
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
@@ -86,7 +85,8 @@ fn is_zero(count: &usize) -> bool {
 /// A run's conversations, as far as its journal has them.
 #[derive(Default)]
 pub(crate) struct Logs {
-    logs: BTreeMap<u64, Conversation>,
+    /// In the order of their numbers. A map's first node would outweigh the one that most runs have.
+    logs: Vec<(u64, Conversation)>,
     /// No log has had this number, or a higher one.
     pub next: u64,
     /// The logs that have been forgotten, for the next checkpoint to release.
@@ -115,7 +115,7 @@ impl Logs {
     #[must_use]
     pub fn add(&mut self, batch: Batch) -> bool {
         self.next = self.next.max(batch.log.saturating_add(1));
-        let log = self.logs.entry(batch.log).or_default();
+        let log = self.log_mut(batch.log);
         let follows = log.size() == batch.from;
         log.add(batch.messages, &batch.marks);
         follows
@@ -125,20 +125,16 @@ impl Logs {
     /// Logs that none of them refers to are forgotten.
     pub fn take_news(&mut self) -> Vec<Batch> {
         let mut met = mem::take(&mut self.met);
-        let is_unused = |log: &u64, _: &mut _| met.iter().all(|(it, _)| it != log);
+        let is_unused = |(log, _): &mut (u64, _)| met.iter().all(|(it, _)| it != log);
         (self.forgotten).extend(self.logs.extract_if(.., is_unused).map(|(log, _)| log));
         met.sort_by_key(|(log, it)| (*log, usize::MAX - it.size()));
         met.dedup_by_key(|(log, _)| *log);
         let mut news = Vec::new();
         for (log, longest) in met {
-            let kept = self.logs.entry(log).or_default();
+            let kept = self.log_mut(log);
             if longest.size() > kept.size() {
-                let batch = longest.lines_from(log, kept.size());
-                // A copy of its own, or each line that the machine adds would copy all the others.
-                kept.lineage = Lineage::new(kept.size(), None);
-                kept.add(batch.messages.clone(), &batch.marks);
-                kept.lineage = longest.lineage;
-                news.push(batch);
+                news.push(longest.lines_from(log, kept.size()));
+                *kept = longest;
             }
         }
         news
@@ -147,12 +143,12 @@ impl Logs {
     /// Forgets all that has happened to the conversations since the last [`take_news`](Self::take_news).
     pub fn take_back(&mut self) {
         self.met.clear();
-        (self.logs.values_mut()).for_each(|log| log.lineage = Lineage::new(log.size(), None));
+        (self.logs.iter_mut()).for_each(|(_, log)| log.lineage = Lineage::new(log.size(), None));
     }
 
     /// How many lines they have in all.
     pub fn lines(&self) -> usize {
-        self.logs.values().map(Conversation::size).sum()
+        self.logs.iter().map(|(_, log)| log.size()).sum()
     }
 
     /// Those of the `digests` that no message of these logs has.
@@ -160,9 +156,9 @@ impl Logs {
         // What is sought is nearly always among the last lines.
         let mut lines = self
             .logs
-            .values()
+            .iter()
             .rev()
-            .flat_map(|it| it.lines.iter().rev());
+            .flat_map(|(_, it)| it.lines.iter().rev());
         while !digests.is_empty()
             && let Some(line) = lines.next()
         {
@@ -181,13 +177,22 @@ impl Logs {
         self.met.clear();
     }
 
-    fn number_of(&mut self, conversation: &Conversation) -> u64 {
-        let known = self
+    fn log_mut(&mut self, log: u64) -> &mut Conversation {
+        let at = self
             .logs
-            .iter()
-            .chain(self.met.iter().map(|(log, it)| (log, it)));
+            .binary_search_by_key(&log, |it| it.0)
+            .unwrap_or_else(|at| {
+                self.logs.reserve_exact(1);
+                self.logs.insert(at, (log, Conversation::new()));
+                at
+            });
+        &mut self.logs[at].1
+    }
+
+    fn number_of(&mut self, conversation: &Conversation) -> u64 {
+        let known = self.logs.iter().chain(&self.met);
         let mut same = known.filter(|(_, it)| it.lineage.id() == conversation.lineage.id());
-        let log = same.next().map_or(self.next, |(&log, _)| log);
+        let log = same.next().map_or(self.next, |&(log, _)| log);
         self.next = self.next.max(log + 1);
         self.met.push((log, conversation.clone()));
         log
@@ -198,13 +203,14 @@ impl Logs {
         if let Some((_, same)) = met.find(|(it, met)| (*it, met.size()) == (log, length)) {
             return Some(same.clone());
         }
-        let mut found = self
-            .logs
-            .get(&log)
-            .filter(|it| it.size() >= length)?
-            .clone();
+        let (_, whole) = &self.logs[self.logs.binary_search_by_key(&log, |it| it.0).ok()?];
+        let mut found = (whole.size() >= length).then(|| whole.clone())?;
         if found.size() > length {
-            Arc::make_mut(&mut found.lines).retain(|line| (line.arrival as usize) < length);
+            let earlier = found
+                .lines
+                .iter()
+                .filter(|line| (line.arrival as usize) < length);
+            found.lines = earlier.cloned().collect();
         }
         Some(found)
     }
