@@ -177,8 +177,8 @@ impl<M: Runnable> Run<M> {
     /// Drives the run until its machine finishes, waiting for timers and for its handles.
     ///
     /// It returns an idle run only if nothing could move it: there is no timer, and no handle.
-    pub async fn until_finished(self) -> Result<Outcome<M>, RunError<M>> {
-        self.drive(Until::Finished).await
+    pub fn until_finished(self) -> impl Future<Output = Result<Outcome<M>, RunError<M>>> + Send {
+        self.drive(Until::Finished)
     }
 
     async fn drive(mut self, until: Until) -> Result<Outcome<M>, RunError<M>> {

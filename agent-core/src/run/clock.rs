@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 /// How far the system clock may drift from the monotonic one before stamps follow it.
-const MAX_DRIFT_NANOS: u64 = 1_000_000_000;
+const MAX_DRIFT: Duration = Duration::from_secs(1);
 
 /// The wall-clock time, counted on tokio's clock so that a test can pause and advance it.
 ///
@@ -14,17 +14,26 @@ pub(crate) fn now() -> SystemTime {
     static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
     static TIME_AT_ORIGIN: AtomicI64 = AtomicI64::new(0);
 
-    let measured = nanos(SystemTime::now()) - ORIGIN.elapsed().as_nanos() as i64;
+    let (origin, system) = (*ORIGIN, SystemTime::now());
+    let instant = tokio::time::Instant::now().into_std();
+    let counted_from = |at_origin| match instant.checked_duration_since(origin) {
+        Some(since) => time(at_origin) + since,
+        // A paused clock can stand before the origin.
+        None => time(at_origin) - (origin - instant),
+    };
     let mut at_origin = TIME_AT_ORIGIN.load(Relaxed);
-    if measured.abs_diff(at_origin) > MAX_DRIFT_NANOS {
+    let counted = counted_from(at_origin);
+    if (system - MAX_DRIFT..system + MAX_DRIFT).contains(&counted) {
+        return counted;
+    }
+    // Either the system clock has jumped or tokio's is paused, which a third clock tells apart.
+    let measured = nanos(SystemTime::now()) - origin.elapsed().as_nanos() as i64;
+    if u128::from(measured.abs_diff(at_origin)) > MAX_DRIFT.as_nanos() {
         // Of threads that see this at once, all must go on with the same time.
         let set = TIME_AT_ORIGIN.compare_exchange(at_origin, measured, Relaxed, Relaxed);
         at_origin = set.err().unwrap_or(measured);
     }
-    let instant = tokio::time::Instant::now().into_std();
-    // A paused clock can stand before the origin.
-    time(at_origin) + instant.saturating_duration_since(*ORIGIN)
-        - ORIGIN.saturating_duration_since(instant)
+    counted_from(at_origin)
 }
 
 /// Nanoseconds since 1970. A time after the year 2262 is stored as that year.

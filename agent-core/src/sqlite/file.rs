@@ -31,6 +31,7 @@ const SMALLEST_PAGE: u64 = 512;
 pub(super) struct Opened {
     /// With no links in it, so that all processes find the same files beside it.
     pub path: PathBuf,
+    pub page_size: u32,
     pub writer: Connection,
     pub readers: [Connection; 2],
     pub presence: Presence,
@@ -66,10 +67,11 @@ pub(super) fn open(path: &Path) -> Result<Opened, StoreError> {
         let readers = [connect(&absolute)?, connect(&absolute)?];
         // Whichever connection closes last moves the log into the file.
         readers.iter().try_for_each(make_durable)?;
-        Ok((writer, readers))
+        let page_size = writer.pragma_query_value(None, "page_size", |row| row.get(0))?;
+        Ok((writer, readers, page_size))
     };
     let real = fs::canonicalize(&absolute).map_err(cannot_open)?;
-    let (writer, readers) = match connect_all() {
+    let (writer, readers, page_size) = match connect_all() {
         Err(error) if error.is_full() => {
             let _room = Loan::take(&real);
             connect_all()
@@ -80,6 +82,7 @@ pub(super) fn open(path: &Path) -> Result<Opened, StoreError> {
     Ok(Opened {
         presence: Presence::announce(&real).map_err(cannot_open)?,
         path: real,
+        page_size,
         writer,
         readers,
     })

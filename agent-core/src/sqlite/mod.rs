@@ -56,6 +56,8 @@ pub struct SqliteStore {
 
 struct Database {
     path: PathBuf,
+    /// It cannot change while the file has a log.
+    page_size: u32,
     /// What this store is called in the leases that it takes.
     holder: i64,
     /// Apart from the writer, so that a read never waits for a sync.
@@ -84,6 +86,7 @@ impl SqliteStore {
             let [reader, lookout] = opened.readers.map(Mutex::new);
             let database = Arc::new(Database {
                 path: opened.path,
+                page_size: opened.page_size,
                 holder: opened.presence.holder,
                 reader,
                 lookout,

@@ -28,15 +28,12 @@ fn length(file: &Path) -> u64 {
 /// Sets aside what the open transaction would need. `largest` is the size of its largest row.
 pub(super) fn cover(
     transaction: &Connection,
-    database: &Path,
+    (database, page_size): (&Path, u32),
     largest: usize,
 ) -> Result<(), Error> {
-    let number = |sql| -> rusqlite::Result<u32> {
-        transaction
-            .prepare_cached(sql)?
-            .query_row([], |row| row.get(0))
-    };
-    let size = u64::from(number("PRAGMA page_count")?) * u64::from(number("PRAGMA page_size")?);
+    let pages: u32 =
+        (transaction.prepare_cached("PRAGMA page_count")?).query_row([], |row| row.get(0))?;
+    let size = u64::from(pages) * u64::from(page_size);
     // Pages and frames have headers, which add about a hundredth.
     let row = (largest + largest / 32) as u64;
     let needed = LEAST + row + size.saturating_sub(length(database));

@@ -76,7 +76,11 @@ fn together(
     let made = || (writes.iter().zip(&outcomes)).filter_map(|(w, it)| Some((w, it.as_ref().ok()?)));
     if made().next().is_some() {
         changes::record(&transaction, made().flat_map(changed_runs))?;
-        spare::cover(&transaction, &database.path, batch.largest_row)?;
+        spare::cover(
+            &transaction,
+            (&database.path, database.page_size),
+            batch.largest_row,
+        )?;
     }
     transaction.commit()?;
     for made in made() {

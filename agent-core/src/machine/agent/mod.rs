@@ -180,6 +180,7 @@ impl<M: Definition> Parts<M> {
         for &state in &states {
             let active = &mut self.agenda.agents.get_or_insert_default().active;
             if let Err(at) = active.binary_search_by_key(&state, |agent| agent.state) {
+                active.reserve_exact(1);
                 active.insert(
                     at,
                     Agent {

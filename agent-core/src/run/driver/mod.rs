@@ -14,12 +14,11 @@ mod tasks;
 mod waiting;
 
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::TryFutureExt;
 use futures::future::BoxFuture;
 pub(super) use keeper::Keeper;
 pub use link::Outbox;
@@ -30,6 +29,7 @@ pub use tasks::Tasks;
 use tokio::task::coop::consume_budget;
 use tokio::time::Sleep;
 use tracing::field::Empty;
+use tracing::instrument::Instrumented;
 use tracing::{Instrument, Span, info_span};
 use waiting::Waiting;
 
@@ -140,11 +140,29 @@ impl<M: Runnable> Driver<M> {
     }
 
     /// Drives the run. With `is_resumed`, what had failed or stopped is tried again first.
+    #[expect(
+        clippy::manual_async_fn,
+        reason = "an `async fn` keeps each argument twice, in every waiting run"
+    )]
     pub fn drive(
         &mut self,
         until: Until,
         is_resumed: bool,
     ) -> impl Future<Output = Result<(), Error>> {
+        async move {
+            let mut driven = pin!(self.drive_in_span(until, is_resumed));
+            driven.as_mut().await.inspect_err(|error: &Error| {
+                (driven.span().record("error.type", error.code()))
+                    .record("otel.status_code", "error");
+            })
+        }
+    }
+
+    fn drive_in_span(
+        &mut self,
+        until: Until,
+        is_resumed: bool,
+    ) -> Instrumented<impl Future<Output = Result<(), Error>>> {
         let span = self.span();
         let driven = async move {
             if is_resumed {
@@ -160,12 +178,7 @@ impl<M: Runnable> Driver<M> {
             }
             Ok(())
         };
-        driven
-            .instrument(span.clone())
-            .inspect_err(move |error: &Error| {
-                span.record("error.type", error.code())
-                    .record("otel.status_code", "error");
-            })
+        driven.instrument(span)
     }
 
     /// Leaves the tasks where they are, and the handles knowing how driving the run ended.

@@ -185,8 +185,7 @@ impl<M: Definition> Engine<M> {
     }
 
     pub(super) fn has_runnable_work(&mut self, ask: IsModelsTurn<'_, M>) -> bool {
-        let runnable: Vec<_> = self.runnable(ask).collect();
-        runnable.into_iter().any(|it| self.stop_of(it).is_none())
+        self.find_runnable(ask, |_, _| true).is_some()
     }
 
     /// Whether inputs may be taken here, as far as is known. The commit will tell for certain.

@@ -355,16 +355,21 @@ impl<M: Definition> Engine<M> {
         }
     }
 
-    /// The visits whose work can go on, whether or not it has a task.
-    fn runnable(&mut self, ask: IsModelsTurn<'_, M>) -> impl Iterator<Item = u64> {
+    /// The first visit whose work can go on and that `is_sought`, whether or not it has a task.
+    fn find_runnable(
+        &mut self,
+        ask: IsModelsTurn<'_, M>,
+        is_sought: impl Fn(&Self, u64) -> bool,
+    ) -> Option<u64> {
         let is_over = self.machine.is_finished() || self.machine.is_poisoned();
         let is_open = !is_over && !self.ledger.declined && !self.ledger.cancelled;
         let decides = is_open && *(self.is_models_turn).get_or_insert_with(|| ask(&self.machine));
         let decides = decides && !self.is_suspended(DECISION);
-        self.visits().chain(decides.then_some(DECISION))
+        let mut visits = self.visits().chain(decides.then_some(DECISION));
+        visits.find(|&visit| self.stop_of(visit).is_none() && is_sought(self, visit))
     }
 
-    /// As [`runnable`](Self::runnable), without the decision.
+    /// The visits that wait for no answer, without the decision.
     fn visits(&self) -> impl Iterator<Item = u64> {
         let calls = self.machine.pending().iter();
         let calls = calls.filter(|work| matches!(work.job, Job::Actor(_)));
@@ -378,9 +383,8 @@ impl<M: Definition> Engine<M> {
     }
 
     fn unstarted(&mut self, ask: IsModelsTurn<'_, M>) -> Option<u64> {
-        let runnable: Vec<_> = self.runnable(ask).collect();
-        runnable.into_iter().find(|&visit| {
-            self.stop_of(visit).is_none() && self.tasks.iter().all(|task| task.visit != visit)
+        self.find_runnable(ask, |run, visit| {
+            run.tasks.iter().all(|task| task.visit != visit)
         })
     }
 

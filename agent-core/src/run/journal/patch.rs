@@ -3,10 +3,13 @@
 //! It works on text and not on JSON, so one rule covers a list that grows or slides, a string that
 //! is added to, and data that is moved or cloned to another field or to an actor's arguments.
 
+use std::fmt;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// The older text is indexed in blocks of this size, so a shorter match may be missed.
 const BLOCK: usize = 32;
@@ -24,12 +27,38 @@ const LONG_MISS: usize = 4096;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(in crate::run) struct Patch(Vec<Piece>);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 enum Piece {
     /// The first byte and the length of a range of the older text.
     Copy(usize, usize),
     Text(String),
+}
+
+// By hand, since the derived one writes an error message for each variant that it tries.
+impl<'de> Deserialize<'de> for Piece {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> Visitor<'de> for Either {
+            type Value = Piece;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a range or a text")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Piece, E> {
+                Ok(Piece::Text(text.to_owned()))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, range: A) -> Result<Piece, A::Error> {
+                let (from, length) = Deserialize::deserialize(SeqAccessDeserializer::new(range))?;
+                Ok(Piece::Copy(from, length))
+            }
+        }
+
+        from.deserialize_any(Either)
+    }
 }
 
 impl Patch {
@@ -100,13 +129,14 @@ impl Writer<'_> {
     }
 
     fn copy_matches(&mut self, old: &[u8], end: usize) {
-        let blocks = old.chunks_exact(BLOCK).enumerate().rev();
-        let index: HashMap<&[u8], usize> = blocks.map(|(nth, it)| (it, nth * BLOCK)).collect();
+        let blocks = old.as_chunks::<BLOCK>().0.iter().enumerate().rev();
+        let index: HashMap<_, usize> = blocks.map(|(nth, it)| (it, nth * BLOCK)).collect();
         let (new, mut at) = (self.new.as_bytes(), self.written);
         while at + BLOCK <= end {
-            if let Some(&indexed) = index.get(&new[at..at + BLOCK]) {
+            if let Some(&indexed) = new[at..].first_chunk().and_then(|it| index.get(it)) {
                 let mut best = (0, indexed);
-                for from in (self.read..old.len()).take(NEARBY).chain([indexed]) {
+                let nearby = (self.read..old.len()).take(NEARBY);
+                for from in nearby.filter(|&from| old[from] == new[at]).chain([indexed]) {
                     best = best.max((common_prefix(&old[from..], &new[at..]), from));
                     if best.0 >= GOOD_ENOUGH {
                         break;
@@ -126,7 +156,7 @@ impl Writer<'_> {
 }
 
 fn common_prefix(one: &[u8], other: &[u8]) -> usize {
-    let blocks = one.chunks_exact(BLOCK).zip(other.chunks_exact(BLOCK));
+    let blocks = (one.as_chunks::<BLOCK>().0.iter()).zip(other.as_chunks::<BLOCK>().0);
     let same = blocks.take_while(|(one, other)| one == other).count() * BLOCK;
     let rest = one[same..].iter().zip(&other[same..]);
     same + rest.take_while(|(one, other)| one == other).count()

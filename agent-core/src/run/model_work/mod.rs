@@ -64,6 +64,7 @@ pub(super) struct Models(Vec<(Option<&'static str>, SharedModel)>);
 impl Models {
     pub fn bind(&mut self, name: Option<&'static str>, model: SharedModel) {
         self.0.retain(|(other, _)| *other != name);
+        self.0.reserve_exact(1);
         self.0.push((name, model));
     }
 
