@@ -20,13 +20,13 @@ impl Generator<'_> {
         let arms = (0..self.model.arms.len()).map(|arm| {
             let (id, code) = (number(arm), self.act(arm));
             let allows = &self.model.arms[arm].allows;
-            quote!(#(#allows)* #id => { #code })
+            quote!(#(#allows)* #id => #code,)
         });
         quote! {
             #[cfg_attr(not(debug_assertions), inline(always))]
             fn act(__p: &mut __m::Parts<Self>, __arm: usize, __cargo: &mut __m::ActionInput<Self>) {
                 let #ctx = &mut __p.context;
-                match __arm { #(#arms)* _ => {} }
+                __p.state = __m::Some(match __arm { #(#arms)* _ => return });
             }
         }
     }
@@ -44,10 +44,13 @@ impl Generator<'_> {
             .visible(self.model.chart.arms[arm].state, is_used)
     }
 
+    /// The arm's body, and then the next state, or `return` if it stays. One assignment for all the arms
+    /// is far less for rustc to check than one in each.
     fn act(&self, arm: ArmId) -> TokenStream {
         let (chart, code) = (&self.model.chart, &self.model.arms[arm]);
         if chart.arms[arm].trigger.offered_tool().is_some() {
-            return self.check_pattern(arm);
+            let check = self.check_pattern(arm);
+            return quote!({ #check return });
         }
         let (data, bindings, body) = (self.arm_data(arm), self.bindings(arm), &code.body.tokens);
         let source = chart.arms[arm].state;
@@ -60,7 +63,8 @@ impl Generator<'_> {
             quote!(#frozen #bindings #value)
         };
         let Some(target) = &code.target else {
-            return self.borrowing(source, &data, bound(body.clone()));
+            let action = self.borrowing(source, &data, bound(body.clone()));
+            return quote!({ { #action } return });
         };
         let variables: Vec<_> = target
             .data
@@ -110,7 +114,10 @@ impl Generator<'_> {
         let quarantine = chart.quarantine_of(source);
         let sealed = quarantine.filter(|&it| is_left(Member::Data(it, 0)));
         let sealed = sealed.map(|it| self.sealed(it, target, &data));
-        quote!(#apart #action #sealed __p.state = __m::Some(#next);)
+        match apart.is_empty() && action.is_empty() && sealed.is_none() {
+            true => next,
+            false => quote!({ #apart #action #sealed #next }),
+        }
     }
 
     /// In a quarantine, binds `ctx` again so that it can only be read.

@@ -27,10 +27,11 @@ pub(super) fn peek(
 impl Generator<'_> {
     pub(super) fn select_hook(&self) -> TokenStream {
         let ctx = &self.model.ctx;
-        let states = self.by_state_and_trigger(|arms| Some(self.choice(arms)), quote!(__m::Pass));
+        let states = self.by_state_and_trigger(|arms| Some(self.choice(arms)), quote!(__Pass));
         quote! {
             #[cfg_attr(not(debug_assertions), inline(always))]
             fn select(#ctx: &Self, __s: &Self::State, __at: usize, __on: &__m::GuardInput<'_, Self>) -> __m::Choice {
+                use __m::Choice::{Pass as __Pass, Refuse as __Refuse, Take as __Take};
                 #states
             }
         }
@@ -83,7 +84,7 @@ impl Generator<'_> {
     fn choice(&self, arms: &[ArmId]) -> TokenStream {
         let take = |arm: ArmId| {
             let arm = number(arm);
-            quote!(__m::Take(#arm))
+            quote!(__Take(#arm))
         };
         let conditions: Vec<_> = arms
             .iter()
@@ -96,7 +97,7 @@ impl Generator<'_> {
             let condition = condition.unwrap_or_else(|| quote!(true));
             quote!(if #condition { #take } else)
         });
-        quote!(#(#branches)* { __m::Refuse })
+        quote!(#(#branches)* { __Refuse })
     }
 
     fn condition(&self, arm: ArmId) -> Option<TokenStream> {

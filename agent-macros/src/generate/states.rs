@@ -1,6 +1,6 @@
 //! The state enums and the tag enum.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use agent_chart::{EventId, Kind, ROOT, StateId, Trigger};
 use heck::ToUpperCamelCase;
@@ -105,30 +105,43 @@ impl Generator<'_> {
                     /// The `"type"` of each event that this state or a parent has an arm for,
                     /// before guards. The regions of a parallel state each have their own list.
                     #visibility const fn accepts(&self) -> &'static [&'static str] {
-                        __ACCEPTS[self.__tip()]
+                        __ACCEPTS[__LIST_OF_STATE[self.__tip()]]
                     }
                 }
                 #debug
             }
         });
-        let accepts = (0..model.states.len()).map(|state| {
-            let types = self
-                .taken_in(state)
-                .into_iter()
-                .map(|event| &model.chart.events[event].type_name);
-            quote!(&[#(#types),*])
-        });
+        let accepts = self.accepted_lists();
         let root = layout.enum_name(ROOT);
         quote! {
             #(#impls)*
 
-            const __ACCEPTS: &[&[&str]] = &[#(#accepts),*];
+            #accepts
 
             impl ::core::fmt::Display for #root {
                 fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
                     __m::show::<#machine>(self, f)
                 }
             }
+        }
+    }
+
+    /// Each distinct list of events that states take, and which of them each state has.
+    fn accepted_lists(&self) -> TokenStream {
+        let chart = &self.model.chart;
+        let (mut positions, mut lists) = (BTreeMap::new(), Vec::new());
+        let of_states = (0..chart.states.len()).map(|state| {
+            let known = positions.entry(Vec::from_iter(self.taken_in(state)));
+            number(*known.or_insert_with_key(|events| {
+                let types = events.iter().map(|&event| &chart.events[event].type_name);
+                lists.push(quote!(&[#(#types),*]));
+                lists.len() - 1
+            }))
+        });
+        let of_states: Vec<_> = of_states.collect();
+        quote! {
+            const __ACCEPTS: &[&[&str]] = &[#(#lists),*];
+            const __LIST_OF_STATE: &[usize] = &[#(#of_states),*];
         }
     }
 

@@ -10,18 +10,26 @@ use super::attributes::ends_in;
 use super::code::Site;
 use super::model::{Code, Target};
 use super::{Resolver, misuse, own_name};
-use crate::parse::stream;
+use crate::parse::{is_punct, stream};
 use crate::report::{Loss, closest, list};
 
 impl Resolver<'_> {
     pub(super) fn body(&mut self, trees: Vec<TokenTree>) -> (Code, Option<Target>) {
-        if let [TokenTree::Ident(name)] = &trees[..]
-            && self.state_ids.contains_key(&name.to_string())
-        {
+        // Parsing is most of the macro's time, and a bare state after the last `;` needs none.
+        let (action, named) = match &trees[..] {
+            [action @ .., TokenTree::Ident(name)]
+                if action.last().is_none_or(|it| is_punct(it, ';'))
+                    && self.state_ids.contains_key(&name.to_string()) =>
+            {
+                (action, Some(name))
+            }
+            all => (all, None),
+        };
+        if let ([], Some(name)) = (action, named) {
             return (Code::default(), self.target(name, None));
         }
         // `ctx.` on the line above the target would parse, as a field.
-        let parsed = Block::parse_within.parse2(stream(&trees)).ok();
+        let parsed = Block::parse_within.parse2(stream(action)).ok();
         let Some(mut statements) =
             parsed.filter(|_| trees.len() < 2 || !self.dangles(&trees, trees.len() - 2))
         else {
@@ -29,7 +37,9 @@ impl Resolver<'_> {
         };
         let mut offer = TokenStream::new();
         let (mut target, mut last) = (None, TokenStream::new());
-        if let Some(Stmt::Expr(tail, semicolon)) = statements.last() {
+        if let Some(name) = named {
+            target = self.target(name, None);
+        } else if let Some(Stmt::Expr(tail, semicolon)) = statements.last() {
             if let Some(name) = self.target_name(tail) {
                 if semicolon.is_some() {
                     let help = "help: remove the `;`";
