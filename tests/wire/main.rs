@@ -1,6 +1,7 @@
 //! The model clients, over real HTTP on loopback.
 
 mod anthropic;
+mod bursts;
 mod calls;
 mod cases;
 mod fallback;

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::opening::Opening;
+use super::envelope::Envelope;
 use super::usage;
 use crate::transport::calls::Fragment;
 use crate::transport::draft::{self, Draft, Progress, Unreadable};
@@ -38,6 +38,13 @@ struct Choice<'a> {
     finish_reason: Field<'a>,
     usage: Field<'a>,
     error: Field<'a>,
+}
+
+impl Choice<'_> {
+    fn has_only_a_delta(&self) -> bool {
+        let goes_on = self.finish_reason.is_none_or(|it| it.get() == "\"\"");
+        self.delta.is_some() && self.message.is_none() && goes_on
+    }
 }
 
 /// A message, or a piece of one.
@@ -81,17 +88,15 @@ struct GroqExtras<'a> {
 pub(super) struct Reader {
     echo: Map<String, Value>,
     has_deltas: bool,
-    /// That of the first chunk with a delta.
-    opening: Option<Opening>,
+    envelope: Envelope,
 }
 
 impl draft::Reader for Reader {
     fn take(&mut self, json: &str, place: Place, draft: &mut Draft) -> Result<(), Unreadable> {
-        let news = self
-            .opening
-            .as_ref()
-            .map_or(json.into(), |opening| opening.skip(json));
-        let chunk: Chunk<'_> = serde_json::from_str(&news)?;
+        if let Some(Ok(delta)) = self.envelope.open(json).map(serde_json::from_str) {
+            return self.said(&delta, false, draft);
+        }
+        let chunk: Chunk<'_> = serde_json::from_str(json)?;
         let is_named_error = [chunk.object, chunk.kind]
             .iter()
             .flatten()
@@ -125,8 +130,11 @@ impl draft::Reader for Reader {
             usage = usage.or(choice.usage);
         }
         draft.usage = usage.and_then(usage::read).or(draft.usage);
-        if self.has_deltas {
-            self.opening.get_or_insert_with(|| Opening::of(json));
+        if let Some([Some(only)]) = chunk.choices.as_deref()
+            && only.has_only_a_delta()
+            && usage.is_none()
+        {
+            self.envelope.learn(json);
         }
         Ok(())
     }

@@ -9,10 +9,10 @@
 
 mod body;
 mod chat;
+mod envelope;
 mod history;
 #[cfg(feature = "async-openai")]
 mod interop;
-mod opening;
 mod protocol;
 mod responses;
 mod settings;

@@ -3,49 +3,49 @@
 //! Parsers that follow the standard drop the `error:` lines and the bare JSON in which some servers report
 //! failure, and wait for ever on those that leave out blank lines. So the stream is read by lines.
 
-use bytes::BytesMut;
-use tokio_util::codec::{Decoder, LinesCodec, LinesCodecError};
-
 use super::failure::{Failure, protocol};
 
 const MAX_EVENT_BYTES: usize = 16 << 20;
 
 /// The part of a body that has arrived and has not been read.
+#[derive(Default)]
 pub(super) struct Lines {
-    codec: LinesCodec,
-    unread: BytesMut,
+    bytes: Vec<u8>,
+    /// Where the next line starts.
+    start: usize,
+    /// There is no line break from `start` up to here.
+    searched: usize,
 }
 
 impl Lines {
-    pub fn new() -> Self {
-        Self {
-            codec: LinesCodec::new_with_max_length(MAX_EVENT_BYTES),
-            unread: BytesMut::new(),
-        }
-    }
-
     pub fn push(&mut self, chunk: &[u8]) {
-        self.unread.extend_from_slice(chunk);
+        self.bytes.drain(..self.start);
+        self.searched -= std::mem::take(&mut self.start);
+        self.bytes.extend_from_slice(chunk);
     }
 
     /// The next whole line.
-    pub fn next(&mut self) -> Result<Option<String>, Failure> {
-        self.codec
-            .decode(&mut self.unread)
-            .map_err(|error| match error {
-                LinesCodecError::MaxLineLengthExceeded => too_large(),
-                LinesCodecError::Io(_) => not_text(),
-            })
+    pub fn next(&mut self) -> Result<Option<&str>, Failure> {
+        let found = memchr::memchr(b'\n', &self.bytes[self.searched..]);
+        self.searched = found.map_or(self.bytes.len(), |at| self.searched + at);
+        let line = &self.bytes[self.start..self.searched];
+        check_size(line.len())?;
+        if found.is_none() {
+            return Ok(None);
+        }
+        self.searched += 1;
+        self.start = self.searched;
+        text(line).map(Some)
     }
 
     /// What came after the last line break, unless it was cut inside a character.
-    pub fn rest(mut self) -> String {
-        self.codec
-            .decode_eof(&mut self.unread)
-            .ok()
-            .flatten()
-            .unwrap_or_default()
+    pub fn rest(&self) -> &str {
+        text(&self.bytes[self.start..]).unwrap_or_default()
     }
+}
+
+fn text(line: &[u8]) -> Result<&str, Failure> {
+    str::from_utf8(line.strip_suffix(b"\r").unwrap_or(line)).map_err(|_| not_text())
 }
 
 /// Mending the bytes could change a tool's arguments.
@@ -53,16 +53,12 @@ pub(super) fn not_text() -> Failure {
     protocol("it is not UTF-8 text".into())
 }
 
-fn too_large() -> Failure {
-    protocol(format!(
-        "one event is over the limit of {} MiB",
-        MAX_EVENT_BYTES >> 20
-    ))
-}
-
 pub(super) fn check_size(event_bytes: usize) -> Result<(), Failure> {
     if event_bytes > MAX_EVENT_BYTES {
-        return Err(too_large());
+        return Err(protocol(format!(
+            "one event is over the limit of {} MiB",
+            MAX_EVENT_BYTES >> 20
+        )));
     }
     Ok(())
 }

@@ -49,6 +49,12 @@ struct Event {
     foreign: String,
 }
 
+impl Event {
+    fn is_open(&self) -> bool {
+        self.is_error || !self.data.is_empty()
+    }
+}
+
 struct Assembly<'a> {
     reader: Box<dyn Reader>,
     draft: &'a mut Draft,
@@ -112,11 +118,15 @@ impl Assembly<'_> {
     }
 
     async fn read_events(&mut self, start: Bytes, source: &mut Source<'_>) -> Result<(), Failure> {
-        let mut lines = Lines::new();
+        let mut lines = Lines::default();
         lines.push(&start);
         let broken = loop {
             while let Some(line) = lines.next()? {
-                self.lines(&line)?;
+                // Every second line is the blank one after an event that has been taken.
+                if line.is_empty() && !self.event.is_open() {
+                    continue;
+                }
+                self.lines(line)?;
                 self.draft.give(self.request, false).await;
                 if self.draft.progress == Progress::Closed {
                     source.drain().await;
@@ -126,14 +136,14 @@ impl Assembly<'_> {
             if self.draft.progress == Progress::Finished {
                 source.hurry();
             }
-            match source.next().await {
-                Ok(Some(chunk)) => lines.push(&chunk),
-                Ok(None) => break None,
+            match source.next_burst(|chunk| lines.push(chunk)).await {
+                Ok(true) => {}
+                Ok(false) => break None,
                 Err(failure) => break Some(failure),
             }
         };
         // The last event may lack its line breaks. If it does not parse, it was cut.
-        match self.lines(&lines.rest()).and_then(|()| self.line("")) {
+        match self.lines(lines.rest()).and_then(|()| self.line("")) {
             Err(failure) if failure.error.kind != ErrorKind::Protocol => return Err(failure),
             _ => self.draft.give(self.request, false).await,
         }
@@ -168,9 +178,7 @@ impl Assembly<'_> {
                 self.end_event()?;
                 self.draft.reach(Progress::Closed);
             }
-            Line::Data(data) if self.event.is_error || !self.event.data.is_empty() => {
-                self.add_data(data)?
-            }
+            Line::Data(data) if self.event.is_open() => self.add_data(data)?,
             Line::Data(data) if data.starts_with('{') => {
                 match self.reader.take(data, Place::Stream, self.draft) {
                     Err(Unreadable::Json(error)) if error.is_eof() => self.add_data(data)?,

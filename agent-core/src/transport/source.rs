@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::Response;
+use tokio::task::yield_now;
+use tokio::time::Instant;
 
 use super::failure::{self, Failure, Place, protocol};
 use super::watchdog::Watchdog;
@@ -19,11 +21,19 @@ const DETAILS_GRACE: Duration = Duration::from_secs(5);
 /// How long the end of the body is waited for after the last event, so that the connection can be used again.
 const DRAIN_GRACE: Duration = Duration::from_millis(100);
 
+/// A chunk that comes this soon after it is asked for had already arrived, and others may have too.
+const BURST_GAP: Duration = Duration::from_micros(100);
+
+/// The most that is gathered before it is read, so that a slow reader still holds the server back.
+const MAX_BURST_BYTES: usize = 64 << 10;
+
 pub(super) struct Source<'a> {
     pub response: Response,
     watchdog: &'a mut Watchdog,
     patience: Duration,
     received: usize,
+    /// How the body ended, if that was in the middle of a burst.
+    end: Option<Result<(), Failure>>,
 }
 
 impl<'a> Source<'a> {
@@ -33,12 +43,49 @@ impl<'a> Source<'a> {
             watchdog,
             patience,
             received: 0,
+            end: None,
         }
     }
 
     pub async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+        if let Some(end) = self.end.take() {
+            return end.map(|()| None);
+        }
         let read = self.watchdog.wait(self.patience, self.response.chunk());
-        let chunk = read.await?.map_err(|error| {
+        let read = read.await?;
+        self.check(read)
+    }
+
+    /// Gives `take` the next chunk, and those that arrived with it. `false` is the end of the body.
+    ///
+    /// An HTTP/1 connection is a task that hands over one chunk for each switch between it and this
+    /// one, and for as long as that goes on tokio keeps waking another thread to help. So a burst is
+    /// gathered with nothing else done in between. A chunk that had to be waited for goes out at once.
+    pub async fn next_burst(&mut self, mut take: impl FnMut(&[u8])) -> Result<bool, Failure> {
+        let (asked, limit) = (Instant::now(), self.received + MAX_BURST_BYTES);
+        let Some(first) = self.next().await? else {
+            return Ok(false);
+        };
+        take(&first);
+        let is_burst = asked.elapsed() < BURST_GAP;
+        while is_burst && self.received < limit && self.end.is_none() {
+            let read = tokio::select! {
+                biased;
+                read = self.response.chunk() => read,
+                // The connection has had its turn, and had nothing.
+                () = yield_now() => break,
+            };
+            match self.check(read) {
+                Ok(Some(chunk)) if chunk.is_empty() => break,
+                Ok(Some(chunk)) => take(&chunk),
+                end => self.end = Some(end.map(drop)),
+            }
+        }
+        Ok(true)
+    }
+
+    fn check(&mut self, read: reqwest::Result<Option<Bytes>>) -> Result<Option<Bytes>, Failure> {
+        let chunk = read.map_err(|error| {
             let kind = if error.is_timeout() {
                 ErrorKind::Timeout
             } else {
@@ -79,6 +126,9 @@ impl<'a> Source<'a> {
     }
 
     pub async fn drain(&mut self) {
+        if self.end.is_some() {
+            return;
+        }
         let rest = async { while let Ok(Some(_)) = self.response.chunk().await {} };
         // The turn is whole, so a server that keeps the body open costs only its connection.
         let _ = self.watchdog.wait(DRAIN_GRACE, rest).await;

@@ -47,8 +47,9 @@ impl Split {
             let mut starts = text.len().saturating_sub(CLOSE.len() - 1)..text.len();
             let is_partial = |at: &usize| {
                 let rest = &text.as_bytes()[*at..];
-                CLOSE.as_bytes().starts_with(rest)
-                    || (rest.len() < OPEN.len() && OPEN.as_bytes().starts_with(rest))
+                rest[0] == b'<'
+                    && (CLOSE.as_bytes().starts_with(rest)
+                        || (rest.len() < OPEN.len() && OPEN.as_bytes().starts_with(rest)))
             };
             starts.find(is_partial).unwrap_or(text.len())
         };
