@@ -21,6 +21,9 @@ use crate::transport::settings::Settings;
 pub(super) const RESERVED_FIELDS: [&str; 6] =
     ["input", "messages", "model", "n", "stream", "tools"];
 
+/// Room for what a body usually holds besides its messages and tools.
+const SMALL_FIELDS_BYTES: usize = 256;
+
 /// The large parts are JSON already, so writing a body only copies them.
 #[derive(Serialize)]
 pub(super) struct Body<'a> {
@@ -60,7 +63,13 @@ impl Body<'_> {
             stream: request.stream,
             options: options(request, tool_choice, api, dialect, settings),
         };
-        serde_json::to_vec(&body).expect("strings and JSON values serialise")
+        let history = body.messages.iter().chain(&body.input).flatten();
+        let parts = history.map(|it| &**it).chain(body.tools.iter().copied());
+        // Sized at the start, or the history would be copied again as the buffer grows.
+        let large: usize = parts.map(|part| part.get().len() + 1).sum();
+        let mut json = Vec::with_capacity(large + SMALL_FIELDS_BYTES);
+        serde_json::to_writer(&mut json, &body).expect("strings and JSON values serialise");
+        json
     }
 }
 

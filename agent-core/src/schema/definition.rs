@@ -284,7 +284,8 @@ fn is_legal_in_name(letter: char) -> bool {
 }
 
 fn is_legal_name(name: &str) -> bool {
-    (1..=MAX_NAME_LENGTH).contains(&name.len()) && name.chars().all(is_legal_in_name)
+    (1..=MAX_NAME_LENGTH).contains(&name.len())
+        && name.bytes().map(char::from).all(is_legal_in_name)
 }
 
 /// The nearest thing to `name` that servers accept.

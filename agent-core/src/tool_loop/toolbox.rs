@@ -1,7 +1,8 @@
 //! The tools of one turn.
 
-use std::collections::HashSet;
 use std::sync::Arc;
+
+use foldhash::{HashSet, HashSetExt};
 
 use super::{BeforeTurn, ToolLoop, history};
 use crate::Failure;
@@ -41,7 +42,7 @@ impl Toolbox {
             call(&**hook, &mut self.tools);
         }
         let all = self.tools.iter().map(Tool::definition).chain(endings);
-        let mut names = HashSet::new();
+        let mut names = HashSet::with_capacity(self.tools.len() + endings.len());
         if let Some(twin) = all
             .clone()
             .find(|definition| !names.insert(definition.name()))

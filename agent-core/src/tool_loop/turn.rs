@@ -1,5 +1,6 @@
 //! One model turn: budgeted, watched, traced and recorded.
 
+use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
@@ -142,9 +143,11 @@ pub(super) async fn take(
         is_paid: false,
         visibility,
     };
-    let ended = clock
-        .limit(&scope, model.turn(request).instrument(span.clone()))
-        .await;
+    let ended = {
+        // Pinned here, so that each layer around it does not hold a copy.
+        let turn = pin!(model.turn(request));
+        clock.limit(&scope, turn.instrument(span.clone())).await
+    };
     let origin = match &ended {
         Ok(Ok(turn)) => turn.origin(),
         Ok(Err(error)) => error.origin(),
