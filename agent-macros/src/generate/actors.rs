@@ -166,7 +166,7 @@ impl Generator<'_> {
     /// Has rustc check that the unguarded arms of each call cover every result.
     fn coverage(&self) -> TokenStream {
         let of_actors = self.model.waits.iter().filter_map(|wait| match wait {
-            WaitCode::Actor { coverage, .. } => coverage.as_ref(),
+            WaitCode::Actor { coverage, .. } => coverage.as_deref(),
             _ => None,
         });
         let of_tools = self

@@ -209,7 +209,7 @@ impl Resolver<'_> {
         let wait = self.wait(Wait { state, kind }, code);
         let checked = self.result_arms(state, &Callee::Actor(actor, wait), name, arms, whole);
         if let WaitCode::Actor { coverage, .. } = &mut self.model.waits[wait] {
-            *coverage = checked;
+            *coverage = checked.map(Box::new);
         }
     }
 

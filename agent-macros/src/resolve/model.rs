@@ -100,7 +100,7 @@ pub(crate) enum WaitCode {
         arguments: Option<Vec<Code>>,
         /// The actor's name in the call.
         span: Span,
-        coverage: Option<Coverage>,
+        coverage: Option<Box<Coverage>>,
     },
     Timer(Code),
     Model(Box<AgentCode>),
