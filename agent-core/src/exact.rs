@@ -18,7 +18,10 @@ const MAX_DEPTH: usize = 100;
 /// Converts `value`, or says why JSON cannot hold it. For what is never read back as a `T`.
 #[cfg(feature = "run")]
 pub(crate) fn to_value<T: Serialize + ?Sized>(value: &T) -> Result<Value, Error> {
-    fingerprint(value)?;
+    value.serialize(Check {
+        skips_text: true,
+        ..Check::default()
+    })?;
     serde_json::to_value(value)
 }
 
@@ -61,8 +64,8 @@ fn changed_field<T: Serialize>(value: &T, copy: &T) -> Option<&'static str> {
         let fields = Fields::default();
         // The fields before a failure are still of use.
         let _ = value.serialize(Check {
-            depth: 0,
             fields: Some(&fields),
+            ..Check::default()
         });
         fields.into_inner()
     };
@@ -125,6 +128,8 @@ enum Kind {
 struct Check<'a> {
     depth: usize,
     fields: Option<&'a Fields>,
+    /// Only errors are wanted, and text has none.
+    skips_text: bool,
 }
 
 impl<'a> Check<'a> {
@@ -189,8 +194,12 @@ impl<'a> Serializer for Check<'a> {
         Signed: serialize_i8(i8), serialize_i16(i16), serialize_i32(i32), serialize_i64(i64), serialize_i128(i128);
         Unsigned: serialize_u8(u8), serialize_u16(u16), serialize_u32(u32), serialize_u64(u64), serialize_u128(u128);
         Char: serialize_char(char);
-        Str: serialize_str(&str);
         Bytes: serialize_bytes(&[u8]);
+    }
+
+    fn serialize_str(self, text: &str) -> Result<Written, Error> {
+        let text = if self.skips_text { "" } else { text };
+        Ok(Written::of((Kind::Str, text)))
     }
 
     nested! {
