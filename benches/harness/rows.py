@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from . import charts
+from . import charts, newcomer
 from .builds import ALONE, DEFAULT, SMLANG, STATIG, Check, CleanBuild
 from .measure import Either, Limit, Row, Side, Target, Work
 from .postgres import BareCommits, OnPostgres
@@ -183,6 +183,7 @@ ROWS: dict[str, Row | Wide] = {
         + [Target(peer, at_least=30) for peer in LANGGRAPH],
         {"runs": 64, "steps": 30, "warm": 3, "pool": 20},
     ),
+    **newcomer.ROWS,
     "clean-build": Row(
         "cargo build of a small machine, with nothing compiled yet",
         "seconds of CPU",
