@@ -199,7 +199,7 @@ machine!(
 
 #[tokio::test(start_paused = true)]
 async fn history_restores_messages_and_neither_calls_nor_requests() {
-    let model = Puppet::new();
+    let model = Puppet::default();
     let run = Run::new(Notes.start(), ())
         .model(model.clone())
         .durable(MemoryStore::new(), "notes");

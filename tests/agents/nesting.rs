@@ -205,7 +205,7 @@ machine!(
 
 #[tokio::test(start_paused = true)]
 async fn timers_and_another_regions_model_leave_a_turn_alone() {
-    let model = Puppet::new();
+    let model = Puppet::default();
     let run = tokio::spawn(
         Run::new(Panel::default().start(), ())
             .model(model.clone())

@@ -156,7 +156,7 @@ async fn play(seed: u64, met: &mut HashSet<&'static str>) {
         Acts::default(),
     );
     let (model, cheap) = (
-        Puppet::new(),
+        Puppet::default(),
         Scripted::from_fn(|_| Ok(Turn::text("Earlier."))),
     );
     let start = || {

@@ -20,7 +20,7 @@ struct Replica {
 
 impl Replica {
     fn new(store: &MemoryStore, backend: &Backend) -> Self {
-        let (model, backend) = (Puppet::new(), backend.clone());
+        let (model, backend) = (Puppet::default(), backend.clone());
         let bound = model.clone();
         let make = move |_: &str, machine| Run::new(machine, backend.clone()).model(bound.clone());
         let service = Service::new(store.clone(), make);

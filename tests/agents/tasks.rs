@@ -176,7 +176,7 @@ machine!(
 );
 
 async fn fixer() -> (agent_core::run::RunHandle<Fixer>, Puppet) {
-    let model = Puppet::new();
+    let model = Puppet::default();
     let run = Run::new(Fixer::default().start(), ()).model(model.clone());
     let handle = run.handle();
     tokio::spawn(run.until_finished());

@@ -365,3 +365,55 @@ async fn a_run_with_an_approval_from_the_first_release_opens_and_verifies() {
         verified().await.to_string()
     );
 }
+
+#[test]
+fn entering_a_state_whose_exit_changes_data_puts_an_approval_out_of_date() {
+    machine!(
+        struct Order {
+            cents: u32,
+        }
+
+        #[derive(Debug)]
+        enum OrderEvent {
+            Swap,
+            #[host]
+            SignOff {
+                seen: Seen,
+            },
+        }
+
+        #[initial]
+        fn Waiting() {
+            match event {
+                SignOff => Paid,
+            }
+
+            #[initial]
+            fn Small() {
+                match event {
+                    Swap => Large,
+                }
+            }
+
+            fn Large() {
+                fn exit() {
+                    ctx.cents = 9000;
+                }
+            }
+        }
+
+        #[terminal]
+        #[only_after(SignOff)]
+        fn Paid();
+    );
+
+    let mut order = Order { cents: 1 }.start();
+    let seen = order.seen();
+    order.send(OrderEvent::Swap).unwrap();
+    let refusal = order.check(&OrderEvent::SignOff { seen }).unwrap_err();
+    assert!(refusal.is_out_of_date());
+
+    let seen = order.seen();
+    order.send(OrderEvent::SignOff { seen }).unwrap();
+    assert_eq!(order.context().cents, 9000);
+}

@@ -35,13 +35,15 @@ pub async fn settle() {
     tokio::time::sleep(Duration::from_millis(1)).await;
 }
 
-impl Puppet {
-    pub fn new() -> Self {
+impl Default for Puppet {
+    fn default() -> Self {
         let (asks, asked) = mpsc::unbounded_channel();
         let asked = Arc::new(Mutex::new(asked));
         Puppet { asks, asked }
     }
+}
 
+impl Puppet {
     /// The turn that the model has been asked for, if there is one.
     pub async fn poll(&self) -> Option<Asked> {
         settle().await;

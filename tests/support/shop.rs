@@ -237,7 +237,7 @@ impl Till {
     }
 
     pub fn with(backend: Backend, set_up: impl FnOnce(Run<Shop>) -> Run<Shop>) -> Self {
-        let model = Puppet::new();
+        let model = Puppet::default();
         let mut driven =
             set_up(Run::new(Shop::default().start(), backend.clone()).model(model.clone()));
         let run = driven.handle();

@@ -4,7 +4,7 @@ use super::flow::{Flow, Stage, node};
 use super::moments::Company;
 use super::search::Found;
 use super::{Place, Report, spell};
-use crate::{ArmId, EventId, Scope, StateId, Trigger};
+use crate::{ArmId, EventId, Scope, State, StateId, Trigger};
 
 /// The events among `misnamed` have a finding of their own.
 pub(super) fn check(flow: &Flow, reach: &Found, misnamed: &[EventId], report: &mut Report) {
@@ -25,7 +25,9 @@ pub(super) fn check(flow: &Flow, reach: &Found, misnamed: &[EventId], report: &m
             continue;
         }
         let changes = changes.get_or_insert_with(|| {
-            flow.arms_that_run(|it| !it.changes.is_empty(), |it| !it.fields.is_empty())
+            // The approval would run a state's `exit`, so entering that state is a change too.
+            let counts = |it: &State| !it.fields.is_empty() || !it.exit.changes.is_empty();
+            flow.arms_that_run(|it| !it.changes.is_empty(), counts)
         });
         let Some(how) = Waiting::of(flow, reach, id).goes_out_of_date(changes) else {
             continue;

@@ -159,7 +159,8 @@ impl<'a> Monitor<'a> {
         }
 
         let changes = code().any(|it| !it.changes.is_empty())
-            || members(step.exits | step.entries).any(|it| !chart.states[it].fields.is_empty());
+            || members(step.exits | step.entries).any(|it| !chart.states[it].fields.is_empty())
+            || members(step.entries).any(|it| !chart.states[it].exit.changes.is_empty());
         let still_waits = step.before & !step.exits & self.waiting != 0;
         if memory.shown == Shown::Current && (asks_anew || changes && still_waits) {
             memory.shown = Shown::Stale;

@@ -22,8 +22,9 @@ use crate::Failure;
 /// is refused once that is out of date.
 ///
 /// Take it from [`Machine::seen`] in the same read as what the person is shown. It goes out of date
-/// when a state that takes such an event is entered, when the context or any state's data change,
-/// and in any other run. What is added to a model's conversation does not count.
+/// when a state that takes such an event is entered, or one whose `exit` changes data; when the
+/// context or any state's data change; and in any other run. What is added to a model's
+/// conversation does not count.
 ///
 /// As text, and in JSON, it is one short word that is safe in a URL. It is no secret.
 ///
@@ -157,7 +158,9 @@ impl Changes {
                 (&chart.arms[arm].access, false)
             }
             Move::Enter(at) => {
-                self.asks_anew |= chart.waits_for_seen(at);
+                // The approval would run this `exit`, whose change nobody has seen yet.
+                let changes_on_exit = !chart.states[at].exit.changes.is_empty();
+                self.asks_anew |= chart.waits_for_seen(at) || changes_on_exit;
                 (&chart.states[at].entry, !chart.states[at].fields.is_empty())
             }
             Move::Exit(at) => (&chart.states[at].exit, !chart.states[at].fields.is_empty()),

@@ -132,4 +132,22 @@ mod one_approval_is_sent_twice_for_two_questions {
     );
 }
 
+mod a_move_chooses_the_exit_that_the_approval_runs {
+    use super::*;
+
+    machine!(
+        struct M { cents: u32 }
+        enum MEvent {
+            Swap,
+            #[host] SignOff, // twin: #[host] SignOff { seen: agent_core::Seen },
+        }
+        #[initial] fn Waiting() {
+            match event { SignOff => Paid }
+            #[initial] fn Small() { match event { Swap => Large } }
+            fn Large() { fn exit() { ctx.cents = 9000; } }
+        }
+        #[terminal] #[only_after(SignOff)] fn Paid();
+    );
+}
+
 fn main() {}
