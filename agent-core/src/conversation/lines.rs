@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Line;
+use super::{Kind, Line};
 
 const CHUNK: usize = 32;
 
@@ -15,6 +15,8 @@ pub(super) struct Lines {
     chunks: Option<Arc<Vec<Arc<[Line]>>>>,
     /// The lines after those.
     end: Arc<Vec<Line>>,
+    /// Where the last instructions are, which every turn asks and which may be the first line.
+    instructions_at: Option<u32>,
 }
 
 impl Lines {
@@ -28,6 +30,10 @@ impl Lines {
 
     pub fn get(&self, at: usize) -> Option<&Line> {
         (at < self.len()).then(|| self.line(at))
+    }
+
+    pub fn last_instructions(&self) -> Option<&Line> {
+        self.get(self.instructions_at? as usize)
     }
 
     fn line(&self, at: usize) -> &Line {
@@ -51,6 +57,11 @@ impl Lines {
     }
 
     pub fn insert(&mut self, at: usize, line: Line) {
+        match &mut self.instructions_at {
+            Some(last) if *last as usize >= at => *last += 1,
+            last if line.kind == Kind::Instructions => *last = Some(at as u32),
+            _ => {}
+        }
         if Arc::get_mut(&mut self.end).is_none() {
             let mut copy = Vec::with_capacity(self.end.len() + 1);
             copy.extend_from_slice(&self.end);
@@ -81,7 +92,6 @@ impl FromIterator<Line> for Lines {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::conversation::Kind;
     use crate::model::Message;
 
     #[test]
@@ -101,7 +111,11 @@ mod tests {
                     random.usize(..150)
                 };
                 let at = lines.len().saturating_sub(back);
-                let (message, kind) = (Message::user(""), Kind::Said);
+                let message = Message::user("");
+                let kind = match random.u8(..30) {
+                    0 => Kind::Instructions,
+                    _ => Kind::Said,
+                };
                 lines.insert(
                     at,
                     Line {
@@ -118,6 +132,11 @@ mod tests {
                     "seed {seed}"
                 );
                 assert!(lines.get(lines.len()).is_none());
+                let last = lines.iter().rfind(|it| it.kind == Kind::Instructions);
+                assert_eq!(
+                    lines.last_instructions().map(|it| it.arrival),
+                    last.map(|it| it.arrival)
+                );
             }
         }
     }

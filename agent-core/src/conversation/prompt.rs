@@ -13,8 +13,7 @@ const BRIDGE: &str = "[Go on.]";
 impl Conversation {
     /// The instructions that the model was last given.
     pub(crate) fn instructions(&self) -> Option<&Message> {
-        let mut lines = self.lines.iter().rev();
-        lines.find_map(Line::instructions)
+        self.lines.last_instructions().map(|line| &line.message)
     }
 
     /// The latest summary, where it stands, and how many lines it stands for.
