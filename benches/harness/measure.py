@@ -38,7 +38,8 @@ class Target:
             holds, words = ratio >= self.at_least, f"{ratio:.2f}x, at least {self.at_least:g}x"
         elif self.at_most < 1:
             holds = ratio <= self.at_most
-            words = f"{1 / ratio:.2f}x below, at least {1 / self.at_most:g}x below"
+            found = f"{1 / ratio:.2f}x below" if ratio < 1 else f"{ratio:.2f}x"
+            words = f"{found}, at least {1 / self.at_most:g}x below"
         else:
             holds, words = ratio <= self.at_most, f"{ratio:.2f}x, at most {self.at_most:g}x"
         return holds, f"{self.side} / {self.peer}: {words}"

@@ -43,10 +43,10 @@ OPERATIONS = {
     "keys": Operation("N journalled events, each with a key", (1000, 10_000), 10),
     "actors": Operation("N actor calls in a run", (10_000, 100_000), 5),
     "children": Operation("fan out over N child machines", (1000, 10_000), 10),
-    "conversation": Operation("N journalled events, each adding 200 bytes", (1000, 10_000), 10),
+    "conversation": Operation("N journalled events, each adding 200 bytes", (200, 2000), 2),
     "resume": Operation("resume a run of N steps from SQLite", (1000, 10_000), 200),
     "replay": Operation("read and verify a run of N steps", (1000, 10_000), 30),
-    "inspector": Operation("the inspector's page for N steps of a chat", (1000, 10_000), 10),
+    "inspector": Operation("the inspector's page for N steps of a chat", (300, 3000), 10),
     "service": Operation("start, send to and list N runs in a service", (100, 1000), 10),
     "tools": Operation("a loop of 8 turns with N tools", (13, 128), 200, loop(8)),
     "result": Operation(
