@@ -35,7 +35,7 @@ pub(crate) fn round_trip<T: Serialize + DeserializeOwned>(value: &T) -> Result<V
 
 /// As [`round_trip`], for a value that `read` restores.
 pub(crate) fn round_trip_with<T: Serialize, E: std::fmt::Display>(
-    value: &T,
+    value: &impl Serialize,
     read: impl FnOnce(&Value) -> Result<T, E>,
 ) -> Result<Value, Error> {
     let written = fingerprint(value)?;
@@ -59,8 +59,8 @@ fn fingerprint<T: Serialize + ?Sized>(value: &T) -> Result<u64, Error> {
 }
 
 /// The innermost field of `value` that `copy` does not have.
-fn changed_field<T: Serialize>(value: &T, copy: &T) -> Option<&'static str> {
-    let fields_of = |value: &T| {
+fn changed_field(value: &impl Serialize, copy: &impl Serialize) -> Option<&'static str> {
+    fn fields_of(value: &impl Serialize) -> Vec<(&'static str, u64)> {
         let fields = Fields::default();
         // The fields before a failure are still of use.
         let _ = value.serialize(Check {
@@ -68,7 +68,7 @@ fn changed_field<T: Serialize>(value: &T, copy: &T) -> Option<&'static str> {
             ..Check::default()
         });
         fields.into_inner()
-    };
+    }
     let kept: HashSet<_> = fields_of(copy).into_iter().collect();
     let mut fields = fields_of(value).into_iter();
     fields.find(|it| !kept.contains(it)).map(|(name, _)| name)

@@ -1,5 +1,6 @@
 //! Durable runs: stores, resuming, racing writers, history, migration and the service.
 
+mod collections;
 mod deploys;
 mod example;
 mod first_release;

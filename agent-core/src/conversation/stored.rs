@@ -172,6 +172,11 @@ impl Logs {
         !self.met.is_empty()
     }
 
+    /// Whether this JSON, written while logs were lent, may hold a conversation that is in one.
+    pub fn may_be_referred_to_in(json: &str) -> bool {
+        json.contains(r#"{"log":"#)
+    }
+
     /// Forgets what was written, since it will not be stored.
     pub fn discard(&mut self) {
         self.met.clear();

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::collection::{Omissions, Tail, Tails, omitted};
 use super::event::Event;
 use super::snapshot::{Snapshot, SnapshotError};
 use crate::exact;
@@ -14,6 +15,11 @@ use crate::exact;
 /// Writes one of the user's values, if it would read back the same.
 pub(super) fn save<T: Saveable>(what: &str, value: &T) -> Result<Value, SnapshotError> {
     exact::round_trip(value).map_err(|why| unsavable(what, &why))
+}
+
+/// Writes a part of a `T`, if it would read back as a `T` that holds that part alone.
+fn save_part<T: Saveable>(what: &str, part: &impl Serialize) -> Result<Value, SnapshotError> {
+    exact::round_trip_with(part, |json| T::deserialize(json)).map_err(|why| unsavable(what, &why))
 }
 
 /// Writes an event, if it would be parsed back the same.
@@ -81,6 +87,7 @@ impl<T> Codec<T> {
 pub struct Saver {
     chart: &'static Chart,
     pub(super) wants_context: bool,
+    pub(super) omissions: Omissions,
     pub(super) context: Value,
     pub(super) states: Map<String, Value>,
     pub(super) history: BTreeMap<String, Map<String, Value>>,
@@ -91,6 +98,7 @@ impl Saver {
         Saver {
             chart,
             wants_context: true,
+            omissions: Omissions::new(),
             context: Value::Null,
             states: Map::new(),
             history: BTreeMap::new(),
@@ -101,6 +109,29 @@ impl Saver {
         if self.wants_context {
             self.context = save("the context", context)?;
         }
+        Ok(())
+    }
+
+    /// As [`context`](Self::context), for one that has collections.
+    pub(super) fn context_tails<T: Saveable>(&mut self, context: &T) -> Result<(), SnapshotError> {
+        if self.omissions.is_empty() {
+            return self.context(context);
+        }
+        self.context = save_part::<T>("the context", &Tails(context, &self.omissions))?;
+        Ok(())
+    }
+
+    /// As [`put`](Self::put), for a collection.
+    pub(super) fn put_tail<T: Saveable>(
+        &mut self,
+        state: StateId,
+        name: &str,
+        value: &T,
+    ) -> Result<(), SnapshotError> {
+        self.data(state)[name] = match omitted(&self.omissions, state, name) {
+            Some(count) => save_part::<T>(name, &Tail(value, count))?,
+            None => save(name, value)?,
+        };
         Ok(())
     }
 

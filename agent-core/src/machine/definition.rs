@@ -12,6 +12,7 @@ use serde_json::Value;
 #[cfg(feature = "run")]
 use super::agent::{Fallible, Returned, Settings, ToolSet};
 use super::codec::{Loader, Saver};
+use super::collection::Collection;
 use super::event::Event;
 use super::snapshot::SnapshotError;
 #[cfg(feature = "run")]
@@ -49,6 +50,10 @@ pub trait Definition: Sized + 'static {
 
     #[doc(hidden)]
     const TABLE: Table;
+
+    /// Those of one owner stand together.
+    #[doc(hidden)]
+    const COLLECTIONS: &'static [Collection] = &[];
 
     #[doc(hidden)]
     fn initial(parts: &Parts<Self>) -> Self::State;

@@ -9,6 +9,7 @@ pub(crate) mod agent;
 mod closed;
 #[allow(missing_debug_implementations)] // Its types are for generated code.
 mod codec;
+mod collection;
 mod constant;
 #[allow(missing_debug_implementations)] // Its types are for generated code.
 mod definition;
@@ -35,6 +36,8 @@ mod work;
 pub use accepted::AsOf;
 pub use accepted::Offer;
 pub use closed::Closed;
+#[cfg(feature = "run")]
+pub(crate) use collection::{Collection, Omissions};
 pub use definition::{Bind, Definition, ModelName, Persist};
 pub use event::{Event, EventError};
 #[doc(hidden)]

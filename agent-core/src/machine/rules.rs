@@ -6,7 +6,7 @@
 use std::borrow::BorrowMut;
 use std::marker::PhantomData;
 
-use agent_chart::EventId;
+use agent_chart::{EventId, StateId};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -141,6 +141,14 @@ impl<T: Saveable> IfAble<T> {
     pub fn save_context(to: &mut Saver, context: &T) -> Saved<()> {
         to.context(context)
     }
+
+    pub fn save_context_tails(to: &mut Saver, context: &T) -> Saved<()> {
+        to.context_tails(context)
+    }
+
+    pub fn save_tail(to: &mut Saver, state: StateId, name: &str, collection: &T) -> Saved<()> {
+        to.put_tail(state, name, collection)
+    }
 }
 
 impl<T: Event + Serialize> IfAble<T> {
@@ -168,6 +176,14 @@ impl<T: JsonSchema> IfAble<T> {
 /// Reached only in a program that does not compile.
 pub trait Unable<T> {
     fn save_context(_: &mut Saver, _: &T) -> Saved<()> {
+        impossible_state()
+    }
+
+    fn save_context_tails(_: &mut Saver, _: &T) -> Saved<()> {
+        impossible_state()
+    }
+
+    fn save_tail(_: &mut Saver, _: StateId, _: &str, _: &T) -> Saved<()> {
         impossible_state()
     }
 

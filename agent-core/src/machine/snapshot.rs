@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::codec::{Loader, Saver};
+use super::collection::Omissions;
 use super::definition::{Definition, Persist};
 use super::refusal::Poison;
 use super::saved_work::SavedWork;
@@ -110,11 +111,16 @@ impl<M: Definition> Machine<M> {
     /// If the machine is poisoned or opted out of serde, or holds a value that would not read
     /// back, such as NaN.
     pub fn snapshot(&self) -> Result<Snapshot, SnapshotError> {
+        self.snapshot_without(Omissions::new())
+    }
+
+    pub(crate) fn snapshot_without(&self, omissions: Omissions) -> Result<Snapshot, SnapshotError> {
         let Some(state) = &self.parts.state else {
             return Err(SnapshotError::Poisoned(self.poisoned()));
         };
         let chart = M::chart();
         let mut saver = Saver::new(chart);
+        saver.omissions = omissions;
         M::save(self.context(), state, &self.parts.memory, &mut saver)?;
         let pending = self.pending().iter().map(Self::save_work);
         Ok(Snapshot {

@@ -253,7 +253,10 @@ impl<M: Persist> History<M> {
         }
         if M::TABLE.seen {
             run.machine.begin_run(false);
-            let (at, patch) = (run.ledger.at, writer.patch(&run.machine, usize::MAX)?.patch);
+            let (at, patch) = (
+                run.ledger.at,
+                writer.patch(&run.machine, None, usize::MAX)?.patch,
+            );
             patch.map_or(Ok(()), |patch| writer.add(&Entry::Rewound { at, patch }))?;
         }
         // Only a driver knows whether a decision is due. Until one says, the run counts as having work.

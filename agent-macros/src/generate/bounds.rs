@@ -128,7 +128,7 @@ pub(super) fn is_direct(attrs: &[Attribute]) -> bool {
     !others.any(|attr| any_word(attr.meta.to_token_stream(), &is_detour))
 }
 
-fn any_word(tokens: TokenStream, test: &impl Fn(&Ident) -> bool) -> bool {
+pub(super) fn any_word(tokens: TokenStream, test: &impl Fn(&Ident) -> bool) -> bool {
     tokens.into_iter().any(|tree| match tree {
         TokenTree::Ident(word) => test(&word),
         TokenTree::Group(group) => any_word(group.stream(), test),

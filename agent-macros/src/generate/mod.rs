@@ -7,6 +7,7 @@ mod act;
 mod actors;
 mod agents;
 mod bounds;
+mod collections;
 mod entering;
 mod events;
 mod handles;

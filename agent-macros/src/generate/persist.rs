@@ -35,10 +35,16 @@ impl Generator<'_> {
             true => quote!(()),
             false => quote!(__Memory(#(#loads),*)),
         };
-        let actors = self.actor_codecs();
+        let (actors, collections) = (self.actor_codecs(), self.collection_table());
+        let save_context = match self.context_has_collections() {
+            true => quote!(save_context_tails),
+            false => quote!(save_context),
+        };
         quote! {
+            #collections
+
             fn save(__context: &Self, __s: &Self::State, __memory: &Self::Memory, __to: &mut __m::Saver) -> __m::Saved<()> {
-                __m::IfAble::<Self>::save_context(__to, __context)?;
+                __m::IfAble::<Self>::#save_context(__to, __context)?;
                 #(#saves)*
                 __s.__save(__to)
             }
@@ -108,8 +114,12 @@ impl Generator<'_> {
                     quote!(let _ = #variable;)
                 }
                 Member::Data(state, index) => {
-                    let codec = codec(&self.layout.field(state, index).ty);
+                    let ty = &self.layout.field(state, index).ty;
                     let name = &self.model.chart.states[state].fields[index].name;
+                    if self.is_collection(state, index) {
+                        return quote!(__m::IfAble::<#ty>::save_tail(__to, #state, #name, #variable)?;);
+                    }
+                    let codec = codec(ty);
                     quote!(__to.put(#state, #name, #codec, #variable)?;)
                 }
             }

@@ -16,7 +16,7 @@ const APPENDS: [&str; 3] = ["push", "report", "extend"];
 
 impl Model {
     /// The code that runs when `state` is entered, other than its defaults.
-    fn entry_code(&self, state: StateId) -> impl Iterator<Item = &Code> {
+    pub(crate) fn entry_code(&self, state: StateId) -> impl Iterator<Item = &Code> {
         let waits = self.waits[self.chart.waits_of(state)].iter();
         let started = waits.flat_map(|wait| match wait {
             WaitCode::Actor { arguments, .. } => arguments.as_deref().unwrap_or_default(),

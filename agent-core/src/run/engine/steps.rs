@@ -107,7 +107,10 @@ impl<M: Definition> Engine<M> {
     fn rewind(&mut self, now: SystemTime) {
         self.machine.restart_timers(now);
         let at = clock::nanos(now);
-        let patch = self.storage.as_mut().map(|it| it.patch(&self.machine));
+        let patch = self
+            .storage
+            .as_mut()
+            .map(|it| it.patch(&self.machine, None));
         match patch {
             Some(Ok(Change {
                 patch: Some(patch), ..
@@ -190,7 +193,7 @@ impl<M: Definition> Engine<M> {
         };
         if let Some(storage) = &mut self.storage {
             step.set_moves(M::chart(), &moves);
-            match storage.patch(&self.machine) {
+            match storage.patch(&self.machine, Some(&moves)) {
                 Ok(change) => {
                     streamed.retain(|(id, _)| !self.machine.waits_for(*id));
                     step.finish((change.patch, &change.messages), &streamed);

@@ -11,7 +11,7 @@ use super::inbox::Inbox;
 use super::lease::{LeaseState, Owner};
 use super::protocol::Action;
 use super::{Engine, IsModelsTurn};
-use crate::machine::{Definition, Machine, SnapshotError};
+use crate::machine::{Definition, Machine, Move, SnapshotError};
 use crate::run::clock;
 use crate::run::error::Error;
 use crate::run::journal::{Change, Entry, Head, Hook, Ledger, Writer};
@@ -141,8 +141,12 @@ impl Storage {
         Ok(())
     }
 
-    pub fn patch<M: Definition>(&mut self, of: &Machine<M>) -> Result<Change, SnapshotError> {
-        self.writer.patch(of, self.max_bytes)
+    pub fn patch<M: Definition>(
+        &mut self,
+        of: &Machine<M>,
+        moves: Option<&[Move]>,
+    ) -> Result<Change, SnapshotError> {
+        self.writer.patch(of, moves, self.max_bytes)
     }
 
     pub fn undo<M: Definition>(&mut self) -> Option<Machine<M>> {

@@ -12,6 +12,7 @@ mod migration;
 mod patch;
 mod quotes;
 mod resume;
+mod text;
 mod writer;
 
 pub(super) use bookmark::Bookmark;

@@ -61,7 +61,75 @@ impl<'de> Deserialize<'de> for Piece {
     }
 }
 
+/// Text that both snapshots have, and that was taken out of both before they were compared.
+pub(super) struct Cut {
+    /// Where it stood in what is left of the older text.
+    pub old_at: usize,
+    pub new_at: usize,
+    pub length: usize,
+    /// What the newer text has after it, which was taken out too.
+    pub separator: &'static str,
+}
+
 impl Patch {
+    /// As [`between`](Self::between), for texts that lack `cuts`. Those are in the order of the older text.
+    pub(super) fn around(old: &str, new: &str, cuts: Vec<Cut>) -> Self {
+        let patch = Patch::between(old, new);
+        if cuts.is_empty() {
+            return patch;
+        }
+        // Three edits: move the cuts to the end, change what is before them, and move them back.
+        let (mut gathered, mut ends, mut moved) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut read, mut taken) = (0, 0);
+        for cut in &cuts {
+            gathered.push(Span::Copy(read + taken, cut.old_at - read));
+            ends.push(Span::Copy(cut.old_at + taken, cut.length));
+            moved.push((cut, Span::Copy(new.len() + taken, cut.length)));
+            (read, taken) = (cut.old_at, taken + cut.length);
+        }
+        gathered.push(Span::Copy(read + taken, old.len() - read));
+        gathered.extend(ends);
+        let changed = patch.spans().chain([Span::Copy(old.len(), taken)]);
+        moved.sort_by_key(|(cut, _)| cut.new_at);
+        let (mut spread, mut read) = (Vec::new(), 0);
+        for (cut, text) in moved {
+            spread.extend([
+                Span::Copy(read, cut.new_at - read),
+                text,
+                Span::Text(cut.separator),
+            ]);
+            read = cut.new_at;
+        }
+        spread.push(Span::Copy(read, new.len() - read));
+        let spans = compose(&gathered, changed.collect()).and_then(|it| compose(&it, spread));
+        Patch::of(spans.expect("each edit reads only what the one before it made"))
+    }
+
+    /// Joins the spans that go on from one another.
+    fn of(spans: Vec<Span>) -> Self {
+        let mut pieces = Vec::new();
+        for span in spans.into_iter().filter(|it| it.len() > 0) {
+            match (pieces.last_mut(), span) {
+                (Some(Piece::Text(text)), Span::Text(more)) => text.push_str(more),
+                (Some(Piece::Copy(from, length)), Span::Copy(next, more))
+                    if *from + *length == next =>
+                {
+                    *length += more
+                }
+                (_, Span::Text(text)) => pieces.push(Piece::Text(text.to_owned())),
+                (_, Span::Copy(from, length)) => pieces.push(Piece::Copy(from, length)),
+            }
+        }
+        Patch(pieces)
+    }
+
+    fn spans(&self) -> impl Iterator<Item = Span<'_>> {
+        self.0.iter().map(|piece| match piece {
+            &Piece::Copy(from, length) => Span::Copy(from, length),
+            Piece::Text(text) => Span::Text(text),
+        })
+    }
+
     /// What makes `new` of `old`.
     pub fn between(old: &str, new: &str) -> Self {
         let prefix = common_prefix(old.as_bytes(), new.as_bytes());
@@ -189,13 +257,7 @@ impl Span<'_> {
 fn fold(patches: &[Patch], length: usize) -> Option<Vec<Span<'_>>> {
     match patches {
         [] => Some(vec![Span::Copy(0, length)]),
-        [only] => {
-            let spans = only.0.iter().map(|piece| match piece {
-                &Piece::Copy(from, length) => Span::Copy(from, length),
-                Piece::Text(text) => Span::Text(text),
-            });
-            Some(spans.collect())
-        }
+        [only] => Some(only.spans().collect()),
         _ => {
             let (earlier, later) = patches.split_at(patches.len() / 2);
             compose(&fold(earlier, length)?, fold(later, length)?)

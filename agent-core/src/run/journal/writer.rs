@@ -11,6 +11,7 @@ use super::extent::Extent;
 use super::ledger::Ledger;
 use super::patch::Patch;
 use super::resume::{Origin, Reader};
+use super::text::{Draft, SnapshotText};
 use crate::conversation::Logs;
 use crate::invocation::{Exchange, Spend};
 use crate::machine::{Definition, Machine, Move, SnapshotError};
@@ -95,7 +96,7 @@ pub(in crate::run) struct Writer {
     tags: Vec<(usize, u64)>,
     logs: Logs,
     /// The machine as JSON. A run of format 1 can have come to hold what JSON cannot.
-    snapshot: Option<String>,
+    snapshot: Option<SnapshotText>,
     /// Whether a reader of the journal has `snapshot` to the byte, so that a patch can quote it.
     is_quotable: bool,
     /// The ledger's `spent` and `streak`, as far as the entries say.
@@ -112,14 +113,14 @@ impl Writer {
     ) -> Self {
         let (snapshot, is_quotable) = match origin {
             Origin::Snapshot(text) => (Some(text), true),
-            Origin::Format1 | Origin::Migration => (text_of(machine, usize::MAX).ok(), false),
+            Origin::Format1 | Origin::Migration => (text_of(machine).ok(), false),
         };
         Writer {
             head,
             unsaved: Vec::new(),
             tags: Vec::new(),
             logs,
-            snapshot,
+            snapshot: snapshot.map(SnapshotText::from),
             is_quotable,
             account: (ledger.spent, ledger.streak),
             extent,
@@ -150,7 +151,7 @@ impl Writer {
 
     /// A reader that stands where this has got to, and the extent to resume with. This is then of no use.
     pub fn hand_over(&mut self, ledger: Ledger) -> Option<(Reader, Extent)> {
-        let snapshot = self.snapshot.take().filter(|_| self.is_quotable)?;
+        let snapshot = std::mem::take(self.snapshot.take().filter(|_| self.is_quotable)?.whole());
         // A copy that the host has kept must not count as the continuation of a log.
         self.logs.take_back();
         let reader = Reader::at(snapshot, ledger, std::mem::take(&mut self.logs));
@@ -160,22 +161,32 @@ impl Writer {
     /// The snapshot of `machine`, and the messages that are new in it, for which this adds entries.
     fn save<M: Definition>(
         &mut self,
-        machine: &Machine<M>,
+        (machine, moves): (&Machine<M>, Option<&[Move]>),
         max_bytes: usize,
-    ) -> Result<(String, Vec<Message>), SnapshotError> {
-        let mut text = self.logs.lend(|| text_of(machine, max_bytes));
-        // A home with a limit passes the machine on whole, with its conversations.
-        if max_bytes < usize::MAX && self.logs.were_referred_to() {
-            text = text_of(machine, max_bytes).and(text);
-        }
-        let text = text.inspect_err(|_| self.logs.discard())?;
+    ) -> Result<(Draft, Vec<Message>), SnapshotError> {
+        let mut none = SnapshotText::default();
+        let last = self.snapshot.as_mut().unwrap_or(&mut none);
+        let drafted = self.logs.lend(|| last.draft(machine, moves));
+        let drafted = drafted.and_then(|(draft, mut length)| {
+            // A home with a limit passes the machine on whole, with its conversations.
+            if max_bytes < usize::MAX && self.logs.were_referred_to() {
+                length = length.max(text_of(machine)?.len());
+            }
+            if length > max_bytes {
+                return Err(unsavable(format_args!(
+                    "it is {length} bytes of JSON and the limit is {max_bytes}; store large data elsewhere and keep its address"
+                )));
+            }
+            Ok(draft)
+        });
+        let draft = drafted.inspect_err(|_| self.logs.discard())?;
         let mut messages = Vec::new();
         for batch in self.logs.take_news() {
             messages.extend_from_slice(&batch.messages);
             // The logs are now ahead of the journal, so only reading the store can undo the step.
             (self.add(&Entry::Messages(batch))).inspect_err(|_| self.snapshot = None)?;
         }
-        Ok((text, messages))
+        Ok((draft, messages))
     }
 
     /// Adds a base, from which the run can be read with nothing before it.
@@ -185,7 +196,9 @@ impl Writer {
         ledger: &Ledger,
         max_bytes: usize,
     ) -> Result<(), SnapshotError> {
-        let (snapshot, _) = self.save(machine, max_bytes)?;
+        let (draft, _) = self.save((machine, None), max_bytes)?;
+        let mut snapshot = SnapshotText::default();
+        snapshot.accept(draft);
         let (chart, opening) = (M::chart(), machine.opening());
         let entered = opening.iter().filter_map(|each| match *each {
             Move::Enter(state) => Some(chart.states[state].name.clone()),
@@ -193,7 +206,9 @@ impl Writer {
         });
         self.add(&Entry::Base(Box::new(Base {
             format: FORMAT,
-            snapshot: Cow::Owned(RawValue::from_string(snapshot.clone()).map_err(unsavable)?),
+            snapshot: Cow::Owned(
+                RawValue::from_string(snapshot.whole().clone()).map_err(unsavable)?,
+            ),
             ledger: Cow::Owned(ledger.clone()),
             next_log: self.logs.next,
             entered: entered.collect(),
@@ -205,26 +220,30 @@ impl Writer {
     }
 
     /// Notes what `machine` has become, and gives the change. The caller must add an entry for it.
+    /// `moves` are those of the one step since the last patch, if that is all that has happened.
     pub fn patch<M: Definition>(
         &mut self,
         machine: &Machine<M>,
+        moves: Option<&[Move]>,
         max_bytes: usize,
     ) -> Result<Change, SnapshotError> {
         let was_savable = self.snapshot.is_some();
-        let (new, messages) = match self.save(machine, max_bytes) {
+        let (draft, messages) = match self.save((machine, moves), max_bytes) {
             Err(_) if !was_savable => return Ok(Change::default()),
             saved => saved?,
         };
-        let old = self.snapshot.as_deref().filter(|_| self.is_quotable);
-        let patch = Patch::between(old.unwrap_or_default(), &new);
-        (self.snapshot, self.is_quotable) = (Some(new), true);
+        let snapshot = self.snapshot.take().filter(|_| self.is_quotable);
+        let mut snapshot = snapshot.unwrap_or_default();
+        let patch = snapshot.patch_to(&draft);
+        snapshot.accept(draft);
+        (self.snapshot, self.is_quotable) = (Some(snapshot), true);
         let patch = Some(patch);
         Ok(Change { patch, messages })
     }
 
     /// The machine as it was at the last [`patch`](Self::patch).
     pub fn undo<M: Definition>(&mut self) -> Option<Machine<M>> {
-        let snapshot = serde_json::from_str(self.snapshot.as_ref()?).ok()?;
+        let snapshot = serde_json::from_str(self.snapshot.as_mut()?.whole()).ok()?;
         self.logs.take_back();
         self.logs.lend(|| Machine::restore(snapshot).ok())
     }
@@ -287,7 +306,7 @@ impl Writer {
         if self.extent.since_checkpoint < self.extent.checkpoint.max(LEAST_BETWEEN_CHECKPOINTS) {
             return None;
         }
-        let snapshot = self.snapshot.as_deref().filter(|_| self.is_quotable)?;
+        let snapshot = self.snapshot.as_mut().filter(|_| self.is_quotable)?.whole();
         let base = Base {
             format: FORMAT,
             snapshot: Cow::Borrowed(serde_json::from_str(snapshot).ok()?),
@@ -302,19 +321,11 @@ impl Writer {
     }
 }
 
-fn text_of<M: Definition>(machine: &Machine<M>, max_bytes: usize) -> Result<String, SnapshotError> {
-    let mut text = serde_json::to_string(&machine.snapshot()?).map_err(unsavable)?;
-    if text.len() > max_bytes {
-        return Err(unsavable(format_args!(
-            "it is {} bytes of JSON and the limit is {max_bytes}; store large data elsewhere and keep its address",
-            text.len()
-        )));
-    }
-    text.shrink_to_fit();
-    Ok(text)
+fn text_of<M: Definition>(machine: &Machine<M>) -> Result<String, SnapshotError> {
+    serde_json::to_string(&machine.snapshot()?).map_err(unsavable)
 }
 
-fn unsavable(why: impl ToString) -> SnapshotError {
+pub(super) fn unsavable(why: impl ToString) -> SnapshotError {
     let (what, why) = ("the machine".to_owned(), why.to_string());
     SnapshotError::Unsavable { what, why }
 }
