@@ -6,7 +6,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 
 use serde::de::DeserializeOwned;
 use serde::ser::{self, Error as _, Serialize, Serializer};
@@ -78,9 +78,7 @@ fn changed_field(value: &impl Serialize, copy: &impl Serialize) -> Option<&'stat
 type Fields = RefCell<Vec<(&'static str, u64)>>;
 
 fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+    foldhash::quality::FixedState::default().hash_one(value)
 }
 
 struct Written {

@@ -67,7 +67,8 @@ impl Body<'_> {
         let parts = history.map(|it| &**it).chain(body.tools.iter().copied());
         // Sized at the start, or the history would be copied again as the buffer grows.
         let large: usize = parts.map(|part| part.get().len() + 1).sum();
-        let mut json = Vec::with_capacity(large + SMALL_FIELDS_BYTES);
+        // Rounded up, so that the allocator can give the next turn the same pages.
+        let mut json = Vec::with_capacity((large + SMALL_FIELDS_BYTES).next_power_of_two());
         serde_json::to_writer(&mut json, &body).expect("strings and JSON values serialise");
         json
     }

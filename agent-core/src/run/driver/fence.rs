@@ -3,12 +3,9 @@
 //! This cannot be left to the engine, whose driver may be waiting for a store that never answers.
 
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::task::{Context, Wake, Waker};
+use std::task::Context;
 use std::time::{Duration, SystemTime};
 
-use futures::task::AtomicWaker;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use crate::run::clock;
@@ -21,30 +18,14 @@ pub(in crate::run) struct Fence {
     /// When to drop the work that pauses.
     drop_at: Option<Instant>,
     alarm: Option<Pin<Box<Sleep>>>,
-    wake_flag: Arc<WakeFlag>,
 }
 
 /// Whether the lease allows the tasks to be polled.
 pub(super) enum FenceState {
-    /// They may be polled, with this waker.
-    Open(Waker),
+    Open,
     Closed,
     /// Those that are at work must be dropped.
     Lost,
-}
-
-/// Notes that a task has been woken, which is all that can be learnt of one without polling it.
-#[derive(Default)]
-struct WakeFlag {
-    is_woken: AtomicBool,
-    driver: AtomicWaker,
-}
-
-impl Wake for WakeFlag {
-    fn wake(self: Arc<Self>) {
-        self.is_woken.store(true, SeqCst);
-        self.driver.wake();
-    }
 }
 
 impl Fence {
@@ -54,7 +35,6 @@ impl Fence {
             open_until: None,
             drop_at: None,
             alarm: None,
-            wake_flag: Arc::default(),
         })
     }
 
@@ -68,10 +48,6 @@ impl Fence {
         (self.drop_at, self.alarm) = (None, None);
     }
 
-    pub(super) fn has_woken_task(&self) -> bool {
-        self.wake_flag.is_woken.load(SeqCst)
-    }
-
     pub(super) fn is_open(&self) -> bool {
         (self.open_until)
             .is_some_and(|(time, instant)| Instant::now() < instant && clock::now() < time)
@@ -79,12 +55,10 @@ impl Fence {
 
     /// Has `cx` woken when the answer may differ.
     pub(super) fn poll(&mut self, is_at_work: bool, cx: &mut Context<'_>) -> FenceState {
-        self.wake_flag.driver.register(cx.waker());
         let (passage, next) = match self.open_until.filter(|_| self.is_open()) {
             Some((_, end)) => {
                 self.drop_at = None;
-                self.wake_flag.is_woken.store(false, SeqCst);
-                (FenceState::Open(self.wake_flag.clone().into()), end)
+                (FenceState::Open, end)
             }
             // From now, so that a process which was only paused can take its lease again.
             None if is_at_work => (

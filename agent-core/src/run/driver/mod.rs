@@ -10,6 +10,7 @@ mod link;
 mod ownership;
 mod seat;
 mod sharing;
+mod task_waker;
 mod tasks;
 mod waiting;
 
@@ -230,6 +231,7 @@ impl<M: Runnable> Driver<M> {
             let now = self.shell.now();
             poll_fn(|cx| {
                 self.shell.tasks.poll(cx);
+                self.shell.tasks.stop_waiting();
                 Poll::Ready(())
             })
             .await;
@@ -334,7 +336,7 @@ impl<M: Runnable> Driver<M> {
         });
         (shell.sharing().into_iter()).for_each(|it| it.listen(self.engine.mark()));
         let watches_wakes = self.engine.held_until().is_none() && !shell.has_reported_wake;
-        poll_fn(move |cx: &mut Context<'_>| {
+        let poll = move |shell: &mut Shell<M>, cx: &mut Context<'_>| {
             shell.mailbox.stop_waiting();
             shell.tasks.poll(cx);
             if (shell.sleep.as_mut()).is_some_and(|sleep| sleep.as_mut().poll(cx).is_ready()) {
@@ -346,7 +348,8 @@ impl<M: Runnable> Driver<M> {
                 return Poll::Ready(());
             }
             shell.mailbox.poll_news(cx)
-        })
+        };
+        poll_fn(move |cx| poll(shell, cx).map(|()| shell.tasks.stop_waiting()))
     }
 
     /// A child that only an answer can move tells its parent so, for as long as that is true.

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::task::Context;
+use std::task::{Context, Poll};
 use std::time::SystemTime;
 
 use futures::FutureExt;
@@ -17,6 +17,7 @@ use tracing::{Instrument, info_span};
 
 use super::fence::{Fence, FenceState};
 use super::link::{Link, Outbox, Watch};
+use super::task_waker::TaskWaker;
 use crate::decide::{Prompt, Question};
 use crate::invocation::{Invocation, Progress, lock};
 use crate::machine::{Bind, Definition, Input, Job, Machine, WorkId};
@@ -95,6 +96,8 @@ pub struct Tasks<M: Runnable> {
     /// For a run that another process could take.
     pub(in crate::run) fence: Option<Box<Fence>>,
     running: Vec<Task<M>>,
+    /// Only while there are tasks.
+    waker: Option<Arc<TaskWaker>>,
 }
 
 impl<M: Runnable> Tasks<M> {
@@ -112,6 +115,7 @@ impl<M: Runnable> Tasks<M> {
             are_polled: false,
             fence: None,
             running: Vec::new(),
+            waker: None,
         }
     }
 
@@ -186,7 +190,7 @@ impl<M: Runnable> Tasks<M> {
     pub(super) fn cancel(&mut self, id: TaskId) {
         self.running.retain(|task| task.id != id);
         if self.running.is_empty() {
-            self.running = Vec::new();
+            (self.running, self.waker) = (Vec::new(), None);
         }
     }
 
@@ -233,16 +237,23 @@ impl<M: Runnable> Tasks<M> {
             return self.fence.iter_mut().for_each(|fence| fence.rest());
         }
         let is_at_work = self.running.iter().any(Task::is_at_work);
-        let waker = match self.fence.as_mut().map(|fence| fence.poll(is_at_work, cx)) {
-            None => None,
-            Some(FenceState::Open(waker)) => Some(waker),
+        let waker = self.waker.get_or_insert_default();
+        waker.forward_to(cx.waker());
+        match self.fence.as_mut().map(|fence| fence.poll(is_at_work, cx)) {
+            None | Some(FenceState::Open) => {}
             Some(FenceState::Closed) => return,
             Some(FenceState::Lost) => return self.interrupt(),
-        };
-        let cx = &mut Context::from_waker(waker.as_ref().unwrap_or(cx.waker()));
+        }
+        let waker = waker.for_polling();
+        let cx = &mut Context::from_waker(&waker);
         for task in self.running.iter_mut().filter(|task| task.is_wanted) {
             (task.future).take_if(|future| future.poll_unpin(cx).is_ready());
         }
+    }
+
+    /// Says that the driver is at work, and will [`poll`](Self::poll) the tasks before it next waits.
+    pub(super) fn stop_waiting(&self) {
+        self.waker.iter().for_each(|it| it.stop_forwarding());
     }
 
     /// Learns for how long a stored run's tasks may go on. One that is about to be cancelled stands
@@ -261,7 +272,7 @@ impl<M: Runnable> Tasks<M> {
     pub(super) fn has_woken_task(&self) -> bool {
         let waits = |task: &Task<M>| task.future.is_some() && task.is_waiting && task.is_wanted;
         self.are_polled
-            && self.fence.as_ref().is_some_and(|it| it.has_woken_task())
+            && self.waker.as_ref().is_some_and(|it| it.is_woken())
             && self.running.iter().any(waits)
     }
 
@@ -279,8 +290,9 @@ impl<M: Runnable> Tasks<M> {
         let mut future = pin!(future);
         poll_fn(|cx| {
             let poll = future.as_mut().poll(cx);
-            if poll.is_pending() {
-                self.poll(cx);
+            match poll {
+                Poll::Pending => self.poll(cx),
+                Poll::Ready(_) => self.stop_waiting(),
             }
             poll
         })

@@ -198,10 +198,10 @@ impl Writer<'_> {
 
     fn copy_matches(&mut self, old: &[u8], end: usize) {
         let blocks = old.as_chunks::<BLOCK>().0.iter().enumerate().rev();
-        let index: HashMap<_, usize> = blocks.map(|(nth, it)| (it, nth * BLOCK)).collect();
+        let index: HashMap<_, usize> = blocks.map(|(nth, it)| (key(it), nth * BLOCK)).collect();
         let (new, mut at) = (self.new.as_bytes(), self.written);
         while at + BLOCK <= end {
-            if let Some(&indexed) = new[at..].first_chunk().and_then(|it| index.get(it)) {
+            if let Some(&indexed) = new[at..].first_chunk().and_then(|it| index.get(&key(it))) {
                 let mut best = (0, indexed);
                 let nearby = (self.read..old.len()).take(NEARBY);
                 for from in nearby.filter(|&from| old[from] == new[at]).chain([indexed]) {
@@ -221,6 +221,12 @@ impl Writer<'_> {
             at += if is_new_text { BLOCK + 1 } else { 1 };
         }
     }
+}
+
+/// Far quicker to hash than the block. Two blocks that share it only make a match be missed.
+fn key(block: &[u8; BLOCK]) -> u64 {
+    let words = block.as_chunks().0.iter().copied().map(u64::from_le_bytes);
+    words.fold(0, |key, word| key.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29) ^ word)
 }
 
 fn common_prefix(one: &[u8], other: &[u8]) -> usize {

@@ -151,7 +151,10 @@ async fn try_take<M: Definition>(
         }
         Ok(message) => {
             // A call of a tool that is not on offer is to be refused as just that.
-            let message = repair_calls(message, &menu.all);
+            let message = match menu.offered.len() < menu.all.len() {
+                true => repair_calls(message, &menu.all),
+                false => message,
+            };
             let mut listed = Vec::from_iter(message.calls().iter().map(|call| menu.list(call)));
             if listed.iter().all(Option::is_none) {
                 listed.clear();
