@@ -11,6 +11,8 @@ use crate::database::watch::{Bucket, bucket};
 use crate::run::clock::nanos;
 use crate::run::store::{Commit, Lease};
 
+const COMMIT_COLUMNS: usize = 20;
+
 #[derive(Default, Serialize)]
 pub(super) struct Batch<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -18,10 +20,13 @@ pub(super) struct Batch<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     fresh: Vec<Fresh<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    commits: Vec<Update<'a>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     others: Vec<Other<'a>>,
-    /// They go beside the JSON, since that can hold no NUL.
+    /// [`COMMIT_COLUMNS`] numbers for each commit.
+    #[serde(skip)]
+    pub commits: Vec<Option<i64>>,
+    #[serde(skip)]
+    pub names: Vec<&'a str>,
+    /// These may hold a NUL.
     #[serde(skip)]
     pub texts: Vec<Cow<'a, [u8]>>,
 }
@@ -33,38 +38,6 @@ struct Fresh<'a> {
     bucket: Bucket,
     created: i64,
     epoch: i64,
-}
-
-/// What every commit has: the run's new row, the row that it follows, and its entries.
-#[derive(Serialize)]
-struct Update<'a> {
-    nth: usize,
-    id: &'a str,
-    machine: &'a str,
-    version: u32,
-    status: &'a str,
-    states: &'a [String],
-    #[serde(skip_serializing_if = "Option::is_none")]
-    deadline: Option<i64>,
-    created: i64,
-    updated: i64,
-    length: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    stop: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    requests: Option<usize>,
-    due: Option<i64>,
-    epoch: i64,
-    owner: Option<i64>,
-    lease_time: Option<i64>,
-    known_length: u64,
-    known_epoch: i64,
-    writer: i64,
-    handled: i64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    timer: Option<i64>,
-    first_text: usize,
-    count: usize,
 }
 
 #[derive(Serialize)]
@@ -106,7 +79,7 @@ impl<'a> Batch<'a> {
         for (nth, write) in writes.clone().enumerate() {
             batch.add(nth, write);
         }
-        let is_one_list = [0, writes.len()].contains(&batch.commits.len());
+        let is_one_list = [0, writes.len()].contains(&(batch.commits.len() / COMMIT_COLUMNS));
         if writes.len() > 1 && !(is_one_list && batch.fresh.is_empty()) {
             batch.locks = writes.map(Write::id).collect();
         }
@@ -156,36 +129,38 @@ impl<'a> Batch<'a> {
             (self.texts).push(json!(run.requests).to_string().into_bytes().into());
             self.texts.len()
         });
-        let update = Update {
-            nth,
-            id,
-            machine: &run.machine,
-            version: run.version,
-            status: run.status.name(),
-            states: &run.states,
-            deadline: run.deadline.map(nanos),
-            created,
-            updated: nanos(run.updated),
-            length: run.length,
-            stop: run.stop.as_ref().map(|it| self.add_texts([it])),
-            requests,
-            due: run.due.map(nanos),
-            epoch: run.epoch as i64,
-            owner: run.lease.owner().map(|owner| owner as i64),
-            lease_time: match run.lease {
-                Lease::Free => None,
-                Lease::Held(_) => Some(span_nanos(commit.lease_time.min(LONGEST_LEASE))),
-                Lease::Lapsed => Some(0),
-            },
-            known_length: position,
-            known_epoch,
-            writer: commit.writer as i64,
-            handled,
-            timer: commit.timer.map(nanos),
-            first_text: self.add_texts(&commit.entries),
-            count: commit.entries.len(),
+        let stop = run.stop.as_ref().map(|it| self.add_texts([it]));
+        let lease_time = match run.lease {
+            Lease::Free => None,
+            Lease::Held(_) => Some(span_nanos(commit.lease_time.min(LONGEST_LEASE))),
+            Lease::Lapsed => Some(0),
         };
-        self.commits.push(update);
+        let (first_name, first_text) = (self.names.len() + 1, self.add_texts(&commit.entries));
+        self.names.extend([id, &run.machine, run.status.name()]);
+        self.names.extend(run.states.iter().map(String::as_str));
+        let row: [_; COMMIT_COLUMNS] = [
+            Some(nth as i64),
+            Some(first_name as i64),
+            Some(self.names.len() as i64),
+            Some(run.version.into()),
+            run.deadline.map(nanos),
+            Some(created),
+            Some(nanos(run.updated)),
+            Some(run.length as i64),
+            stop.map(|it| it as i64),
+            requests.map(|it| it as i64),
+            run.due.map(nanos),
+            Some(run.epoch as i64),
+            run.lease.owner().map(|owner| owner as i64),
+            lease_time,
+            Some(position as i64),
+            Some(known_epoch),
+            Some(commit.writer as i64),
+            Some(handled),
+            commit.timer.map(nanos),
+            Some(first_text as i64),
+        ];
+        self.commits.extend(row);
 
         let checkpoint = commit.checkpoint.as_ref().map(|it| self.add_texts([it]));
         if handled > 0 || checkpoint.is_some() || commit.tags.len() + commit.untag.len() > 0 {

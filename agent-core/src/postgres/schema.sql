@@ -143,15 +143,19 @@ BEGIN
     END IF;
 END $$;
 
--- Makes each write of `batch` that follows what is stored, and gives the `nth` of those that did.
--- A write gives a text as its index in `texts`. Runs are locked in the order of their ids, so that
--- two batches cannot deadlock. Each of these lists may be missing:
+-- Makes each write that follows what is stored, and gives the `nth` of those that did. Runs are locked
+-- in the order of their ids, so that two calls cannot deadlock.
 --
---   locks    the ids of all the runs, if the lists below would not lock them in that order
+-- `commits` has a row of numbers for each commit, at most one for each run. They are not JSON, which took
+-- the server longer to read than to store. A write gives a string as its index in `names` or `texts`.
+-- `batch` has those of these lists that are not empty:
+--
+--   locks    the ids of all the runs, if the other lists would not lock them in that order
 --   fresh    the runs that commits may start
---   commits  at most one for each run
 --   others   the letters, labels and deletions, and what else a commit has besides entries
-CREATE FUNCTION $schema.write(batch jsonb, texts bytea[], channel text, sender text)
+CREATE FUNCTION $schema.write(
+    commits bigint[], names text[], texts bytea[], batch jsonb, channel text, sender text
+)
 RETURNS integer[] LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -177,32 +181,37 @@ BEGIN
         ON CONFLICT DO NOTHING;
     END IF;
 
-    IF batch ? 'commits' THEN
+    IF cardinality(commits) > 0 THEN
         stamp := $schema.clock();
         WITH committed AS (
             UPDATE $schema.runs r SET
-                machine = w.machine, version = w.version, status = w.status, states = w.states,
+                machine = names[w.id + 1], version = w.version, status = names[w.id + 2],
+                states = names[w.id + 3 : w.last_state],
                 deadline = w.deadline, updated = w.updated, updated_hour = w.updated / 3600000000000,
                 length = w.length, stop = texts[w.stop], requests = texts[w.requests],
                 due = least(w.due, CASE WHEN r.letters > w.handled THEN $schema.next_letter(r.number, w.handled) END),
                 epoch = w.epoch, owner = w.owner, lease_ends = stamp + w.lease_time
-            FROM jsonb_to_recordset(batch -> 'commits') AS w (
-                nth integer, id text, machine text, version bigint, status text, states text[],
-                deadline bigint, created bigint, updated bigint, length bigint, stop integer,
-                requests integer, due bigint, epoch bigint, owner bigint, lease_time bigint,
-                known_length bigint, known_epoch bigint, writer bigint, handled bigint, timer bigint,
-                first_text integer, count integer
-            )
+            FROM (
+                SELECT commits[at + 1] AS nth, commits[at + 2] AS id, commits[at + 3] AS last_state,
+                    commits[at + 4] AS version, commits[at + 5] AS deadline, commits[at + 6] AS created,
+                    commits[at + 7] AS updated, commits[at + 8] AS length, commits[at + 9] AS stop,
+                    commits[at + 10] AS requests, commits[at + 11] AS due, commits[at + 12] AS epoch,
+                    commits[at + 13] AS owner, commits[at + 14] AS lease_time,
+                    commits[at + 15] AS known_length, commits[at + 16] AS known_epoch,
+                    commits[at + 17] AS writer, commits[at + 18] AS handled, commits[at + 19] AS timer,
+                    commits[at + 20] AS first_text
+                FROM generate_series(0, cardinality(commits) - 1, 20) AS at
+            ) AS w
             -- With no `=` between the two, the only plan is to look up each run in turn.
-            WHERE r.id = ANY (ARRAY[w.id])
+            WHERE r.id = ANY (ARRAY[names[w.id]])
                 AND ((r.created, r.length, r.epoch) = (w.created, w.known_length, w.known_epoch)) IS TRUE
                 AND (r.owner IS NULL OR r.owner = w.writer OR r.lease_ends <= stamp)
                 AND (w.timer IS NULL OR coalesce(w.timer <= $schema.next_letter(r.number, w.handled), true))
-            RETURNING r.number, r.bucket, w.nth, w.known_length, w.first_text, w.count
+            RETURNING r.number, r.bucket, w.nth, w.known_length, w.first_text, w.length
         ), appended AS (
             INSERT INTO $schema.entries
             SELECT number, known_length + entry, texts[first_text + entry]
-            FROM (SELECT *, generate_series(0, count - 1) AS entry FROM committed) AS added
+            FROM (SELECT *, generate_series(0, length - known_length - 1) AS entry FROM committed) AS added
         )
         SELECT array_agg(nth), array_agg(number), array_agg(bucket) INTO made, numbers, changed
         FROM committed;

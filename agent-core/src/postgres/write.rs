@@ -157,12 +157,14 @@ impl Flusher {
         };
         let json = serde_json::to_string(&writes).expect("strings and numbers serialise");
         let parameters = [
-            (&json as _, Type::TEXT),
+            (&writes.commits as _, Type::INT8_ARRAY),
+            (&writes.names as _, Type::TEXT_ARRAY),
             (&writes.texts as _, Type::BYTEA_ARRAY),
+            (&json as _, Type::TEXT),
             (&server.schema as _, Type::TEXT),
             (&sender as _, Type::TEXT),
         ];
-        let columns = "$schema.write($1::jsonb, $2, $3, $4) AS made";
+        let columns = "$schema.write($1, $2, $3, $4::jsonb, $5, $6) AS made";
         let row = server.select(columns, &parameters, patience).await?;
         let made = HashSet::<i32>::from_iter(row.try_get::<_, Vec<i32>>("made")?);
         Ok((0..batch.len() as i32)

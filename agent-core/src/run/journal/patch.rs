@@ -226,7 +226,9 @@ impl Writer<'_> {
 /// Far quicker to hash than the block. Two blocks that share it only make a match be missed.
 fn key(block: &[u8; BLOCK]) -> u64 {
     let words = block.as_chunks().0.iter().copied().map(u64::from_le_bytes);
-    words.fold(0, |key, word| key.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29) ^ word)
+    words.fold(0, |key, word| {
+        key.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29) ^ word
+    })
 }
 
 fn common_prefix(one: &[u8], other: &[u8]) -> usize {
