@@ -94,6 +94,11 @@ impl Written {
         }
     }
 
+    /// The hasher alone does not tell a `u32` from a `u64` of the same value.
+    fn sized<T: Hash>(kind: Kind, value: T) -> Self {
+        Self::of((kind, size_of::<T>() as u8, value))
+    }
+
     fn null(content: impl Hash) -> Self {
         Written {
             hash: hash(content),
@@ -160,7 +165,7 @@ fn finite(number: f64) -> Result<(), Error> {
 macro_rules! plain {
     ($($kind:ident: $($method:ident($ty:ty)),+;)*) => {$($(
         fn $method(self, value: $ty) -> Result<Written, Error> {
-            Ok(Written::of((Kind::$kind, value)))
+            Ok(Written::sized(Kind::$kind, value))
         }
     )+)*};
 }
@@ -186,7 +191,6 @@ impl<'a> Serializer for Check<'a> {
     type SerializeStruct = Compound<'a>;
     type SerializeStructVariant = Compound<'a>;
 
-    // A number is hashed as its bytes, so its width counts.
     plain! {
         Bool: serialize_bool(bool);
         Signed: serialize_i8(i8), serialize_i16(i16), serialize_i32(i32), serialize_i64(i64), serialize_i128(i128);
@@ -211,11 +215,11 @@ impl<'a> Serializer for Check<'a> {
     }
 
     fn serialize_f32(self, number: f32) -> Result<Written, Error> {
-        finite(number.into()).map(|()| Written::of((Kind::Float, number.to_bits())))
+        finite(number.into()).map(|()| Written::sized(Kind::Float, number.to_bits()))
     }
 
     fn serialize_f64(self, number: f64) -> Result<Written, Error> {
-        finite(number).map(|()| Written::of((Kind::Float, number.to_bits())))
+        finite(number).map(|()| Written::sized(Kind::Float, number.to_bits()))
     }
 
     fn serialize_none(self) -> Result<Written, Error> {
@@ -344,6 +348,31 @@ mod tests {
         assert!(fingerprint(&Some(None::<u8>)).is_err());
         assert!(fingerprint(&Some(Value::Null)).is_err());
         assert!(fingerprint(&(0..=MAX_DEPTH).fold(json!(1), |inner, _| json!([inner]))).is_err());
+    }
+
+    #[test]
+    fn values_of_different_types_have_different_fingerprints() {
+        macro_rules! zeros_and_ones {
+            ($($ty:ty),*) => {
+                vec![$(fingerprint(&(0 as $ty)), fingerprint(&(1 as $ty))),*]
+            };
+        }
+        let mut all = zeros_and_ones!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128, f32, f64);
+        all.extend([
+            fingerprint(&false),
+            fingerprint(&'\0'),
+            fingerprint(""),
+            fingerprint("\0"),
+            fingerprint(&()),
+            fingerprint(&None::<u8>),
+            fingerprint(&Some(0_u8)),
+            fingerprint(&[0_u8; 0]),
+            fingerprint(&Vec::<u8>::new()),
+            fingerprint(&json!({})),
+        ]);
+        let count = all.len();
+        let distinct: HashSet<_> = all.into_iter().map(Result::unwrap).collect();
+        assert_eq!(distinct.len(), count);
     }
 
     #[test]
