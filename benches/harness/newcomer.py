@@ -120,6 +120,8 @@ class FirstAgent:
         (self.folder / "Cargo.toml").write_text(
             f'[workspace]\n[package]\nname = "first-agent"\nedition = "2024"\n'
             f"[dependencies]\n{self.dependencies}\n{TOKIO}\n"
+            # Cargo builds a registry's crates so, and ours are here by path.
+            '[profile.dev.package."*"]\nincremental = false\n'
         )
         shutil.copy(BENCHES / f"first-agent/{self.name}.rs", self.folder / "src/main.rs")
         # For the versions that it pins.
