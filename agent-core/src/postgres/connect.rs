@@ -10,7 +10,6 @@ use tokio::sync::Semaphore;
 use super::changes::Listener;
 use super::error::Error;
 use super::server::{PATIENCE, Server};
-use super::write::WRITE_LANES;
 use super::{Database, PostgresStore, url};
 use crate::database::queue::Queue;
 use crate::run::store::{BoxFuture, StoreError};
@@ -21,7 +20,7 @@ const FORMAT: u32 = 2;
 const OLDEST_SERVER: i32 = 13;
 const CONNECTIONS: usize = 8;
 /// The connections that reads leave free: for writes, claims and polls.
-const KEPT_FROM_READERS: usize = WRITE_LANES + 2;
+const KEPT_FROM_READERS: usize = 3;
 
 pub(super) enum Source {
     Url(String),

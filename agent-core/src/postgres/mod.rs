@@ -22,7 +22,7 @@ use tokio::sync::Semaphore;
 use self::changes::Listener;
 use self::connect::Source;
 use self::server::Server;
-use self::write::{Lane, WRITE_LANES, Write};
+use self::write::{Lane, Write};
 use crate::database::queue::Queue;
 use crate::database::watch::Watch;
 use crate::run::store::{
@@ -51,7 +51,7 @@ struct Database {
     sender: Option<String>,
     /// When it last sent one.
     notified_at: Mutex<Option<Instant>>,
-    writes: [Queue<Write, bool>; WRITE_LANES],
+    writes: Queue<Write, bool>,
     /// Apart from the other writes, which a long journal's deletion must not hold up.
     deletions: Queue<Write, bool>,
     /// Fewer than the pool has connections, so that leases are renewed however much is being read.
@@ -76,15 +76,9 @@ impl PostgresStore {
         Connect::new(Source::Pool(pool))
     }
 
-    async fn settle_writes(&self) {
-        for lane in &self.0.writes {
-            lane.settle().await;
-        }
-    }
-
     /// Runs a query once the writes that their callers have dropped are made.
     async fn reading<T>(&self, query: impl Future<Output = T>) -> T {
-        self.settle_writes().await;
+        self.0.writes.settle().await;
         self.0.deletions.settle().await;
         let _turn = self.0.readers.acquire().await;
         query.await
@@ -92,7 +86,7 @@ impl PostgresStore {
 
     async fn write_or_conflict(&self, write: Write) -> Result<(), StoreError> {
         let id = write.id().to_owned();
-        let is_made = Lane::of(&id).submit(&self.0, write).await?;
+        let is_made = Lane::Writes.submit(&self.0, write).await?;
         is_made.then_some(()).ok_or(StoreError::Conflict { id })
     }
 }
@@ -116,7 +110,7 @@ impl Store for PostgresStore {
 
     fn delete<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<bool, StoreError>> {
         Box::pin(async move {
-            self.settle_writes().await;
+            self.0.writes.settle().await;
             (Lane::Deletions.submit(&self.0, Write::Delete(id.to_owned()))).await
         })
     }
@@ -140,7 +134,7 @@ impl Store for PostgresStore {
             name: name.to_owned(),
             value: value.map(str::to_owned),
         };
-        Box::pin(Lane::of(id).submit(&self.0, write))
+        Box::pin(Lane::Writes.submit(&self.0, write))
     }
 
     fn claim<'a>(&'a self, claim: &'a Claim) -> BoxFuture<'a, Result<Claimed, StoreError>> {

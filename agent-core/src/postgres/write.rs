@@ -12,13 +12,10 @@ use super::changes::SHORTEST_PAUSE;
 use super::error::Error;
 use super::server::{LONG_PATIENCE, PATIENCE};
 use crate::database::queue::{Queue, Reply};
-use crate::database::watch::bucket;
 use crate::database::{lock, span_nanos};
 use crate::run::clock::time;
 use crate::run::store::{Claim, Claimed, Commit, Mark, StoreError};
 
-/// With two, the runs of one take their steps while the server works on the other.
-pub(super) const WRITE_LANES: usize = 2;
 /// The most writes in one transaction, whose runs other processes have to wait for.
 const LARGEST_BATCH: usize = 256;
 const MOST_BATCH_BYTES: usize = 8 << 20;
@@ -63,21 +60,19 @@ impl Write {
 }
 
 /// A queue of writes, which has one batch at a time under way.
+///
+/// Busy runs fall into two groups by themselves, of which one steps while the other is written.
+/// More lanes only make more transactions.
 #[derive(Clone, Copy)]
 pub(super) enum Lane {
-    Writes(usize),
+    Writes,
     Deletions,
 }
 
 impl Lane {
-    /// All of a run's writes share a lane, which keeps their order.
-    pub fn of(id: &str) -> Self {
-        Lane::Writes(usize::from(bucket(id)) % WRITE_LANES)
-    }
-
     fn queue(self, database: &Database) -> &Queue<Write, bool> {
         match self {
-            Lane::Writes(lane) => &database.writes[lane],
+            Lane::Writes => &database.writes,
             Lane::Deletions => &database.deletions,
         }
     }
@@ -152,7 +147,7 @@ impl Flusher {
         let writes = Batch::of(writes);
         let bytes: usize = writes.texts.iter().map(|it| it.len()).sum();
         let patience = match self.lane {
-            Lane::Writes(_) => PATIENCE + Duration::from_secs((bytes / SLOWEST_UPLOAD) as u64),
+            Lane::Writes => PATIENCE + Duration::from_secs((bytes / SLOWEST_UPLOAD) as u64),
             Lane::Deletions => LONG_PATIENCE,
         };
         let json = serde_json::to_string(&writes).expect("strings and numbers serialise");

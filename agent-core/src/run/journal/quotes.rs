@@ -45,10 +45,10 @@ impl Form {
 pub(in crate::run) fn take(input: &mut Value, messages: &[Message]) -> Vec<Quote> {
     let mut quotes = Vec::new();
     for (place, form) in PLACES {
-        let Some(part) = input
-            .pointer_mut(place)
-            .filter(|it| it.is_object() || it.is_array())
-        else {
+        // `pointer_mut` would allocate for each name.
+        let mut names = place.split('/').skip(1);
+        let part = names.try_fold(&mut *input, |part, name| part.get_mut(name));
+        let Some(part) = part.filter(|it| it.is_object() || it.is_array()) else {
             continue;
         };
         let holds = |it: &Message| form.of(it).as_ref() == Some(part);
