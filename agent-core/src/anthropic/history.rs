@@ -3,16 +3,16 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::model::instructions::GO_ON;
 use crate::model::{Image, Message, Role, ToolCall};
 use crate::schema;
 use crate::transport::history::echo::CONTENT_BLOCKS;
-use crate::transport::history::{self, in_place, is_silent, raw, written};
+use crate::transport::history::{self, in_place, is_silent, written};
+use crate::transport::json::Json;
 
-type Blocks<'a> = Vec<Cow<'a, RawValue>>;
+type Blocks<'a> = Vec<Json<'a>>;
 
 #[derive(Default)]
 pub(super) struct Conversation<'a> {
@@ -36,14 +36,12 @@ impl<'a> Conversation<'a> {
         for (at, message) in messages.iter().enumerate() {
             let own = || {
                 let own = written(message, ("messages", 0), || blocks(message));
-                own.iter().map(|block| Cow::Borrowed(&**block))
+                own.iter().map(Json::borrowed)
             };
             match message.role() {
                 _ if is_silent(message) => {}
                 Role::System if at == 0 => this.system.extend(own()),
-                Role::System => this
-                    .waiting
-                    .extend(text(&in_place(message)).map(Cow::Owned)),
+                Role::System => this.waiting.extend(text(&in_place(message))),
                 Role::User | Role::Tool => this.add(Role::User, own()),
                 Role::Assistant => {
                     if this.entries.is_empty() || !this.waiting.is_empty() {
@@ -54,7 +52,7 @@ impl<'a> Conversation<'a> {
             }
         }
         if let Some(words) = last_word.as_deref().and_then(text) {
-            this.add(Role::User, [Cow::Owned(words)]);
+            this.add(Role::User, [words]);
         }
         this.hand_over();
         if caches {
@@ -67,7 +65,7 @@ impl<'a> Conversation<'a> {
         this
     }
 
-    fn add(&mut self, role: Role, blocks: impl IntoIterator<Item = Cow<'a, RawValue>>) {
+    fn add(&mut self, role: Role, blocks: impl IntoIterator<Item = Json<'a>>) {
         match self.entries.last_mut().filter(|last| last.role == role) {
             Some(last) => last.content.extend(blocks),
             None => self.entries.push(Entry {
@@ -82,7 +80,7 @@ impl<'a> Conversation<'a> {
         if self.entries.last().is_none_or(|it| it.role != Role::User) {
             let has_system = !self.system.is_empty() || !self.waiting.is_empty();
             let words = if has_system { GO_ON } else { "Go on." };
-            self.add(Role::User, text(words).map(Cow::Owned));
+            self.add(Role::User, text(words));
         }
         if !self.waiting.is_empty() {
             let waiting = std::mem::take(&mut self.waiting);
@@ -92,27 +90,25 @@ impl<'a> Conversation<'a> {
 }
 
 /// Sets a cache breakpoint on the last of some JSON objects.
-pub(super) fn mark_for_cache(objects: &mut [Cow<'_, RawValue>]) {
+pub(super) fn mark_for_cache(objects: &mut [Json<'_>]) {
     if let Some(last) = objects.last_mut() {
-        let open = &last.get()[..last.get().len() - 1];
-        let marked = [open, r#","cache_control":{"type":"ephemeral"}}"#].concat();
-        *last = Cow::Owned(RawValue::from_string(marked).expect("an object with one more field"));
+        last.add_member(r#""cache_control":{"type":"ephemeral"}"#);
     }
 }
 
 /// The server refuses a block with nothing to read in it.
-fn text(text: &str) -> Option<Box<RawValue>> {
-    (!text.trim().is_empty()).then(|| raw(&json!({"type": "text", "text": text})))
+fn text(text: &str) -> Option<Json<'static>> {
+    (!text.trim().is_empty()).then(|| Json::of(&json!({"type": "text", "text": text})))
 }
 
-fn image(image: &Image) -> Box<RawValue> {
+fn image(image: &Image) -> Json<'static> {
     let source = match image.inline() {
         Some((media_type, data)) => {
             json!({"type": "base64", "media_type": media_type, "data": data})
         }
         None => json!({"type": "url", "url": image.url()}),
     };
-    raw(&json!({"type": "image", "source": source}))
+    Json::of(&json!({"type": "image", "source": source}))
 }
 
 /// Other providers' ids may hold dots and colons.
@@ -132,25 +128,25 @@ enum Block<'a> {
     ToolResult {
         tool_use_id: Cow<'a, str>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
-        content: Vec<Box<RawValue>>,
+        content: Vec<Json<'static>>,
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         is_error: bool,
     },
 }
 
-fn tool_use(call: &ToolCall) -> Box<RawValue> {
-    raw(&Block::ToolUse {
+fn tool_use(call: &ToolCall) -> Json<'static> {
+    Json::of(&Block::ToolUse {
         id: call_id(&call.id),
         name: schema::legal_name(&call.name),
         input: schema::arguments(&history::arguments(call)).unwrap_or_default(),
     })
 }
 
-fn blocks(message: &Message) -> Vec<Box<RawValue>> {
+fn blocks(message: &Message) -> Vec<Json<'static>> {
     let images = message.images().iter().map(image);
     let content = text(message.text()).into_iter().chain(images);
     match (message.role(), message.call_id()) {
-        (_, Some(id)) => vec![raw(&Block::ToolResult {
+        (_, Some(id)) => vec![Json::of(&Block::ToolResult {
             tool_use_id: call_id(id),
             content: content.collect(),
             // How the tool loop writes a failure.
@@ -159,7 +155,11 @@ fn blocks(message: &Message) -> Vec<Box<RawValue>> {
         (Role::Assistant, _) => as_they_came(message).unwrap_or_else(|| {
             let thinking = kept_blocks(message).iter().filter(|it| is_thinking(it));
             let calls = message.calls().iter().map(tool_use);
-            (thinking.map(raw).chain(text(message.text())).chain(calls)).collect()
+            (thinking
+                .map(Json::of)
+                .chain(text(message.text()))
+                .chain(calls))
+            .collect()
         }),
         (Role::User, _) if message.text().trim().is_empty() && message.images().is_empty() => {
             text("(empty)").into_iter().collect()
@@ -178,7 +178,7 @@ fn is_thinking(block: &Value) -> bool {
 }
 
 /// The server's own blocks in their order, unless the message has since been changed.
-fn as_they_came(message: &Message) -> Option<Vec<Box<RawValue>>> {
+fn as_they_came(message: &Message) -> Option<Vec<Json<'static>>> {
     let mut calls = message.calls().iter();
     let mut all_text = String::new();
     let mut written = Vec::new();
@@ -187,9 +187,9 @@ fn as_they_came(message: &Message) -> Option<Vec<Box<RawValue>>> {
             (Some("tool_use"), _) => written.push(tool_use(calls.next()?)),
             (Some("text"), Some(text)) => {
                 all_text.push_str(text);
-                written.extend((!text.trim().is_empty()).then(|| raw(block)));
+                written.extend((!text.trim().is_empty()).then(|| Json::of(block)));
             }
-            _ => written.push(raw(block)),
+            _ => written.push(Json::of(block)),
         }
     }
     (calls.next().is_none() && all_text == message.text()).then_some(written)

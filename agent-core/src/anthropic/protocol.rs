@@ -1,6 +1,5 @@
 //! The body of a request, and how it bends to a server.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use reqwest::Url;
@@ -19,7 +18,8 @@ use crate::transport::dialect::{
 };
 use crate::transport::draft::Reader;
 use crate::transport::endpoint::Endpoint;
-use crate::transport::history::{arrange, raw, shape_in_words};
+use crate::transport::history::{arrange, shape_in_words};
+use crate::transport::json::{self, Json};
 use crate::transport::settings::Settings;
 
 pub(super) const RESERVED_FIELDS: [&str; 5] = ["messages", "model", "stream", "system", "tools"];
@@ -52,9 +52,9 @@ pub(super) struct MessagesProtocol {
 struct Body<'a> {
     model: &'a str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Cow<'a, RawValue>>,
+    tools: Vec<Json<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    system: Vec<Cow<'a, RawValue>>,
+    system: Vec<Json<'a>>,
     messages: Vec<Entry<'a>>,
     stream: bool,
     #[serde(flatten)]
@@ -146,7 +146,7 @@ impl Protocol for MessagesProtocol {
         // Without `tool_choice`, the one way to forbid calls is to offer nothing.
         let withheld = request.tool_choice == ToolChoice::None && dialect.has(NO_TOOL_CHOICE);
         let offered = request.tools.iter().filter(|_| !withheld);
-        let mut tools: Vec<_> = offered.map(|it| Cow::Borrowed(tool(it, dialect))).collect();
+        let mut tools: Vec<_> = offered.map(|it| tool(it, dialect).into()).collect();
         if caches {
             mark_for_cache(&mut tools);
         }
@@ -158,8 +158,7 @@ impl Protocol for MessagesProtocol {
             stream: request.stream,
             options: self.options(request, dialect, shape),
         };
-        let body = serde_json::to_vec(&body).expect("strings and JSON values serialise");
-        (&self.url, body)
+        (&self.url, json::write(&body, Vec::new()))
     }
 
     fn reader(&self, _: Dialect) -> Box<dyn Reader> {
@@ -221,6 +220,6 @@ fn tool(tool: &ToolDefinition, dialect: Dialect) -> &RawValue {
         if let Some(schema) = may_be_strict.then(|| tool.anthropic_strict()).flatten() {
             (json["input_schema"], json["strict"]) = (schema, true.into());
         }
-        raw(&json)
+        json
     })
 }

@@ -1,6 +1,5 @@
 //! The body of a request, in either API.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use serde::Serialize;
@@ -15,7 +14,8 @@ use super::settings::Api;
 use crate::model::{Request, ToolChoice};
 use crate::schema::ToolDefinition;
 use crate::transport::dialect::{Dialect, NO_OUTPUT_FORMAT, NO_TOOL_CHOICE};
-use crate::transport::history::{arrange, raw, shape_in_words};
+use crate::transport::history::{arrange, shape_in_words};
+use crate::transport::json::{self, Json};
 use crate::transport::settings::Settings;
 
 pub(super) const RESERVED_FIELDS: [&str; 6] =
@@ -29,11 +29,11 @@ const SMALL_FIELDS_BYTES: usize = 256;
 pub(super) struct Body<'a> {
     model: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    messages: Option<Vec<Cow<'a, RawValue>>>,
+    messages: Option<Vec<Json<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    input: Option<Vec<Cow<'a, RawValue>>>,
+    input: Option<Vec<Json<'a>>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<&'a RawValue>,
+    tools: Vec<Json<'a>>,
     stream: bool,
     #[serde(flatten)]
     options: Map<String, Value>,
@@ -59,18 +59,19 @@ impl Body<'_> {
             model,
             messages,
             input,
-            tools: tools.iter().map(tool_json).collect(),
+            tools: tools.iter().map(|it| tool_json(it).into()).collect(),
             stream: request.stream,
             options: options(request, tool_choice, api, dialect, settings),
         };
         let history = body.messages.iter().chain(&body.input).flatten();
-        let parts = history.map(|it| &**it).chain(body.tools.iter().copied());
         // Sized at the start, or the history would be copied again as the buffer grows.
-        let large: usize = parts.map(|part| part.get().len() + 1).sum();
+        let large: usize = history
+            .chain(&body.tools)
+            .map(|it| it.as_bytes().len() + 1)
+            .sum();
         // Rounded up, so that the allocator can give the next turn the same pages.
-        let mut json = Vec::with_capacity((large + SMALL_FIELDS_BYTES).next_power_of_two());
-        serde_json::to_writer(&mut json, &body).expect("strings and JSON values serialise");
-        json
+        let capacity = (large + SMALL_FIELDS_BYTES).next_power_of_two();
+        json::write(&body, Vec::with_capacity(capacity))
     }
 }
 
@@ -185,6 +186,6 @@ fn typed(kind: &str, mut fields: Value) -> Value {
 
 fn responses_tool(tool: &ToolDefinition) -> &RawValue {
     tool.written(("responses", 0), || {
-        raw(&typed("function", described(tool, "parameters")))
+        typed("function", described(tool, "parameters"))
     })
 }

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::protocol::{ALWAYS_REASONING, NO_ECHO, RIGID_HISTORY, SIGNED_CALLS};
@@ -13,7 +12,8 @@ use crate::model::{Image, Message, Role, ToolCall};
 use crate::schema;
 use crate::transport::dialect::Dialect;
 use crate::transport::history::echo::{CONTENT_BLOCKS, OUTPUT_ITEMS, THINK};
-use crate::transport::history::{self, has_tool_images, in_place, is_silent, raw, written};
+use crate::transport::history::{self, has_tool_images, in_place, is_silent, written};
+use crate::transport::json::Json;
 
 const MAX_RESPONSES_ID_LENGTH: usize = 64;
 
@@ -23,16 +23,16 @@ pub(super) fn write(
     last_word: Option<String>,
     api: Api,
     dialect: Dialect,
-) -> Vec<Cow<'_, RawValue>> {
+) -> Vec<Json<'_>> {
     let mut items = Items {
         written: Vec::with_capacity(messages.len() + 1),
         previous: Role::System,
         is_rigid: dialect.has(RIGID_HISTORY),
     };
-    let plain = |role: Role, text: &str| Cow::Owned(raw(&json!({"role": role, "content": text})));
+    let plain = |role: Role, text: &str| Json::of(&json!({"role": role, "content": text}));
     let changes = dialect.flags & (RIGID_HISTORY | NO_ECHO | SIGNED_CALLS | ALWAYS_REASONING);
     // Nothing may come between the answers to one turn's calls.
-    let mut images: Vec<&RawValue> = Vec::new();
+    let mut images: Vec<&Json> = Vec::new();
     for (at, message) in messages.iter().enumerate() {
         let role = message.role();
         if is_silent(message) {
@@ -41,21 +41,21 @@ pub(super) fn write(
             items.push(role, plain(role, &in_place(message)));
         } else if api == Api::Responses {
             for item in written(message, ("responses", 0), || responses_items(message)) {
-                items.push(role, Cow::Borrowed(item));
+                items.push(role, item.borrowed());
             }
         } else {
             let own = written(message, ("chat", changes), || {
                 chat_messages(message, dialect)
             });
-            items.push(role, Cow::Borrowed(&own[0]));
-            images.extend(own[1..].iter().map(|it| &**it));
+            items.push(role, own[0].borrowed());
+            images.extend(&own[1..]);
         }
         if !images.is_empty()
             && messages
                 .get(at + 1)
                 .is_none_or(|it| it.role() != Role::Tool)
         {
-            (images.drain(..)).for_each(|it| items.push(Role::User, Cow::Borrowed(it)));
+            (images.drain(..)).for_each(|it| items.push(Role::User, it.borrowed()));
         }
     }
     if let Some(text) = last_word {
@@ -65,16 +65,16 @@ pub(super) fn write(
 }
 
 struct Items<'a> {
-    written: Vec<Cow<'a, RawValue>>,
+    written: Vec<Json<'a>>,
     previous: Role,
     is_rigid: bool,
 }
 
 impl<'a> Items<'a> {
-    fn push(&mut self, role: Role, item: Cow<'a, RawValue>) {
+    fn push(&mut self, role: Role, item: Json<'a>) {
         if self.is_rigid && interrupts(std::mem::replace(&mut self.previous, role), role) {
             let bridge = json!({"role": "assistant", "content": "Noted."});
-            self.written.push(Cow::Owned(raw(&bridge)));
+            self.written.push(Json::of(&bridge));
         }
         self.written.push(item);
     }
@@ -168,7 +168,7 @@ struct ChatCall<'a> {
 }
 
 /// The message, and for a tool's images a second one from the user, since a tool's own cannot hold them.
-fn chat_messages(message: &Message, dialect: Dialect) -> Vec<Box<RawValue>> {
+fn chat_messages(message: &Message, dialect: Dialect) -> Vec<Json<'static>> {
     let id = |id| history::call_id(id, !dialect.has(RIGID_HISTORY) || is_short_id(id));
     let echo_of = |echo: &Map<String, Value>| -> Map<String, Value> {
         let is_sent = |name: &str| {
@@ -202,7 +202,7 @@ fn chat_messages(message: &Message, dialect: Dialect) -> Vec<Box<RawValue>> {
     };
     let images = if images_apart { &[] } else { message.images() };
     let only_calls = !calls.is_empty() && text.trim().is_empty();
-    let mut written = vec![raw(&ChatMessage {
+    let mut written = vec![Json::of(&ChatMessage {
         role: message.role(),
         content: (!only_calls).then(|| Content::of(&text, images, Api::ChatCompletions)),
         tool_calls: calls,
@@ -213,7 +213,7 @@ fn chat_messages(message: &Message, dialect: Dialect) -> Vec<Box<RawValue>> {
         let call = id(message.call_id().unwrap_or_default());
         let text = format!("These images are the result of the tool call {call}.");
         let content = Content::of(&text, message.images(), Api::ChatCompletions);
-        written.push(raw(&json!({"role": "user", "content": content})));
+        written.push(Json::of(&json!({"role": "user", "content": content})));
     }
     written
 }
@@ -242,15 +242,15 @@ fn responses_id(id: &str) -> Cow<'_, str> {
     history::call_id(id, id.len() <= MAX_RESPONSES_ID_LENGTH)
 }
 
-fn call_item(call: &ToolCall, id: Option<&str>) -> Box<RawValue> {
-    raw(&Item::FunctionCall {
+fn call_item(call: &ToolCall, id: Option<&str>) -> Json<'static> {
+    Json::of(&Item::FunctionCall {
         id,
         call_id: responses_id(&call.id),
         function: Function::of(call),
     })
 }
 
-fn responses_items(message: &Message) -> Vec<Box<RawValue>> {
+fn responses_items(message: &Message) -> Vec<Json<'static>> {
     if let Some(items) = items_as_they_came(message) {
         return items;
     }
@@ -268,13 +268,13 @@ fn responses_items(message: &Message) -> Vec<Box<RawValue>> {
     };
     first
         .iter()
-        .map(raw)
+        .map(Json::of)
         .chain(message.calls().iter().map(|call| call_item(call, None)))
         .collect()
 }
 
 /// The server's own items in their order, unless the host has since changed the message.
-fn items_as_they_came(message: &Message) -> Option<Vec<Box<RawValue>>> {
+fn items_as_they_came(message: &Message) -> Option<Vec<Json<'static>>> {
     let items = message.echo().get(OUTPUT_ITEMS)?.as_array()?;
     // OpenAI refuses reasoning that nothing follows.
     let items = &items[..=items.iter().rposition(|item| item["type"] != "reasoning")?];
@@ -289,7 +289,7 @@ fn items_as_they_came(message: &Message) -> Option<Vec<Box<RawValue>>> {
         written.push(if item["type"] == "function_call" {
             call_item(calls.next()?, item["id"].as_str())
         } else {
-            raw(item)
+            Json::of(item)
         });
     }
     // A message that release 0.1.0 stored has its commentary in its text.

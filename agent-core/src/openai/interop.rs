@@ -202,7 +202,9 @@ pub fn chat_messages(
     };
     let messages = arrange(messages, plain);
     let written = history::write(&messages, None, Api::ChatCompletions, plain);
-    let read = written.iter().map(|it| serde_json::from_str(it.get()));
+    let read = written
+        .iter()
+        .map(|it| serde_json::from_slice(it.as_bytes()));
     read.collect::<Result<_, _>>()
         .map_err(|_| unsupported("an image in a system or an assistant message"))
 }

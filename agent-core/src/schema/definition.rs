@@ -274,7 +274,8 @@ impl ToolDefinition {
 
     /// The tool as another API takes it, serialised once.
     #[cfg(feature = "_transport")]
-    pub(crate) fn written(&self, form: Form, write: impl Fn() -> Box<RawValue>) -> &RawValue {
+    pub(crate) fn written(&self, form: Form, write: impl Fn() -> Value) -> &RawValue {
+        let write = || to_raw_value(&write()).expect("a JSON value serialises");
         self.0.forms.get(form, write)
     }
 }

@@ -4,11 +4,10 @@ use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::OnceLock;
 
-use serde::Serialize;
 use serde_json::json;
-use serde_json::value::{RawValue, to_raw_value};
 
 use super::dialect::{ALTERNATING_ROLES, Dialect, NO_SYSTEM_MESSAGE, ONE_SYSTEM_MESSAGE};
+use super::json::Json;
 use crate::forms::{Form, Forms};
 use crate::model::instructions::{leading_count, merge_leading};
 use crate::model::{Message, Role, ToolCall, fold_system_messages};
@@ -31,7 +30,7 @@ const MAX_QUOTE_BYTES: usize = 4_096;
 /// What has been worked out from a message, kept with it since it is sent again on every turn.
 #[derive(Default)]
 pub(crate) struct Written {
-    forms: Forms<Vec<Box<RawValue>>>,
+    forms: Forms<Vec<Json<'static>>>,
     fingerprint: OnceLock<u64>,
 }
 
@@ -45,8 +44,8 @@ impl Clone for Written {
 pub(crate) fn written(
     message: &Message,
     form: Form,
-    write: impl Fn() -> Vec<Box<RawValue>>,
-) -> &[Box<RawValue>] {
+    write: impl Fn() -> Vec<Json<'static>>,
+) -> &[Json<'static>] {
     message.written().forms.get(form, write)
 }
 
@@ -54,13 +53,9 @@ pub(crate) fn written(
 pub(super) fn fingerprint(message: &Message) -> u64 {
     *message.written().fingerprint.get_or_init(|| {
         let mut hasher = DefaultHasher::new();
-        raw(message).get().hash(&mut hasher);
+        Json::of(message).hash(&mut hasher);
         hasher.finish()
     })
-}
-
-pub(crate) fn raw(value: &impl Serialize) -> Box<RawValue> {
-    to_raw_value(value).expect("strings and JSON values serialise")
 }
 
 /// The messages to send in `dialect`. At most one system message leads them.

@@ -13,6 +13,7 @@ pub(crate) mod failure;
 pub(crate) mod fields;
 mod framing;
 pub(crate) mod history;
+pub(crate) mod json;
 mod reply;
 pub(crate) mod settings;
 mod source;
