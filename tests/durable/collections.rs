@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize, Serializer};
 thread_local!(static WRITES: Cell<usize> = const { Cell::new(0) });
 
 /// Counts how often it is serialised.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 struct Line(String);
 
 impl Serialize for Line {
@@ -24,11 +24,39 @@ impl Serialize for Line {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Note {
     text: String,
     score: f64,
-    hits: Mutex<u32>,
+}
+
+/// Edits the first line, by a method that usually adds one.
+struct Correction(String);
+
+impl Extend<Correction> for Vec<Line> {
+    fn extend<I: IntoIterator<Item = Correction>>(&mut self, corrections: I) {
+        for (line, Correction(text)) in self.iter_mut().zip(corrections) {
+            line.0 = text;
+        }
+    }
+}
+
+/// Edits every item through a shared reference.
+fn mark(marks: &[Mutex<String>]) -> usize {
+    marks.iter().map(|it| it.lock().unwrap().push('!')).count()
+}
+
+mod lookalike {
+    /// Its `push` adds at the front.
+    #[derive(Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+    #[serde(transparent)]
+    pub struct Vec(std::vec::Vec<String>);
+
+    impl Vec {
+        pub fn push(&mut self, item: String) {
+            self.0.insert(0, item);
+        }
+    }
 }
 
 machine!(
@@ -42,6 +70,10 @@ machine!(
         index: BTreeMap<String, Line>,
         seen: BTreeSet<String>,
         chats: Vec<Conversation>,
+        marks: Vec<Mutex<String>>,
+        stack: lookalike::Vec,
+        #[cfg(false)]
+        absent: Vec<NoSuchType>,
         #[serde(rename = "renamed", skip_serializing_if = "Vec::is_empty", default)]
         other: Vec<String>,
     }
@@ -79,11 +111,7 @@ machine!(
             }
             Do { action: 9, word } if !ctx.lines.is_empty() => ctx.lines[0].0.push_str(&word),
             Do { action: 10, word } if !ctx.notes.is_empty() => ctx.score = word.len() as f64,
-            Do { action: 11, .. } => {
-                for note in &ctx.notes {
-                    *note.hits.lock().unwrap() += 1;
-                }
-            }
+            Do { action: 11, word } => ctx.marks.push(Mutex::new(word.repeat(5))),
             Do { action: 12, word } => ctx.rotate(word),
             Do { action: 13, .. } => reverse(ctx),
             Do { action: 14, .. } => drafts.reverse(),
@@ -102,12 +130,15 @@ machine!(
             Do { action: 18, word } => Open {
                 drafts: vec![Line(word); 30],
             },
+            Do { action: 19, word } => ctx.lines.extend([Correction(word)]),
+            Do { action: 20, word } => ctx.stack.push(word.repeat(5)),
+            Do { action: 21, .. } if mark(&ctx.marks) > 0 => {}
             Do { .. } => {}
             Leave => Away,
         }
     }
 
-    fn Away() {
+    fn Away(#[default(mark(&ctx.marks))] marked: usize) {
         fn entry() {
             ctx.text.make_ascii_uppercase();
         }
@@ -166,7 +197,7 @@ async fn after_any_step_the_store_has_the_machine_as_it_is() {
         let (mut random, store) = (fastrand::Rng::with_seed(seed), MemoryStore::default());
         let mut run = load(&store);
         let mut before = run.read(json).await.unwrap();
-        for step in 0..120 {
+        for step in 0..160 {
             let parts = ["word", " é長", "\"\\\n", ",]"];
             let word =
                 String::from_iter((0..random.usize(..120)).flat_map(|_| random.choice(parts)));
@@ -177,7 +208,7 @@ async fn after_any_step_the_store_has_the_machine_as_it_is() {
                     word,
                 }],
                 _ => vec![DeskEvent::Do {
-                    action: random.u8(5..20),
+                    action: random.u8(5..23),
                     word,
                 }],
             };

@@ -1,5 +1,8 @@
 //! Saves only the new end of a collection whose earlier items are stored already.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::marker::PhantomData;
+
 use agent_chart::{ArmId, StateId};
 use serde::ser::{Error as _, Impossible, Serialize, SerializeStruct, Serializer};
 
@@ -14,6 +17,8 @@ pub struct Collection {
     /// The state whose data it is, or the root for a field of the context.
     pub owner: StateId,
     pub name: &'static str,
+    /// If not, any step may rewrite it. See [`Plain`].
+    pub is_plain: bool,
     /// Each of these is sorted.
     pub arms: &'static [ArmId],
     pub entries: &'static [StateId],
@@ -27,13 +32,45 @@ impl Collection {
     }
 
     pub(crate) fn may_be_rewritten_by(&self, moves: &[Move]) -> bool {
-        moves.iter().any(|each| match each {
-            Move::Take(arm) => self.arms.binary_search(arm).is_ok(),
-            Move::Enter(state) => self.entries.binary_search(state).is_ok(),
-            Move::Exit(state) => self.exits.binary_search(state).is_ok(),
-        })
+        !self.is_plain
+            || moves.iter().any(|each| match each {
+                Move::Take(arm) => self.arms.binary_search(arm).is_ok(),
+                Move::Enter(state) => self.entries.binary_search(state).is_ok(),
+                Move::Exit(state) => self.exits.binary_search(state).is_ok(),
+            })
     }
 }
+
+/// `Plain::<T>::Vec` is true if `T` is the standard library's `Vec`, and is `PartialEq`; and so on.
+///
+/// No lock or atomic is `PartialEq`, so the items of such a collection cannot change behind a shared reference.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Plain<T>(PhantomData<T>);
+
+macro_rules! plain {
+    ($($name:ident$(<$($parameter:ident),*>)?),*) => {
+        /// What rustc falls back on where [`Plain`] has no constant of its own.
+        #[doc(hidden)]
+        #[allow(non_upper_case_globals)]
+        pub trait NotPlain {
+            $(const $name: bool = false;)*
+        }
+
+        $(#[allow(non_upper_case_globals)]
+        impl$(<$($parameter),*>)? Plain<$name$(<$($parameter),*>)?>
+        where
+            $name$(<$($parameter),*>)?: PartialEq,
+        {
+            #[doc(hidden)]
+            pub const $name: bool = true;
+        })*
+    };
+}
+
+plain!(String, Vec<T>, VecDeque<T>, HashMap<K, V, S>, BTreeMap<K, V>, HashSet<T, S>, BTreeSet<T>);
+
+impl<T> NotPlain for Plain<T> {}
 
 /// Collections, each with how many of its items, or bytes of its text, to leave out.
 pub(crate) type Omissions = Vec<(&'static Collection, usize)>;

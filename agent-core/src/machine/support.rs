@@ -19,7 +19,7 @@ pub use super::agent::{
     read_arguments, returned, state_value,
 };
 pub use super::codec::{Loader, Saveable, Saver, codec};
-pub use super::collection::Collection;
+pub use super::collection::{Collection, NotPlain, Plain};
 pub use super::definition::{ActionInput, Choice, GuardInput, Parts};
 pub use super::event::Event;
 use super::event::TOOL_PREFIX;

@@ -2,7 +2,7 @@
 //!
 //! A durable step trusts this, and saves only what any other code has added. So every use counts as
 //! a rewrite, even a read, but for a call of one of a few methods of the standard library. Guards
-//! and defaults do not count, since they only borrow the machine.
+//! and defaults do not count: they only borrow the machine, and `Plain` refuses items that could change so.
 
 use agent_chart::{ROOT, StateId};
 use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
@@ -15,32 +15,24 @@ use super::bounds::any_word;
 use crate::parse::is_punct;
 use crate::resolve::model::Code;
 
-/// The methods that leave the items of a collection of this type as they are, and lend none of them.
-fn harmless_methods(ty: &Type) -> Option<&'static [&'static str]> {
-    let path = match ty {
-        Type::Group(group) => return harmless_methods(&group.elem),
-        Type::Path(ty) if ty.qself.is_none() => &ty.path,
+/// The name of a collection type, and its methods that leave its items as they are and lend none of them.
+///
+/// All are the type's own. A trait's, such as `extend`, can be given any meaning.
+fn kind(ty: &Type) -> Option<(&Ident, &'static [&'static str])> {
+    let name = match ty {
+        Type::Group(group) => return kind(&group.elem),
+        Type::Path(ty) if ty.qself.is_none() => &ty.path.segments.last()?.ident,
         _ => return None,
     };
-    let first = &path.segments.first()?.ident;
-    if path.segments.len() > 1 && first != "std" {
-        return None;
-    }
-    Some(match path.segments.last()?.ident.to_string().as_str() {
-        "String" => &["len", "is_empty", "push", "push_str", "extend"],
-        "Vec" => &[
-            "len",
-            "is_empty",
-            "push",
-            "extend",
-            "extend_from_slice",
-            "append",
-        ],
-        "VecDeque" => &["len", "is_empty", "push_back", "extend", "append"],
+    let harmless: &[&str] = match name.to_string().as_str() {
+        "String" => &["len", "is_empty", "push", "push_str"],
+        "Vec" => &["len", "is_empty", "push", "extend_from_slice", "append"],
+        "VecDeque" => &["len", "is_empty", "push_back", "append"],
         "HashMap" | "BTreeMap" => &["len", "is_empty", "contains_key"],
         "HashSet" | "BTreeSet" => &["len", "is_empty", "contains"],
         _ => return None,
-    })
+    };
+    Some((name, harmless))
 }
 
 /// Whether serde writes the item under its own name, and by its type's own impl.
@@ -59,18 +51,24 @@ struct Collection {
     owner: StateId,
     name: String,
     harmless: &'static [&'static str],
+    /// A constant that says whether the type is what its name suggests.
+    is_plain: TokenStream,
     /// For a field of the context, all the fields of that.
     siblings: Vec<Ident>,
 }
 
 impl Collection {
     fn new(owner: StateId, name: &Ident, ty: &Type, attrs: &[Attribute]) -> Option<Self> {
-        let harmless = harmless_methods(ty).filter(|_| is_written_plainly(attrs))?;
+        let may_be_absent = attrs
+            .iter()
+            .any(|it| any_word(it.meta.to_token_stream(), &|word| word == "cfg"));
+        let (kind, harmless) = kind(ty).filter(|_| is_written_plainly(attrs) && !may_be_absent)?;
         let name = name.unraw().to_string();
         Some(Collection {
             owner,
             name,
             harmless,
+            is_plain: quote!(__m::Plain::<#ty>::#kind),
             siblings: Vec::new(),
         })
     }
@@ -175,13 +173,15 @@ impl Generator<'_> {
                 .filter(|&state| state == it.owner || it.is_at_risk_in(model.entry_code(state)));
             let exits = (states.clone())
                 .filter(|&state| state == it.owner || it.is_at_risk_in(&model.states[state].exit));
-            let (owner, name) = (it.owner, &it.name);
-            quote!(__m::Collection { owner: #owner, name: #name, arms: &[#(#arms),*], entries: &[#(#entries),*], exits: &[#(#exits),*] })
+            let (owner, name, is_plain) = (it.owner, &it.name, &it.is_plain);
+            quote!(__m::Collection { owner: #owner, name: #name, is_plain: #is_plain, arms: &[#(#arms),*], entries: &[#(#entries),*], exits: &[#(#exits),*] })
         });
         let rows = Vec::from_iter(rows);
         match rows.is_empty() {
             true => TokenStream::new(),
-            false => quote!(const COLLECTIONS: &'static [__m::Collection] = &[#(#rows),*];),
+            false => {
+                quote!(const COLLECTIONS: &'static [__m::Collection] = { #[allow(unused_imports)] use __m::NotPlain as _; &[#(#rows),*] };)
+            }
         }
     }
 }
