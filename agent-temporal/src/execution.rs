@@ -58,15 +58,19 @@ where
         }
         (run.execute_update(update(), input.clone(), options.clone())).await
     };
-    let is_busy = |error: &_| match error {
-        WorkflowUpdateError::Failed(failure) => failure.message == BUSY,
+    let mut was_refused = false;
+    let may_pass = |error: &_| match error {
+        WorkflowUpdateError::Failed(failure) if failure.message == BUSY => true,
+        // A validator runs before the results that share its task, though a query may have shown
+        // what follows from them. They have been taken by the time that it is answered.
+        WorkflowUpdateError::Failed(_) => !std::mem::replace(&mut was_refused, true),
         // The server aborts the updates that it has not yet written when a history closes.
         WorkflowUpdateError::Rpc(status) => {
             status.code() == Code::ResourceExhausted || status.message().contains("was aborted")
         }
         _ => false,
     };
-    attempt.retry(backoff(2).with_jitter()).when(is_busy).await
+    attempt.retry(backoff(2).with_jitter()).when(may_pass).await
 }
 
 pub(crate) fn is_paused(error: &WorkflowUpdateError) -> bool {

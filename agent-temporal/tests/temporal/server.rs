@@ -44,7 +44,17 @@ struct Server {
 }
 
 impl Server {
-    async fn start(mut settings: Vec<String>) -> Self {
+    /// The server dies if one of its ports is taken between being chosen and being bound.
+    async fn start(settings: Vec<String>) -> Self {
+        for _ in 0..3 {
+            if let Some(server) = Self::try_start(settings.clone()).await {
+                return server;
+            }
+        }
+        panic!("the dev server ended at each start");
+    }
+
+    async fn try_start(mut settings: Vec<String>) -> Option<Self> {
         let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [port, metrics_port] = free.map(|socket| socket.local_addr().unwrap().port());
         settings.push("frontend.enableServerVersionCheck=false".to_owned());
@@ -65,17 +75,18 @@ impl Server {
             });
         patiently(async {
             while !is_ready(port).await {
-                let exit = process.0.try_wait().unwrap();
-                assert_eq!(exit, None, "the dev server ended");
+                if process.0.try_wait().unwrap().is_some() {
+                    return None;
+                }
                 sleep(Duration::from_millis(100)).await;
             }
+            Some(Server {
+                port,
+                metrics_port,
+                _process: process,
+            })
         })
-        .await;
-        Server {
-            port,
-            metrics_port,
-            _process: process,
-        }
+        .await
     }
 }
 

@@ -40,6 +40,33 @@ async fn cancelling_a_run_ends_it_and_its_actor() {
 }
 
 #[tokio::test]
+async fn an_answer_that_reaches_a_worker_together_with_its_request_is_taken() {
+    let queue = Queue::new().await;
+    let asker = || {
+        errand(async |call, log| {
+            log.add("began");
+            // By then its worker is stopping, and takes no more of the workflow's tasks.
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            let answer = call.ask(Needs::Approval, "clerk", "clerk", Value::Null);
+            Ok(format!("{:?}", answer.await?))
+        })
+    };
+    let run = queue.start(Errand::default().start()).await;
+    let (workflow, log) = asker();
+    (queue.serve(workflow, eventually(|| !log.lines().is_empty()))).await;
+
+    let (key, sender) = (format!("{}/Working/1/clerk", run.id()), run.clone());
+    let answered = tokio::spawn(async move { sender.answer(&key, Answer::Approve).await });
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let test = async {
+        answered.await.unwrap().unwrap();
+        run.until_finished().await.unwrap()
+    };
+    let ended = queue.serve(asker().0, test).await;
+    assert_eq!(output(&ended), "Approve");
+}
+
+#[tokio::test]
 async fn a_panic_stops_the_run_and_resuming_repeats_no_sub_step() {
     let queue = Queue::new().await;
     let (workflow, log) = errand(async |call, log| {
