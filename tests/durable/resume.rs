@@ -296,8 +296,9 @@ async fn a_host_event_that_panics_fails_alone() {
     let handle = run.handle();
     tokio::spawn(run.until_finished());
     settle().await;
-    let sent = handle.send(ErrandEvent::Explode).await;
-    assert!(matches!(sent, Err(SendError::Failed(Error::Poisoned(_)))));
+    let error = handle.send(ErrandEvent::Explode).await.unwrap_err();
+    assert!(error.to_string().starts_with("a step panicked"), "{error}");
+    assert!(matches!(error, SendError::Failed(Error::Poisoned(_))));
     handle.send(note("still here")).await.unwrap();
     assert_eq!(log.lines(), ["started"]);
 }

@@ -44,8 +44,12 @@ fn a_panic_in_an_action_poisons_the_machine_and_later_calls_say_so() {
     let mut machine = Fragile::default().start();
     let poison = Poison::Panicked("attempt to divide by zero".into());
     for by in [0, 1] {
-        let sent = machine.send(FragileEvent::Divide { by });
-        assert!(matches!(sent, Err(TransitionError::Poisoned(cause)) if cause == poison));
+        let error = machine.send(FragileEvent::Divide { by }).unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "the machine is poisoned: a step panicked: attempt to divide by zero"
+        );
+        assert!(matches!(error, TransitionError::Poisoned(cause) if cause == poison));
     }
     assert_eq!(machine.snapshot(), Err(SnapshotError::Poisoned(poison)));
     assert!(machine.is_poisoned() && !machine.is_finished() && !machine.can(&FragileEvent::Echo));

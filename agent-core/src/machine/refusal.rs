@@ -164,16 +164,17 @@ impl fmt::Debug for Refusal {
 
 impl Error for Refusal {}
 
-/// What stopped a step half way. The machine takes no more inputs and cannot be saved.
+/// What stopped a step half way. The machine takes no more inputs and cannot be saved, unless a
+/// durable run has undone the step.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Poison {
     /// An action, or a guard on something other than a sent event, panicked with this message.
-    #[error("the machine is poisoned: a step panicked: {0}")]
+    #[error("a step panicked: {0}")]
     Panicked(String),
     /// Eventless arms or raised events went on past [`SETTLE_LIMIT`], and were last in this state.
     #[error(
-        "the machine is poisoned: a step had not settled after {SETTLE_LIMIT} moves; look for a loop of eventless arms or raised events around {0}"
+        "a step had not settled after {SETTLE_LIMIT} moves; look for a loop of eventless arms or raised events around {0}"
     )]
     Unsettled(String),
 }
@@ -190,7 +191,7 @@ pub enum TransitionError<E> {
         event: E,
     },
     /// This step or an earlier one did not finish.
-    #[error(transparent)]
+    #[error("the machine is poisoned: {0}")]
     Poisoned(Poison),
 }
 
@@ -210,7 +211,7 @@ pub enum StepError<M: Definition> {
     #[error("the machine is not waiting for that result or timer (visit {0})")]
     Stale(WorkId),
     /// This step or an earlier one did not finish.
-    #[error(transparent)]
+    #[error("the machine is poisoned: {0}")]
     Poisoned(Poison),
 }
 

@@ -80,7 +80,7 @@ pub enum SnapshotError {
     #[error("{0} is declared `#[machine(serde = false)]`, so it has no JSON form")]
     OptedOut(String),
     /// The machine stopped half way through a step.
-    #[error(transparent)]
+    #[error("the machine is poisoned: {0}")]
     Poisoned(Poison),
 }
 

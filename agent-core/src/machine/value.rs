@@ -71,7 +71,7 @@ impl<M: Definition> Machine<M> {
     pub fn state(&self) -> &M::State {
         match &self.parts.state {
             Some(state) => state,
-            None => panic!("{}", self.poisoned()),
+            None => panic!("the machine is poisoned: {}", self.poisoned()),
         }
     }
 
@@ -89,7 +89,7 @@ impl<M: Definition> Machine<M> {
     pub fn into_parts(mut self) -> (M, M::State) {
         match self.parts.state.take() {
             Some(state) => (self.parts.context, state),
-            None => panic!("{}", self.poisoned()),
+            None => panic!("the machine is poisoned: {}", self.poisoned()),
         }
     }
 

@@ -52,7 +52,7 @@ pub enum Error {
     /// An actor or a decision stopped in another process, or before the run was last loaded.
     #[error(transparent)]
     Stopped(Stop),
-    /// A step panicked or did not settle.
+    /// A step panicked or did not settle. A durable run is as it was before that step.
     #[error(transparent)]
     Poisoned(#[from] Poison),
     /// Timers with no duration start one another, so no other input could ever be taken.
