@@ -14,6 +14,7 @@ LIBRARY = json.dumps(str(BENCHES.parent / "agent-core"))
 ALONE = f"agent-core = {{ path = {LIBRARY}, default-features = false }}"
 # The default features, in a form that lets the walk be built without them.
 DEFAULT = f'{ALONE}\n[features]\ndefault = ["agent-core/default"]'
+WITH_MODELS = f"agent-core = {{ path = {LIBRARY} }}"
 STATIG = 'statig = "=0.4.1"'
 SMLANG = 'smlang = "=0.8.0"'
 

@@ -53,12 +53,12 @@ fn main() {{
 """
 
 
-def ours(rows, attribute=""):
-    states = "".join(
+def our_states(rows, model_of=lambda state: "", first_arm=""):
+    return "".join(
         f"""
     {"" if state else "#[initial]"}
-    fn S{state}() {{
-        match event {{
+    fn S{state}() {{{model_of(state)}
+        match event {{{"" if state else first_arm}
             E{plain[0]} => S{plain[1]},
             E{guarded[0]} if ctx.even() => S{guarded[1]},
             E{acting[0]} => {{ ctx.add_one(); S{acting[1]} }}
@@ -66,15 +66,48 @@ def ours(rows, attribute=""):
     }}"""
         for state, (plain, guarded, acting) in enumerate(rows)
     )
+
+
+def ours(rows, attribute=""):
     return f"""
 agent_core::machine!(
     {attribute}
     struct Big {{ count: u32 }}
     enum BigEvent {{ {VARIANTS} }}
-    {states}
+    {our_states(rows)}
 );
 {METHODS}
 {main("BigEvent", "Big { count: 0 }.start()", "send(event)", "context().count")}"""
+
+
+def ours_with_tools(rows):
+    """Every tenth state has a model with a tool of its own, and every other tool is untrusted."""
+
+    def model_of(state):
+        arm = f"read_{state} => run!()"
+        return "" if state % 10 else f'match model!(ctx.chat, "Read.") {{ {arm} }}'
+
+    tools = "".join(
+        f"""
+        /// Reads a page.
+        #[tool(read_only)] {"" if state % 20 else "#[untrusted]"}
+        async fn read_{state}(&self, page: u32) -> String;"""
+        for state in range(0, len(rows), 10)
+    )
+    start = "Big { count: 0, chat: Default::default() }.start()"
+    return f"""
+agent_core::machine!(
+    struct Big {{ count: u32, chat: agent_core::Conversation }}
+    enum BigEvent {{ {VARIANTS}, #[host] SignOff {{ seen: agent_core::Seen }} }}
+    trait BigActors {{{tools}
+    }}
+    {our_states(rows, model_of, first_arm="SignOff => Approved,")}
+    #[terminal]
+    #[only_after(SignOff)]
+    fn Approved();
+);
+{METHODS}
+{main("BigEvent", start, "send(event)", "context().count")}"""
 
 
 def ours_without_serde(rows):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from . import charts, newcomer
-from .builds import ALONE, DEFAULT, SMLANG, STATIG, Check, CleanBuild
+from .builds import ALONE, DEFAULT, SMLANG, STATIG, WITH_MODELS, Check, CleanBuild
 from .measure import Either, Limit, Row, Side, Target, Work
 from .postgres import BareCommits, OnPostgres
 from .programs import Python, Rust, XState
@@ -184,6 +184,17 @@ ROWS: dict[str, Row | Wide] = {
         {"runs": 64, "steps": 30, "warm": 3, "pool": 20},
     ),
     **newcomer.ROWS,
+    "check-tools": Row(
+        "cargo check after an edit: 1,000 states, 3,000 arms",
+        "seconds of CPU",
+        {
+            "100 tools, one approval": Check(
+                "check-tools", WITH_MODELS, charts.ours_with_tools, states=1000
+            ),
+            "no tools": Check("check-large", DEFAULT, charts.ours, states=1000),
+        },
+        targets=[],
+    ),
     "clean-build": Row(
         "cargo build of a small machine, with nothing compiled yet",
         "seconds of CPU",
